@@ -1,0 +1,37 @@
+"""Are there clusters, how many, which rows belong where, and can you trust that?"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that the command line starts without Numba or scikit-learn.
+_HOMES = {
+    "InputError": "runtime.errors",
+    "cluster": "api.cluster",
+    "load": "api.load",
+    "Result": "api.result",
+    "audit": "api.audit",
+    "cocluster": "api.cocluster",
+    "consensus": "api.consensus",
+    "AutoCluster": "estimators.auto",
+    "Mixture": "estimators.mixture",
+    "NMLClustering": "estimators.nml",
+    "KMeans": "estimators.kmeans",
+    "InformationBottleneck": "estimators.bottleneck",
+    "CoClustering": "estimators.coclustering",
+    "Deliberation": "estimators.deliberation",
+    "RatingCoClustering": "estimators.ratings",
+    "GraphClustering": "estimators.graph",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'clusterjury' has no attribute {name!r}")
+    return getattr(import_module(f"clusterjury.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

@@ -1,0 +1,1 @@
+"""Pure mathematics: code lengths, bounds and distances between partitions."""

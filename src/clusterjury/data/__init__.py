@@ -1,0 +1,1 @@
+"""Read inputs and type their columns."""

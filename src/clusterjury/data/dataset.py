@@ -1,0 +1,27 @@
+"""What every kind of data offers to the layers that do not care which kind it is."""
+
+from typing import Protocol, Self
+
+from clusterjury.runtime.arrays import Bools, Floats, Ints
+
+
+class Dataset(Protocol):
+    """Encoded rows: a `Table`, `Counts` or `Graph`."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    @property
+    def weights(self) -> Floats:
+        """How many observations each row stands for. Their sum is the effective sample size."""
+
+    @property
+    def usable(self) -> Bools:
+        """Which rows hold at least one value."""
+
+    def take(self, rows: Ints | slice) -> Self: ...
+
+    def reweighted(self, weights: Floats) -> Self: ...
+
+    def distinct(self) -> tuple[Self, Ints]:
+        """Equal rows merged into one that carries their weight, and each row's place among them."""

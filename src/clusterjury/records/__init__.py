@@ -1,0 +1,1 @@
+"""Immutable outcomes, cluster profiles and the model file."""

@@ -1,0 +1,1 @@
+"""One summary, shown in a terminal, as JSON or as a page."""

@@ -1,0 +1,1 @@
+"""What every layer needs: compiling, seeds, parallel tasks, progress and errors."""

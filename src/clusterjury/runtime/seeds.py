@@ -1,0 +1,16 @@
+"""Seeds that depend on what a task is, never on when or where it runs."""
+
+import zlib
+
+import numpy as np
+
+
+def derive(seed: int, *task: int | str) -> int:
+    """A 32-bit seed for the task named by `task`, such as `derive(seed, "restart", 3)`."""
+    key = [zlib.crc32(part.encode()) if isinstance(part, str) else int(part) for part in task]
+    return int(np.random.SeedSequence(seed, spawn_key=key).generate_state(1)[0])
+
+
+def generator(seed: int, *task: int | str) -> np.random.Generator:
+    """The random stream of one task."""
+    return np.random.default_rng(derive(seed, *task))

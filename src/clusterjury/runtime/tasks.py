@@ -1,0 +1,128 @@
+"""Run independent tasks on threads. Results come back in task order."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.progress import Display
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+
+@dataclass(frozen=True)
+class _Run:
+    pool: ThreadPoolExecutor | None
+    display: Display
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+
+_current: ContextVar[_Run | None] = ContextVar("run", default=None)
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any run is active, as its sums vary with its threads."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._modules_seen = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._holders == 0:
+                # Finding the libraries takes milliseconds, and only an import can add one.
+                if self._modules_seen != len(sys.modules):
+                    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)
+
+                    self._controller = ThreadpoolController()
+                    self._modules_seen = len(sys.modules)
+                self._limits = self._controller.limit(limits=1, user_api="blas")
+            self._holders += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if self._holders == 0:
+                self._limits.restore_original_limits()
+
+
+_serial_blas = _SerialBlas()
+
+
+def _count_workers(n_jobs: int | None) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    if n_jobs is None:
+        return cores or 1
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs is {n_jobs!r}; give a number of workers, or -1 for all cores.")
+    return int(n_jobs) if n_jobs > 0 else max(1, (cores or 1) + 1 + n_jobs)
+
+
+@contextmanager
+def running(n_jobs: int | None = None, *, progress: bool | None = False) -> Iterator[None]:
+    """Give `parallel_map` its workers. Every public entry point opens one; inner ones join it.
+
+    `progress=None` shows a bar when standard error is a terminal.
+    """
+    workers = _count_workers(n_jobs)
+    if _current.get() is not None:
+        yield
+        return
+    display = Display(enabled=sys.stderr.isatty() if progress is None else progress)
+    run = _Run(ThreadPoolExecutor(workers) if workers > 1 else None, display)
+    token = _current.set(run)
+    try:
+        with _serial_blas:
+            yield
+    finally:
+        _current.reset(token)
+        run.cancelled.set()
+        if run.pool:
+            run.pool.shutdown(wait=False, cancel_futures=True)
+        display.close()
+
+
+def checkpoint() -> None:
+    """End this task if its run was interrupted. Long loops call it between kernel calls."""
+    run = _current.get()
+    if run is not None and run.cancelled.is_set():
+        raise CancelledError
+
+
+def parallel_map(
+    task: Callable[[Item], Outcome], items: Iterable[Item], label: str | None = None
+) -> list[Outcome]:
+    """`[task(item) for item in items]` on the run's workers, and serially inside a worker."""
+    items = list(items)
+    run = _current.get()
+    if run is None or len(items) == 1:
+        return [task(item) for item in items]
+    inner = replace(run, pool=None, display=Display(enabled=False))
+    with run.display.stage(label, len(items)) as advance:
+
+        def perform(item: Item) -> Outcome:
+            token = _current.set(inner)
+            try:
+                checkpoint()
+                return task(item)
+            finally:
+                _current.reset(token)
+                advance()
+
+        return list(run.pool.map(perform, items) if run.pool else map(perform, items))
+
+
+def row_blocks(n_rows: int, size: int) -> list[slice]:
+    """Fixed blocks of rows. Sums taken block by block do not depend on the number of workers."""
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]

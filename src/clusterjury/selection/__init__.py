@@ -1,0 +1,1 @@
+"""Propose candidates, weigh the evidence and reach a verdict."""

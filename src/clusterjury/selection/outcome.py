@@ -1,0 +1,66 @@
+"""What every search returns, whatever the kind of data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from clusterjury.models.predictor import Predictor
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.stored import stored, transient
+
+Verdict = Literal["separated", "overlapping", "none", "too_little_data"]
+
+Refit = Callable[[Floats, int], Ints]
+"""Fit afresh under new row weights (zero leaves a row out) and a seed, then label every row."""
+
+
+@stored("candidate")
+class Candidate:
+    """One method at one k, with the figures that it was judged by."""
+
+    method: str
+    k: int
+    code_length: float | None = None
+    """Bits."""
+    scores: dict[str, float] = field(default_factory=dict)
+    chosen: bool = False
+    note: str = ""
+    """Why it won, lost or failed."""
+
+
+@stored("level")
+class Level:
+    """One clustering on offer. A cluster is a set of the predictor's components."""
+
+    method: str
+    predictor: Predictor
+    groups: Ints
+    """The cluster of each component, from 0 without gaps."""
+    refit: Refit | None = transient()
+
+    @property
+    def k(self) -> int:
+        return int(self.groups.max()) + 1
+
+    def proba(self, data: object) -> Floats:
+        """[row, cluster]. A row's label is always its most probable cluster."""
+        order = np.argsort(self.groups, kind="stable")
+        starts = np.searchsorted(self.groups[order], np.arange(self.k))
+        chances = np.add.reduceat(self.predictor.proba(data)[:, order], starts, axis=1, dtype=float)
+        return chances / chances.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Selection:
+    levels: tuple[Level, ...]
+    """At most one for each k, ascending. Each of their clusters wins at least one row."""
+    k: int
+    """The headline level."""
+    verdict: Verdict
+    """About the data: it can be "none" where the user asked for several clusters."""
+    reason: str
+    """Why this verdict and this k, in a sentence or two."""
+    candidates: tuple[Candidate, ...]
+    notes: tuple[str, ...] = ()
