@@ -1,1 +1,0 @@
-"""Slow, obvious versions of the kernels."""
