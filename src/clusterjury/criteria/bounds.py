@@ -1,0 +1,68 @@
+"""Bounds on the expected value of a loss in [0, 1], from its mean over independent examples.
+
+Divide a loss by its range first, and multiply the bound back. Each bound fails with chance at most
+`delta`; to state several at once, give each its share of `delta`. Logarithms are natural.
+"""
+
+import math
+
+import numpy as np
+
+from clusterjury.runtime.arrays import Floats
+
+FEWEST_EXAMPLES = 8
+"""Maurer's form of the PAC-Bayes bound is proved from this many examples on."""
+
+
+def binary_kl(seen: float, true: float) -> float:
+    """The divergence between coins that land heads with chances `seen` and `true`."""
+    sides = ((seen, true), (1 - seen, 1 - true))
+    return sum(p * math.log(p / q) if q > 0 else math.inf for p, q in sides if p > 0)
+
+
+def kl_upper(seen: float, radius: float) -> float:
+    """The largest `true` with `binary_kl(seen, true) <= radius`, rounded up."""
+    if math.isnan(seen) or math.isnan(radius):
+        return 1.0
+    low = seen = min(max(float(seen), 0.0), 1.0)
+    high = 1.0
+    for _ in range(50):
+        middle = (low + high) / 2
+        if binary_kl(seen, middle) <= radius:
+            low = middle
+        else:
+            high = middle
+    return high
+
+
+def kl_lower(seen: float, radius: float) -> float:
+    """The smallest `true` with `binary_kl(seen, true) <= radius`, rounded down."""
+    return 1 - kl_upper(1 - seen, radius)
+
+
+def holdout_bound(loss: float, n: float, delta: float = 0.05) -> float:
+    """Chernoff's bound for one predictor, fixed before the `n` examples were looked at."""
+    return kl_upper(loss, math.log(1 / delta) / n) if n > 0 else 1.0
+
+
+def pac_bayes_bound(loss: float, complexity: float, n: float, delta: float = 0.05) -> float:
+    """The PAC-Bayes-kl bound (Seeger; Maurer), which holds for all posteriors at once.
+
+    `loss` is the mean loss of a predictor drawn afresh from the posterior for each example.
+    `complexity` is at least the posterior's divergence from a prior that was fixed beforehand.
+    """
+    if n < FEWEST_EXAMPLES:
+        return 1.0
+    return kl_upper(loss, (complexity + math.log(4 * n) / 2 - math.log(delta)) / n)
+
+
+def mixture_bound(
+    shares: Floats, losses: Floats, complexities: Floats, n: float, delta: float = 0.05
+) -> float:
+    """Seldin and Tishby's bound for a posterior that is a mixture of posteriors.
+
+    The divergence is convex, so the mixture pays the weighted mean of its parts' complexities,
+    however many they are. The loss is that of one part drawn by `shares`.
+    """
+    loss, complexity = (float(np.average(part, weights=shares)) for part in (losses, complexities))
+    return pac_bayes_bound(loss, complexity, n, delta)
