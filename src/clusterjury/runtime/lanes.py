@@ -194,10 +194,20 @@ def _log(builder: Any, x: Any) -> Any:
     return _llvm(builder, "fmuladd", ratio, series, whole)
 
 
+def _rough_log(builder: Any, x: Any) -> Any:
+    # Read as an integer, a float is linear in log2 between powers of two; a parabola adds the bow.
+    bits = builder.bitcast(x, _INTS)
+    m = builder.or_(builder.and_(bits, _constant(0x7FFFFF, _INTS)), _constant(0x3F800000, _INTS))
+    bow = _polynomial(builder, builder.bitcast(m, _FLOATS), [-88.51012, 0.72064, -0.24021])
+    whole = builder.sitofp(bits, _FLOATS)
+    return _llvm(builder, "fmuladd", whole, _constant(np.log(2) / 2**23), bow)
+
+
 fma = _operation(3, _LANES, lambda builder, *abc: _llvm(builder, "fmuladd", *abc))  # a * b + c
 sqrt = _operation(1, _LANES, lambda builder, x: _llvm(builder, "sqrt", x))
 exp = _operation(1, _LANES, _exp)  # For x up to 88.
 log = _operation(1, _LANES, _log)  # For positive, finite x.
+rough_log = _operation(1, _LANES, _rough_log)  # Within 0.006, at half the cost.
 maximum = _operation(2, _LANES, _maximum)
 minimum = _operation(2, _LANES, _minimum)
 where_less = _operation(4, _LANES, _where_less)  # c where a < b, else d

@@ -1,0 +1,135 @@
+"""The move kernel that every bottleneck method shares.
+
+With f(x) = x ln x, a labeling is worth the sum of f over its [column, cluster] table, plus a signed
+sum of f over a few margins, such as the clusters' masses. Tables are padded to whole lanes.
+"""
+
+import numpy as np
+
+from clusterjury.runtime import lanes
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.jit import helper, kernel
+from clusterjury.runtime.lanes import WIDTH, Lanes, fma, load, splat, store
+
+# f(t + x) - f(t) is x (1 + ln(t + c x)) for some c between 1/e and 1/2.
+_MIDWAY = 0.385
+_TINY = 1e-20
+
+
+@helper
+def _growth(held: Lanes, added: Lanes) -> Lanes:
+    """(f(held + added) - f(held)) / added, without the cancellation."""
+    held = lanes.maximum(held, splat(_TINY))
+    ratio = added / held
+    series = fma(ratio, fma(ratio, splat(1 / 3), splat(-1 / 2)), splat(1.0))
+    direct = lanes.log(splat(1.0) + ratio) / ratio
+    return lanes.log(held + added) + lanes.where_less(ratio, splat(1 / 64), series, direct)
+
+
+@helper
+def _exact_gain(
+    columns: Ints, values: Floats, start: int, stop: int, table: Floats, lane: int, own: Lanes
+) -> Lanes:
+    gain = splat(0.0)
+    for entry in range(start, stop):
+        value = splat(values[entry])
+        held = load(table, (columns[entry], lane)) - own * value
+        gain = fma(value, _growth(held, value), gain)
+    return gain
+
+
+@helper
+def _rough_gain(
+    columns: Ints, values: Floats, start: int, stop: int, table: Floats, lane: int, own: Lanes
+) -> Lanes:
+    """The exact gain less the row's mass, to within a few hundredths of that mass."""
+    share, gain = splat(_MIDWAY) - own, splat(0.0)
+    for entry in range(np.uint64(start), np.uint64(stop)):
+        value = splat(values[entry])
+        midway = fma(share, value, load(table, (columns[entry], lane)))
+        gain = fma(value, lanes.rough_log(midway), gain)
+    return gain
+
+
+@kernel
+def tabulate(starts: Ints, columns: Ints, values: Floats, labels: Ints, table: Floats) -> None:
+    """Add each row into its cluster's column of `table`. A label of -1 leaves the row out."""
+    for row in range(len(labels)):
+        label = labels[row]
+        if label >= 0:
+            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                table[columns[entry], np.uint64(label)] += values[entry]
+
+
+@kernel
+def sweep(
+    rows: tuple[Ints, Ints, Floats, Floats, Floats],
+    state: tuple[Ints, Ints, Floats, Floats],
+    order: Ints,
+    noise: Floats,
+    temperature: float,
+    exact: bool,
+    gains: Floats,
+) -> int:
+    """Take each row of `order` out of its cluster and put it where it adds most; count the moves.
+
+    The first margin is the row's mass, and gains are per unit of it. `noise`, a power of two of
+    Gumbel draws plus a table's width, turns the best cluster into a draw at `temperature`.
+    If `gains` has rows, each row's gains are written there and nothing moves.
+    """
+    starts, columns, values, margins, signs = rows
+    labels, members, table, totals = state
+    k, width = len(members), table.shape[1]
+    scores, own = np.empty(width, np.float32), np.zeros(width, np.float32)
+    closed = np.zeros(width, np.float32)
+    for cluster in range(k, width):
+        closed[cluster] = -np.inf
+    moves, draw = 0, np.uint64(order[0]) if len(order) else np.uint64(0)
+    for place in range(len(order)):
+        row = order[place]
+        start, stop, old = starts[row], starts[row + 1], labels[row]
+        if len(gains) == 0 and (start == stop or (old >= 0 and members[old] == 1)):
+            continue
+        if old >= 0:
+            own[old] = 1
+        draw = draw * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        offset = np.int64(draw >> np.uint64(33)) & (len(noise) // 2 - 1)
+        unit, top = splat(1 / max(margins[row, 0], _TINY)), splat(-np.inf)
+        for lane in range(0, width, WIDTH):
+            mine = load(own, lane)
+            if exact:
+                gain = _exact_gain(columns, values, start, stop, table, lane, mine)
+            else:
+                gain = _rough_gain(columns, values, start, stop, table, lane, mine)
+            for margin in range(len(signs)):
+                if margins[row, margin] > 0:
+                    value = splat(margins[row, margin])
+                    growth = _growth(load(totals, (margin, lane)) - mine * value, value)
+                    gain = fma(value * splat(signs[margin]), growth, gain)
+            gain = fma(gain, unit, load(closed, lane))
+            gain = fma(splat(temperature), load(noise, offset + lane), gain)
+            store(scores, lane, gain)
+            top = lanes.maximum(top, gain)
+        if old >= 0:
+            own[old] = 0
+        if len(gains):
+            for cluster in range(k):
+                gains[place, cluster] = scores[cluster]
+            continue
+        best = lanes.largest(top)
+        # The margin keeps rounding from passing a row back and forth.
+        if old >= 0 and not best > scores[old] + 1e-5:
+            continue
+        new = 0
+        while new < k - 1 and scores[new] != best:
+            new += 1
+        for cluster, sign in ((old, -1), (np.int32(new), 1)):
+            if cluster >= 0:
+                members[cluster] += sign
+                for entry in range(np.uint64(start), np.uint64(stop)):
+                    table[columns[entry], np.uint64(cluster)] += np.float32(sign) * values[entry]
+                for margin in range(len(signs)):
+                    totals[margin, cluster] += sign * margins[row, margin]
+        labels[row] = new
+        moves += 1
+    return moves
