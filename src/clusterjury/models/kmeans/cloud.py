@@ -1,0 +1,136 @@
+"""Weighted rows, laid out for the kernels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from clusterjury.models.kmeans import kernels
+from clusterjury.models.kmeans.kernels import GROUP, TILE
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.lanes import aligned_zeros
+from clusterjury.runtime.tasks import parallel_map, row_blocks
+
+BLOCK_WORK = 2**26
+"""Multiplications in a block of rows: about a millisecond, enough to repay handing it over."""
+
+
+def unit_scale(size: float) -> float:
+    """The power of two that brings `size` near one. Multiplying by it rounds nothing."""
+    return float(np.ldexp(1.0, min(-np.frexp(size)[1], 1000)))
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A shift and a scale under which single precision is enough."""
+
+    origin: Floats
+    scale: float
+
+    @classmethod
+    def around(cls, points: Floats) -> Self:
+        """Centred on a median of spaced rows, which a wild value cannot drag away."""
+        probe = np.sort(points[:: max(1, len(points) // 16)], axis=0).astype(float, copy=False)
+        origin = probe[len(probe) // 2]
+        size = (probe[-1] - probe[0]).max()
+        return cls(origin, unit_scale(size if size > 0 else np.abs(points - origin).max()))
+
+    def enter(self, points: Floats) -> Floats:
+        return (points - self.origin) * self.scale
+
+    def leave(self, points: Floats) -> Floats:
+        return points / self.scale + self.origin
+
+
+def narrow(centres: Floats) -> Floats:
+    """Centres as `kernels.assign` takes them."""
+    narrowed = np.empty((-(-len(centres) // GROUP) * GROUP, centres.shape[1]), np.float32)
+    narrowed[: len(centres)] = centres
+    narrowed[len(centres) :] = np.inf
+    return narrowed
+
+
+class Cloud:
+    """Rows in a frame. Arrays with a value for each row are filled up to whole tiles."""
+
+    def __init__(self, points: Floats, weights: Floats | float, frame: Frame) -> None:
+        self.n_rows, self.n_columns = points.shape
+        self.points = points.view()
+        self.points.flags.writeable = False  # One type of array, so one compilation.
+        self.frame = frame
+        self.tiles = aligned_zeros(-(-self.n_rows // TILE), self.n_columns, TILE)
+        self.exact_weights = np.zeros(len(self.tiles) * TILE)
+        self.exact_weights[: self.n_rows] = weights
+        self.weights = self.exact_weights.astype(np.float32)
+        self.overflows = any(parallel_map(self._pack, self.blocks(64)))
+
+    @classmethod
+    def of(cls, points: Floats, weights: Floats | float) -> Self:
+        """The rows in a frame that holds them all."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            cloud = cls(points, weights, Frame.around(points))
+            if not cloud.overflows:
+                return cloud
+            origin = cloud.frame.origin
+            size = np.abs(points - origin).max()
+        if not np.isfinite(size):
+            raise InputError("k-means cannot use NaN or infinity; fill or drop those values.")
+        return cls(points, weights, Frame(origin, unit_scale(size) * 2.0**49))
+
+    def _pack(self, rows: slice) -> int:
+        frame = self.frame
+        return kernels.pack(self.points[rows], frame.origin, frame.scale, self.tiles_of(rows))
+
+    def tiles_of(self, rows: slice) -> Floats:
+        return self.tiles[rows.start // TILE : rows.stop // TILE]
+
+    def blocks(self, k: int) -> list[slice]:
+        """Blocks of whole tiles, sized for measuring against `k` centres."""
+        size = max(BLOCK_WORK // ((k + 8) * (self.n_columns + 2)), 16 * k)
+        return row_blocks(len(self.weights), -(-size // TILE) * TILE)
+
+    def rows(self, rows: Ints) -> Floats:
+        return self.frame.enter(self.points[rows])
+
+    def nearest(self, centres: Floats) -> tuple[Floats, Floats]:
+        """Each row's nearest centre and its squared distance, both as float32."""
+        labels, distances = np.empty((2, len(self.weights)), np.float32)
+        narrowed = narrow(centres)
+
+        def assign(rows: slice) -> None:
+            tiles = self.tiles_of(rows)
+            kernels.assign(tiles, self.weights[rows], narrowed, labels[rows], distances[rows])
+
+        parallel_map(assign, self.blocks(len(centres)))
+        return labels, distances
+
+    def far_rows(self, closest: Floats, count: int, rng: np.random.Generator) -> Floats:
+        """Up to `count` new centres, given each row's squared distance to the present ones."""
+        chosen = np.empty(count, np.int64)
+        found = kernels.spread(
+            self.tiles,
+            self.weights,
+            closest.copy(),
+            rng.random((count, GROUP)),
+            chosen,
+            np.empty((GROUP, self.n_columns), np.float32),
+            np.empty((GROUP, len(closest)), np.float32),
+            np.zeros((GROUP, len(self.tiles) + 1)),
+        )
+        return self.rows(chosen[:found])
+
+    def sampler(
+        self, rng: np.random.Generator, bias: Floats | None = None
+    ) -> Callable[[int], "Cloud"]:
+        """Draws stratified samples that stand for all rows, by weight times `bias`."""
+        running = np.cumsum(self.exact_weights if bias is None else self.exact_weights * bias)
+
+        def draw(size: int) -> Cloud:
+            targets = (np.arange(size) + rng.random(size)) * (running[-1] / size)
+            rows = np.searchsorted(running[: self.n_rows - 1], targets)
+            weights = 1.0 if bias is None else bias[rows].min() / bias[rows]
+            return Cloud(self.points.take(rows, 0), weights, self.frame)
+
+        return draw

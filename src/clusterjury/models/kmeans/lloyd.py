@@ -1,0 +1,67 @@
+"""Descend from given centres to a local optimum."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clusterjury.models.kmeans import kernels
+from clusterjury.models.kmeans.cloud import Cloud, narrow
+from clusterjury.models.kmeans.kernels import COUNT, MASS
+from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.tasks import checkpoint, parallel_map
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """Centres in the cloud's frame, and the rows nearest to each. No cluster is empty."""
+
+    centres: Floats
+    masses: Floats
+    labels: Floats
+    distances: Floats
+    inertia: float
+    n_steps: int
+
+
+def descend(cloud: Cloud, start: Floats, tolerance: float, max_steps: int) -> Optimum:
+    """Lloyd's steps, until one gains less than `tolerance` of the inertia.
+
+    Centres that end with no rows are dropped.
+    """
+    means, centres, frame = start.copy(), narrow(start), cloud.frame
+    labels, distances, counted = np.empty((3, len(cloud.weights)), np.float32)
+    counted[:] = -1
+    blocks = cloud.blocks(len(start))
+    block_sums = np.zeros((len(blocks), len(start), cloud.n_columns + 2))
+    calls = [
+        (
+            (cloud.tiles_of(rows), cloud.weights[rows], centres, labels[rows], distances[rows]),
+            (cloud.points[rows], frame.origin, frame.scale, cloud.exact_weights[rows]),
+            (labels[rows], counted[rows], sums),
+        )
+        for rows, sums in zip(blocks, block_sums, strict=True)
+    ]
+
+    def sweep(call: tuple) -> tuple[float, int]:
+        return kernels.assign(*call[0]), kernels.transfer(*call[1], *call[2])
+
+    checkpoint()
+    history, sums = np.array([np.inf, 0.0]), block_sums[0]
+    for step in range(max_steps + 1):
+        if len(calls) == 1:
+            inertia, moved = sweep(calls[0])
+        else:
+            inertia, moved = map(sum, zip(*parallel_map(sweep, calls), strict=True))
+            sums = block_sums.sum(axis=0)
+        if step == max_steps - 1:
+            history[:], moved = (np.inf, 0), 1  # The last step goes to the means and no further.
+        if step == max_steps or not kernels.advance(
+            sums, means, centres, inertia, int(moved), tolerance, history
+        ):
+            break
+    masses = sums[:, MASS]
+    filled = (sums[:, COUNT] > 0) & (masses > 0)
+    if not filled.all():
+        labels = (np.cumsum(filled, dtype=np.float32) - 1)[labels.astype(np.intp)]
+        means, masses = means[filled], masses[filled]
+    return Optimum(means, masses, labels, distances, inertia, step)
