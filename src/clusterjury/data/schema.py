@@ -1,8 +1,13 @@
 """What the columns of a table mean. A schema is frozen at the fit and saved with the model."""
 
-from dataclasses import field
+from dataclasses import field, replace
+from functools import cached_property
 from typing import Literal
 
+import numpy as np
+
+from clusterjury.data.limits import MAX_LEVELS
+from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.stored import stored
 
 ColumnType = Literal["category", "ordered", "count", "number", "date"]
@@ -14,10 +19,44 @@ class Column:
     type: ColumnType
     levels: tuple[str, ...] = ()
     """Categories in order of first appearance, or ordered answers from low to high."""
+    values: tuple[float, ...] = ()
+    """The number that each level stands for, where the cells were numbers."""
+    origin: float = 0.0
+    step: float = 1.0
+    """A count column holds `origin + step * count`, so that its unit changes nothing."""
+    declared: bool = False
+    """The user gave the type."""
+    missing: tuple[str, ...] = ()
+    """The user's codes for no answer."""
+    notation: str = ""
+    """How text is read: the decimal mark of numbers; "dmy", "mdy" or a format for dates."""
+    unit: str = ""
+    """What was written beside the numbers, such as "$", "%" or "kg"."""
+
+    def __post_init__(self) -> None:
+        if len(self.levels) > MAX_LEVELS or self.is_coded != bool(self.levels):
+            raise ValueError(f"column {self.name!r} has the wrong number of levels")
+        if len(self.values) not in (0, len(self.levels)) or not self.step > 0:
+            raise ValueError(f"column {self.name!r} has a malformed scale")
 
     @property
     def is_coded(self) -> bool:
         return self.type in ("category", "ordered")
+
+    @property
+    def scores(self) -> Floats:
+        """Where each level lies: its number, or else its rank."""
+        return np.array(self.values or range(len(self.levels)), np.float64)
+
+    def counts(self, numbers: Floats) -> Floats:
+        """The whole counts that a count column's numbers stand for. NaN stays NaN."""
+        return np.maximum(np.rint((numbers - self.origin) / self.step), 0.0)
+
+    def as_number(self) -> "Column":
+        """This column as a plain number, if its cells were numbers and its type was inferred."""
+        if self.declared or not (self.values or self.type == "count"):
+            return self
+        return replace(self, type="number", levels=(), values=(), origin=0.0, step=1.0)
 
 
 @stored("schema")
@@ -25,13 +64,21 @@ class Schema:
     columns: tuple[Column, ...]
     set_aside: dict[str, str] = field(default_factory=dict)
     """Columns that were left out, each with the reason."""
+    input_names: tuple[str, ...] = ()
+    """Every column of the input in order, to match new data that has no names."""
+    named: bool = True
+    """False where the input had no names, so that x0, x1, ... were made up."""
 
-    @property
+    @cached_property
     def coded(self) -> tuple[Column, ...]:
         """The columns of `Table.codes`."""
         return tuple(column for column in self.columns if column.is_coded)
 
-    @property
+    @cached_property
     def numeric(self) -> tuple[Column, ...]:
         """The columns of `Table.numbers`."""
         return tuple(column for column in self.columns if not column.is_coded)
+
+
+def default_names(n_columns: int) -> tuple[str, ...]:
+    return tuple(f"x{index}" for index in range(n_columns))

@@ -1,14 +1,16 @@
 """A typed table, encoded as two arrays."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clusterjury.data.schema import Column, Schema
+from clusterjury.data.equal_rows import group_equal_rows
+from clusterjury.data.schema import Column, Schema, default_names
 from clusterjury.runtime.arrays import Bools, Floats, Ints
+from clusterjury.runtime.tasks import row_blocks
 
 MISSING = np.iinfo(np.uint16).max
 
@@ -19,17 +21,23 @@ class Table:
     codes: NDArray[np.uint16]
     """[row, coded column]: the index of a level, or MISSING."""
     numbers: Floats
-    """[row, numeric column]: float64 in the user's units (dates in days), NaN where missing."""
+    """[row, numeric column]: float64 in the user's units (dates in days), NaN where missing.
+
+    It may be the user's own array: never write to it.
+    """
     weights: Floats
     """Frequency times sampling weight, scaled so that the sum is the effective sample size."""
     frequencies: Floats
     """How many observed rows each row stands for, whatever their sampling weights."""
+    unseen: dict[str, int] = field(default_factory=dict)
+    """By column, how many cells were read as missing because the schema lacks their level."""
 
     @classmethod
     def of_numbers(cls, numbers: Floats) -> Self:
         """An unweighted table in which every column is a number."""
         n_rows, n_columns = numbers.shape
-        schema = Schema(tuple(Column(f"x{index}", "number") for index in range(n_columns)))
+        names = default_names(n_columns)
+        schema = Schema(tuple(Column(name, "number") for name in names), {}, names, named=False)
         codes, ones = np.empty((n_rows, 0), np.uint16), np.ones(n_rows)
         return cls(schema, codes, np.ascontiguousarray(numbers, np.float64), ones, ones)
 
@@ -39,7 +47,15 @@ class Table:
 
     @property
     def usable(self) -> Bools:
-        return (self.codes != MISSING).any(axis=1) | ~np.isnan(self.numbers).all(axis=1)
+        # The first column settles nearly every row.
+        usable = (self.codes[:, :1] != MISSING).any(axis=1)
+        usable |= ~np.isnan(self.numbers[:, :1]).all(axis=1)
+        unsettled = np.flatnonzero(~usable)
+        for block in row_blocks(len(unsettled), 4096):
+            rows = unsettled[block]
+            has_code = (self.codes[rows] != MISSING).any(axis=1)
+            usable[rows] = has_code | ~np.isnan(self.numbers[rows]).all(axis=1)
+        return usable
 
     @property
     def has_sampling_weights(self) -> bool:
@@ -54,7 +70,9 @@ class Table:
 
     def select(self, names: Collection[str]) -> Self:
         """The named columns, in the table's order."""
-        schema = self.schema
+        schema, names = self.schema, set(names)
+        if all(column.name in names for column in schema.columns):
+            return self
         return replace(
             self,
             schema=replace(schema, columns=tuple(c for c in schema.columns if c.name in names)),
@@ -62,14 +80,30 @@ class Table:
             numbers=self.numbers.compress([c.name in names for c in schema.numeric], axis=1),
         )
 
+    def as_numbers(self) -> Self:
+        """With every column whose cells were numbers as a plain number, unless it was declared."""
+        old = self.schema
+        new = replace(old, columns=tuple(column.as_number() for column in old.columns))
+        if len(new.coded) == len(old.coded):
+            return replace(self, schema=new)
+        place = {column.name: index for index, column in enumerate(new.numeric)}
+        numbers = np.empty((self.n_rows, len(place)))
+        numbers[:, [place[column.name] for column in old.numeric]] = self.numbers
+        for column, codes in zip(old.coded, self.codes.T, strict=True):
+            if column.name in place:
+                numbers[:, place[column.name]] = np.r_[column.values, np.nan].take(
+                    codes, mode="clip"
+                )
+        kept = self.codes.compress([column.name not in place for column in old.coded], axis=1)
+        return replace(self, schema=new, codes=kept, numbers=numbers)
+
     def distinct(self) -> tuple[Self, Ints]:
         """Equal rows merged, in order of first appearance, and each row's place among them."""
-        cells = np.hstack([self.codes.view(np.uint8), self.numbers.view(np.uint8)])
-        keys = cells.view(f"V{cells.shape[1]}").ravel()
-        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-        place = np.argsort(np.argsort(first))[group]
+        first, place = group_equal_rows(self.codes, self.numbers)
+        if len(first) == self.n_rows:
+            return self, place
         merged = replace(
-            self.take(np.sort(first)),
+            self.take(first),
             weights=np.bincount(place, self.weights),
             frequencies=np.bincount(place, self.frequencies),
         )

@@ -1,0 +1,77 @@
+"""The text of cells: which spellings are the same answer, and which are no answer."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+
+import numpy as np
+import polars as pl
+
+from clusterjury.runtime.arrays import Bools, Floats, Ints
+
+Cells = pl.Series | Floats
+"""One column of an input."""
+
+BLANKS = frozenset(
+    {"", "na", "n/a", "n.a.", "nan", "null", "<na>", "nat", "\\n", "(blank)", "(null)"}
+    | {"?", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
+    | {"#n/a", "#na", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
+)
+NUMBER_BLANKS = BLANKS | {"none", "nil", "missing", "unknown", "undefined", "..", "...", "---"}
+"""Among numbers or dates these mean no value too. Among categories they may be answers."""
+
+_REAL_BESIDE = {"-": {"+"}, "na": {"eu", "emea", "apac", "latam"}}
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
+_WHOLE = re.compile(r"(-?\d+)\.0+")
+
+
+def tidy(text: str) -> str:
+    """Without stray spaces, and with 2.0 as 2."""
+    text = " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def fold(text: str) -> str:
+    """Equal for spellings of one answer."""
+    return tidy(text).casefold().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+
+
+def blanks_among(answers: Collection[str]) -> frozenset[str]:
+    """The blanks of a category column: "-" is an answer beside "+", and "NA" beside "EU"."""
+    return BLANKS - {word for word, peers in _REAL_BESIDE.items() if not peers.isdisjoint(answers)}
+
+
+def is_among(texts: pl.Series, words: Iterable[str]) -> Bools:
+    return texts.str.strip_chars().str.to_lowercase().is_in(list(words)).to_numpy()
+
+
+def holds_numbers(cells: Cells) -> bool:
+    return isinstance(cells, np.ndarray) or cells.dtype.is_numeric()
+
+
+def as_floats(cells: Cells) -> Floats:
+    if isinstance(cells, np.ndarray):
+        return cells.astype(np.float64, copy=False)
+    return cells.cast(pl.Float64).to_numpy()
+
+
+def spellings(cells: Cells) -> tuple[pl.Series, Ints]:
+    """The distinct texts in order of first appearance, and each cell's place among them."""
+    series = pl.Series(cells)
+    if series.dtype.is_float():
+        series = series + 0.0  # Turns -0.0 into 0.0.
+    texts = series.cast(pl.String).fill_null("")
+    distinct = texts.unique(maintain_order=True)
+    return distinct, texts.cast(pl.Enum(distinct)).to_physical().to_numpy()
+
+
+def quoted(text: object) -> str:
+    """A user's text for a message: short, on one line and without control characters."""
+    text = str(text)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(texts: Collection[object], most: int = 8) -> str:
+    shown = ", ".join(quoted(text) for text in list(texts)[:most])
+    return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"

@@ -1,0 +1,188 @@
+"""Open data that is already in memory: frames, arrays, matrices and lists."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import date
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from clusterjury.data.limits import check_width
+from clusterjury.data.source import Source
+from clusterjury.runtime.errors import InputError
+
+
+def open_object(data: Any) -> Source:
+    # A library that was never imported cannot have made the data.
+    pandas, sparse = sys.modules.get("pandas"), sys.modules.get("scipy.sparse")
+    if sparse and sparse.issparse(data):
+        return Source.of_matrix(data)
+    if pandas and isinstance(data, pandas.DataFrame):
+        return _from_pandas(data)
+    if pandas and isinstance(data, pandas.Series | pandas.Index):
+        return _text_if_strings(_from_pandas(data.to_frame()))
+    if isinstance(data, pl.Series):
+        return _text_if_strings(Source.of_columns([data], [data.name] if data.name else None))
+    if isinstance(data, pl.LazyFrame):
+        data = data.collect()
+    if isinstance(data, pl.DataFrame):
+        return Source.of_columns(data.get_columns(), data.columns)
+    if hasattr(data, "obs_names") and hasattr(data, "var_names"):
+        return from_anndata(data)
+    if hasattr(data, "__arrow_c_stream__"):
+        return open_object(pl.DataFrame(data))
+    if isinstance(data, Mapping):
+        return _from_mapping(data)
+    if hasattr(data, "__array__"):
+        return _from_array(np.asanyarray(data))
+    if isinstance(data, Iterable) and not isinstance(data, bytes | set | frozenset):
+        return _from_rows(list(data))
+    raise InputError(
+        f"Cannot read data of type {type(data).__name__}. Give a path, a pandas or polars frame, "
+        "a NumPy array, a sparse matrix or a list of strings."
+    )
+
+
+def documents(texts: pl.Series, row_names: pl.Series | None = None) -> Source:
+    return Source(texts.alias("text").to_frame(), "text", row_names=row_names)
+
+
+def from_anndata(data: Any) -> Source:
+    if data.X is None:
+        raise InputError("The AnnData object has no X; put the matrix to cluster there.")
+    if not isinstance(data.X, np.ndarray):
+        return Source.of_matrix(data.X, data.var_names, data.obs_names)
+    rows = pl.Series("id", list(data.obs_names), pl.String)
+    return Source.of_columns(list(map(pl.Series, data.X.T)), data.var_names, row_names=rows)
+
+
+def series_of(values: Sequence[Any]) -> pl.Series:
+    """A column of Python objects: numbers or dates if all of them are, and otherwise text."""
+    cells = [None if _is_null(value) else value for value in values]
+    kinds = {type(cell) for cell in cells} - {type(None)}
+    if any(issubclass(kind, list | tuple | dict | set | np.ndarray) for kind in kinds):
+        return pl.Series([[]] * len(cells), dtype=pl.List(pl.Null))
+    if kinds and all(issubclass(kind, bool | np.bool_) for kind in kinds):
+        return pl.Series([None if cell is None else bool(cell) for cell in cells])
+    if kinds in ({int}, {date}) and (series := pl.Series(cells, strict=False)).count() == len(
+        cells
+    ):
+        return series
+    if kinds - {int} and all(issubclass(kind, Real) for kind in kinds):
+        return pl.Series([None if cell is None else float(cell) for cell in cells])
+    return pl.Series([None if cell is None else _text(cell) for cell in cells], dtype=pl.String)
+
+
+def _is_null(value: Any) -> bool:
+    if isinstance(value, float | np.floating):
+        return value != value
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    text = str(cell)
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _text_if_strings(source: Source) -> Source:
+    column = source.frame.to_series()
+    return documents(column, source.row_names) if column.dtype == pl.String else source
+
+
+def _from_vector(values: Any) -> pl.Series:
+    kind = values.dtype.kind
+    if kind == "c":
+        raise InputError(
+            "Complex data not supported; give the real and imaginary parts as columns."
+        )
+    if kind in "Mm":
+        return pl.Series(values.astype(f"{kind}8[us]"))
+    return pl.Series(_native(values)) if kind in "biuf" else series_of(values.tolist())
+
+
+def _native(array: Any) -> Any:
+    """In a type and byte order that polars takes."""
+    if array.dtype.kind == "f" and array.dtype.itemsize not in (4, 8):
+        return array.astype(np.float64)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _from_pandas(frame: Any) -> Source:
+    check_width(frame.shape[1])
+    columns = [_pandas_column(column) for _, column in frame.items()]
+    names = [
+        " ".join(map(str, name)) if isinstance(name, tuple) else name for name in frame.columns
+    ]
+    source = Source.of_columns(columns, names)
+    if frame.index.dtype.kind == "O" and frame.index.nlevels == 1:
+        rows = series_of(frame.index.tolist()).alias(str(frame.index.name or "id"))
+        source = replace(source, row_names=rows)
+    return replace(source, named=names != list(range(len(names))))
+
+
+def _pandas_column(column: Any) -> pl.Series:
+    """Column by column, since polars' own conversion needs pyarrow."""
+    dtype = column.dtype
+    if dtype.name == "category":
+        levels = series_of([_text(level) for level in dtype.categories])
+        codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
+        kind = pl.Enum(levels.unique(maintain_order=True)) if dtype.ordered else pl.Categorical
+        return levels.gather(codes).cast(kind)
+    if getattr(dtype, "tz", None):
+        return _from_vector(column.dt.tz_convert(None).to_numpy())
+    if isinstance(dtype, np.dtype) or dtype.name.startswith("Sparse"):
+        return _from_vector(column.to_numpy())
+    if dtype.kind in "iuf":
+        gaps = np.flatnonzero(column.isna().to_numpy())
+        return pl.Series(column.to_numpy(f"{dtype.kind}8", na_value=0)).scatter(gaps, None)
+    cells = column.to_numpy(object, na_value=None).tolist()
+    if getattr(dtype, "storage", None) == "pyarrow" and dtype.type is str:
+        return pl.Series(cells, dtype=pl.String)
+    return series_of(cells)
+
+
+def _from_array(array: Any) -> Source:
+    if array.dtype.names:
+        return _from_mapping({name: array[name] for name in array.dtype.names})
+    if array.ndim not in (1, 2):
+        raise InputError(f"The array has {array.ndim} dimensions; reshape it to rows by columns.")
+    is_numeric = array.dtype.kind in "biuf"
+    if np.ma.isMaskedArray(array):
+        filler = np.nan if is_numeric else None
+        array = np.where(np.ma.getmaskarray(array), filler, array.data)
+    table = np.asarray(array[:, None] if array.ndim == 1 else array)
+    check_width(table.shape[1])
+    if is_numeric:
+        return Source(table.view(np.uint8) if table.dtype == bool else _native(table), named=False)
+    source = Source.of_columns([_from_vector(column) for column in table.T], None)
+    return _text_if_strings(source) if array.ndim == 1 else source
+
+
+def _from_mapping(data: Mapping[Any, Any]) -> Source:
+    columns = []
+    for values in data.values():
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            values = [values]
+        columns.append(open_object(values).frame.to_series())
+    if len({len(column) for column in columns}) > 1:
+        raise InputError("The columns differ in length; give each one a value for every row.")
+    return Source.of_columns(columns, data.keys())
+
+
+def _from_rows(rows: list[Any]) -> Source:
+    if rows and all(isinstance(row, Mapping) for row in rows):
+        names = list(dict.fromkeys(name for row in rows for name in row))
+        return Source.of_columns([series_of([row.get(n) for row in rows]) for n in names], names)
+    is_row = [hasattr(row, "__len__") and not isinstance(row, str | bytes) for row in rows]
+    if not any(is_row):
+        return _text_if_strings(Source.of_columns([series_of(rows)], None))
+    if not all(is_row) or len({len(row) for row in rows}) > 1:
+        raise InputError(
+            "The rows differ in length; give each one a value, or None, in every column."
+        )
+    return Source.of_columns([series_of(column) for column in zip(*rows, strict=True)], None)

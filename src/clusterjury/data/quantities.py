@@ -1,0 +1,75 @@
+"""Tell ordered answers, counts and measurements apart, by rules that no change of unit affects."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from clusterjury.data.cells import quoted
+from clusterjury.data.identifiers import FEW
+from clusterjury.data.limits import MAX_LEVELS, MAX_MAGNITUDE
+from clusterjury.data.numerals import number_texts
+from clusterjury.data.roles import Declared
+from clusterjury.data.schema import Column
+from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.errors import InputError
+
+MOST_COUNTS = 200
+"""A column with more distinct values is never taken for counts."""
+
+
+def type_quantity(
+    column: Column, declared: Declared | None, numbers: Floats, frequencies: Floats, values: Floats
+) -> Column:
+    """Refine a number column. `values` are its distinct `numbers`, ascending."""
+    if declared == "number" or max(-values[0], values[-1]) > MAX_MAGNITUDE:
+        return column
+    if declared == "count":
+        wrong = values[(values < 0) | (values != np.rint(values))]
+        if len(wrong):
+            raise InputError(
+                f"Column {quoted(column.name)} holds {wrong[0]:g}, which is not a count. "
+                "Give it the type number, or list the value in missing."
+            )
+        return replace(column, type="count")
+    if declared == "ordered" and len(values) > MAX_LEVELS:
+        raise InputError(
+            f"Column {quoted(column.name)} has {len(values):,} levels and the limit is "
+            f"{MAX_LEVELS:,}. Give it the type number."
+        )
+    if len(values) <= 2 and not declared:
+        values = values if numbers[0] == values[0] else values[::-1]
+        return replace(column, type="category", levels=number_texts(values), values=_plain(values))
+    # In a tiny table a measurement has few values too, but they do not recur.
+    if declared or len(values) <= min(FEW, frequencies.sum() / 3):
+        return replace(column, type="ordered", levels=number_texts(values), values=_plain(values))
+    if FEW < len(values) <= MOST_COUNTS:
+        step = _count_step(values, np.bincount(np.searchsorted(values, numbers), frequencies))
+        if step:
+            return replace(column, type="count", origin=float(values[0]), step=step)
+    return column
+
+
+def _plain(values: Floats) -> tuple[float, ...]:
+    return tuple((values + 0.0).tolist())
+
+
+def _count_step(values: Floats, frequencies: Floats) -> float | None:
+    """The step between values that look like counts: few even steps, thinning out to the right.
+
+    Larger or far more spread counts are described better as numbers.
+    """
+    span, gap = values[-1] - values[0], np.diff(values).min()
+    if span > (MOST_COUNTS - 0.5) * gap:
+        return None
+    step = span / np.rint(span / gap)
+    steps = (values - values[0]) / step
+    counts, shares = np.rint(steps), frequencies / frequencies.sum()
+    mean = shares @ counts
+    even = np.abs(steps - counts).max() < 1e-3
+    small = mean <= min(10, 0.4 * counts[-1]) and shares @ (counts - mean) ** 2 <= 5 * mean
+    thin_tail = shares[counts > 0.75 * counts[-1]].sum() < 0.05
+    return (
+        float(step)
+        if even and small and thin_tail and frequencies.sum() >= 3 * len(values)
+        else None
+    )

@@ -1,0 +1,164 @@
+"""What the user says about the columns."""
+
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import field
+from numbers import Integral
+from typing import Any, Self, get_args
+
+import numpy as np
+
+from clusterjury.data.cells import listed, quoted, tidy
+from clusterjury.data.schema import ColumnType
+from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.stored import stored, transient
+
+Names = tuple[str | int, ...]
+"""Columns by name or by position."""
+Declared = str | tuple[str, ...]
+"""A type, the format of a date, or levels from low to high."""
+
+_LISTS = ("columns", "ignore", "id", "text", "describe", "covariates", "target")
+
+
+@stored("roles")
+class Roles:
+    columns: Names = ()
+    """The columns to cluster on. Empty means all that have no other role."""
+    ignore: Names = ()
+    id: Names = ()
+    text: Names = ()
+    describe: Names = ()
+    covariates: Names = ()
+    target: Names = ()
+    types: dict[str, Declared] = field(default_factory=dict)
+    every_type: Declared | None = None
+    """The type of the clustered columns that `types` does not name."""
+    missing: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    every_missing: tuple[str, ...] = ()
+    """Codes that mean no answer in any column."""
+    weights: str | int | None = None
+    frequencies: str | int | None = None
+    weight_values: Floats | None = transient()
+    frequency_values: Floats | None = transient()
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        types: Any = None,
+        missing: Any = None,
+        weights: Any = None,
+        frequencies: Any = None,
+        **lists: Any,
+    ) -> Self:
+        """From the keyword arguments of the public functions."""
+        if unknown := lists.keys() - set(_LISTS):
+            raise TypeError(f"unexpected option {listed(sorted(unknown))}")
+        fields: dict[str, Any] = {option: _names(given, option) for option, given in lists.items()}
+        if lists.get("columns") is not None and not fields["columns"]:
+            raise InputError("columns is empty; name at least one, or leave it out to use all.")
+        if isinstance(types, Mapping):
+            fields["types"] = {str(name): _declared(given) for name, given in types.items()}
+        elif types is not None:
+            fields["every_type"] = _declared(types)
+        if isinstance(missing, Mapping):
+            fields["missing"] = {str(name): _texts(codes) for name, codes in missing.items()}
+        else:
+            fields["every_missing"] = _texts(missing)
+        fields["weights"], fields["weight_values"] = _name_or_values(weights, "weights")
+        fields["frequencies"], fields["frequency_values"] = _name_or_values(
+            frequencies, "frequencies"
+        )
+        return cls(**fields)
+
+    def find(self, option: str, names: Sequence[str]) -> tuple[str, ...]:
+        """Those of `names` that an option such as "ignore" or "weights" refers to."""
+        return find_columns(names, getattr(self, option), option)
+
+    def by_column(self, option: str, names: Sequence[str]) -> dict[str, Any]:
+        """`types` or `missing`, keyed by the input's own names."""
+        given, known = getattr(self, option), set(names)
+        return {_find(names, known, key, option): value for key, value in given.items()}
+
+    def clustered(self, names: Sequence[str]) -> tuple[str, ...]:
+        """The columns to cluster on, in the input's order."""
+        chosen = set(self.find("columns", names))
+        taken = set(self.find("ignore", names))
+        for option in (*_LISTS[2:], "weights", "frequencies"):
+            found = self.find(option, names)
+            if both := chosen.intersection(found):
+                raise InputError(
+                    f"{listed(sorted(both))} is in both columns and {option}; take it out of one."
+                )
+            taken.update(found)
+        return tuple(name for name in names if name not in taken and (name in chosen or not chosen))
+
+
+def find_columns(names: Sequence[str], wanted: Any, option: str) -> tuple[str, ...]:
+    """The names that `wanted` (a name, a position or a list of them) refers to."""
+    keys = _names(wanted, option)
+    known = set(names) if keys else set()
+    return tuple(dict.fromkeys(_find(names, known, key, option) for key in keys))
+
+
+def _find(names: Sequence[str], known: set[str], key: str | int, option: str) -> str:
+    text = str(key).strip()
+    if text in known:
+        return text
+    if text.removeprefix("-").isdecimal() and -len(names) <= int(text) < len(names):
+        return names[int(text)]
+    raise InputError(f"{option} names {quoted(key)}, which is not a column. {suggest(text, names)}")
+
+
+def suggest(name: str, names: Sequence[str]) -> str:
+    folded = {known.casefold(): known for known in names[:5000]}
+    close = difflib.get_close_matches(name.casefold(), folded, n=1)
+    return f"Did you mean {quoted(folded[close[0]])}?" if close else f"Choose from {listed(names)}."
+
+
+def _several(given: Any) -> list[Any]:
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _names(given: Any, option: str) -> Names:
+    keys = _several(given)
+    for key in keys:
+        if isinstance(key, bool) or not isinstance(key, str | Integral):
+            raise InputError(f"{option} holds {quoted(key)}; give column names or positions.")
+    return tuple(str(key) if isinstance(key, str) else int(key) for key in keys)
+
+
+def _texts(given: Any) -> tuple[str, ...]:
+    return tuple(tidy(str(item)) for item in _several(given))
+
+
+def _declared(given: Any) -> Declared:
+    types = get_args(ColumnType)
+    if isinstance(given, str) and (given in types or given in ("dmy", "mdy") or "%" in given):
+        return given
+    levels = _texts(given)
+    if len(levels) < 2 or isinstance(given, set | frozenset):
+        raise InputError(
+            f"types holds {quoted(given)}; give one of {', '.join(types)}, "
+            "or a list of levels from low to high."
+        )
+    if len(set(levels)) < len(levels):
+        raise InputError(f"types repeats a level in {listed(levels)}; give each once.")
+    return levels
+
+
+def _name_or_values(given: Any, option: str) -> tuple[str | int | None, Floats | None]:
+    if isinstance(given, list | tuple) and len(given) == 1 and isinstance(given[0], str):
+        given = given[0]
+    if given is None or isinstance(given, str | Integral):
+        return next(iter(_names(given, option)), None), None
+    try:
+        return None, np.array(given, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{option} must be one column's name, or a number for each row."
+        ) from error

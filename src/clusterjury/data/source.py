@@ -1,0 +1,142 @@
+"""An input that has been opened, before its columns are given a meaning."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+import polars as pl
+
+from clusterjury.data.cells import Cells
+from clusterjury.data.limits import MAX_MATRIX_SIDE, check_width
+from clusterjury.data.schema import default_names
+from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    content: Any
+    """A polars frame, a 2-D numeric array or a SciPy CSR array."""
+    kind: Literal["table", "text", "matrix"] = "table"
+    named: bool = True
+    """Whether the input gave its columns names."""
+    matrix_names: tuple[str, ...] = ()
+    """The column names of an array or a matrix, where it has them."""
+    row_names: pl.Series | None = None
+    path: Path | None = None
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of_columns(
+        cls, columns: list[pl.Series], names: Iterable[object] | None, **details: Any
+    ) -> Self:
+        check_width(len(columns))
+        titles = default_names(len(columns)) if names is None else unique_names(names)
+        frame = pl.DataFrame(dict(zip(titles, columns, strict=True)))
+        return cls(frame, named=names is not None, **details)
+
+    @classmethod
+    def of_matrix(
+        cls, matrix: Any, names: Iterable[object] = (), rows: Iterable[object] = (), **details: Any
+    ) -> Self:
+        from scipy import sparse
+
+        if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+            raise InputError("A sparse matrix needs two dimensions and real numbers.")
+        if max(matrix.shape) > MAX_MATRIX_SIDE:
+            raise InputError(
+                f"The matrix has shape {matrix.shape} and the limit is {MAX_MATRIX_SIDE:,} a side. "
+                "Drop its empty rows and columns."
+            )
+        titles, row_names = unique_names(names), pl.Series("id", map(str, rows), pl.String)
+        for given, size, side in zip(
+            (row_names, titles), matrix.shape, ("row", "column"), strict=True
+        ):
+            if len(given) not in (0, size):
+                raise InputError(
+                    f"The matrix has {size:,} {side}s but {len(given):,} {side} names. "
+                    "Check that the files belong together."
+                )
+        content = sparse.csr_array(matrix)
+        if not content.has_canonical_format:  # SciPy would tidy the user's arrays in place.
+            content = content.copy()
+            content.sum_duplicates()
+        return cls(
+            content,
+            "matrix",
+            bool(titles),
+            titles,
+            row_names if len(row_names) else None,
+            **details,
+        )
+
+    @property
+    def n_rows(self) -> int:
+        return self.content.shape[0]
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        if isinstance(self.content, pl.DataFrame):
+            return tuple(self.content.columns)
+        return self.matrix_names or default_names(self.content.shape[1])
+
+    @property
+    def matrix(self) -> Any:
+        """The SciPy CSR array, or None."""
+        return self.content if self.kind == "matrix" else None
+
+    @property
+    def array(self) -> Floats | None:
+        return self.content if isinstance(self.content, np.ndarray) else None
+
+    @cached_property
+    def frame(self) -> pl.DataFrame:
+        """The input as a frame. The cells of a text file are strings, as they were written."""
+        if isinstance(self.content, pl.DataFrame):
+            return self.content
+        n_rows, n_columns = self.content.shape
+        check_width(n_columns)
+        if self.kind == "matrix" and n_rows * n_columns > 1 << 28:
+            raise InputError(
+                f"A sparse matrix of {n_rows:,} x {n_columns:,} is too large to treat as a table. "
+                "Cluster it as counts."
+            )
+        dense = self.content.toarray() if self.kind == "matrix" else self.content
+        return pl.DataFrame(dict(zip(self.names, dense.T, strict=True)))
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.names)}
+
+    def cells(self, name: str) -> Cells:
+        """One column, without a copy where the input is a frame or an array."""
+        position = self._positions[name]
+        if isinstance(self.content, pl.DataFrame):
+            return self.content.to_series(position)
+        if self.kind == "matrix":
+            return self.content[:, [position]].toarray().ravel()
+        return self.content[:, position]
+
+    def column(self, name: str) -> pl.Series:
+        return pl.Series(name, self.cells(name))
+
+
+def unique_names(names: Iterable[object]) -> tuple[str, ...]:
+    """Names without stray spaces. A blank one is made up, and a repeat gets _2, _3, ..."""
+    titles = [
+        ("" if name is None else str(name).strip()) or f"unnamed_{index}"
+        for index, name in enumerate(names)
+    ]
+    taken, seen = set(titles), Counter[str]()
+    for index, title in enumerate(titles):
+        seen[title] += 1
+        if seen[title] > 1:
+            while f"{title}_{seen[title]}" in taken:
+                seen[title] += 1
+            titles[index] = f"{title}_{seen[title]}"
+            taken.add(titles[index])
+    return tuple(titles)
