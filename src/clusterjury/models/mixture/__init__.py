@@ -1,0 +1,1 @@
+"""Mixtures of categories, ordered answers, counts and Gaussians, fitted softly or hard."""

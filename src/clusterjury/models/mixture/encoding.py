@@ -1,0 +1,133 @@
+"""How the columns of a table enter a mixture. An encoding is frozen with the model."""
+
+from collections.abc import Iterable
+from dataclasses import field
+from typing import Literal
+
+import numpy as np
+
+from clusterjury.data.schema import Column
+from clusterjury.data.table import MISSING, Table
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.stored import stored
+
+SUMMARY_ROWS = 20_000
+FINEST = 1e-3  # No column is read more finely than this share of its typical spread.
+
+
+@stored("mixture.levels")
+class Levels:
+    """A category or an ordered answer; or, with `edges`, a number read as the bin it falls in."""
+
+    name: str
+    arity: int
+    ordered: bool
+    edges: Floats | None = None
+
+    def __post_init__(self) -> None:
+        if self.arity < 1 or (self.edges is not None and self.edges.shape != (self.arity - 1,)):
+            raise ValueError("the levels and their edges disagree")
+
+    def read(self, table: Table) -> Ints:
+        """Each row's level, and `arity` for a gap."""
+        values = column_of(table, self.name)
+        if self.edges is None:
+            return np.where(values == MISSING, self.arity, np.minimum(values, self.arity))
+        return np.where(np.isnan(values), self.arity, np.searchsorted(self.edges, values))
+
+
+@stored("mixture.events")
+class Events:
+    """A Poisson count."""
+
+    name: str
+
+
+@stored("mixture.measure")
+class Measure:
+    """A Gaussian column: (warp(x) - centre) / scale, where warp is asinh((x - origin) / bend)."""
+
+    name: str
+    centre: float
+    scale: float
+    step: float
+    """The precision to which the column was recorded, in units of `scale`."""
+    rounded: bool
+    """Whether `step` was seen in the data, rather than being the finest allowed."""
+    origin: float = 0.0
+    bend: float = 0.0
+    """Zero leaves the column as it is."""
+
+    def warp(self, values: Floats) -> Floats:
+        return np.arcsinh((values - self.origin) / self.bend) if self.bend else values
+
+    def log_slope(self, values: Floats) -> Floats:
+        """The log of the derivative of the whole map, zero at gaps."""
+        stretch = np.hypot(values - self.origin, self.bend) if self.bend else 1.0
+        return np.where(np.isnan(values), 0.0, -np.log(self.scale * stretch))
+
+
+@stored("mixture.encoding")
+class Encoding:
+    coded: tuple[Levels | Events, ...] = field(default=())
+    measures: tuple[Measure, ...] = field(default=())
+
+    @property
+    def names(self) -> list[str]:
+        return [feature.name for feature in self.coded] + [each.name for each in self.measures]
+
+    @classmethod
+    def of(cls, features: Iterable[Levels | Events | Measure]) -> "Encoding":
+        features = list(features)
+        return cls(
+            tuple(feature for feature in features if not isinstance(feature, Measure)),
+            tuple(feature for feature in features if isinstance(feature, Measure)),
+        )
+
+
+def column_of(table: Table, name: str) -> Floats:
+    coded, index = table.schema.places[name]
+    return (table.codes if coded else table.numbers)[:, index]
+
+
+def tally(table: Table, name: str) -> tuple[Floats, Floats]:
+    """A numeric column's distinct values and their weights, from evenly spaced rows if many."""
+    values, weights = column_of(table, name), table.weights
+    seen = np.flatnonzero(~np.isnan(values) & (weights > 0))
+    seen = seen[:: 1 + len(seen) // SUMMARY_ROWS]
+    if not len(seen):
+        return np.zeros(1), np.ones(1)
+    distinct, place = np.unique(values[seen], return_inverse=True)
+    return distinct, np.bincount(place, weights[seen])
+
+
+def quantiles(values: Floats, weights: Floats, shares: Floats | list[float]) -> Floats:
+    """Of ascending values."""
+    return np.interp(shares, (np.cumsum(weights) - weights / 2) / weights.sum(), values)
+
+
+def measure_of(
+    name: str, values: Floats, weights: Floats, origin: float = 0.0, bend: float = 0.0
+) -> Measure:
+    """Standardize a tallied column and find its precision."""
+    values = Measure(name, 0.0, 1.0, 0.0, False, origin, bend).warp(values)
+    low, centre, high = quantiles(values, weights, [0.25, 0.5, 0.75])
+    span = float(np.abs(values - centre).max()) or 1.0
+    scale = span * float(np.average(((values - centre) / span) ** 2, weights=weights)) ** 0.5 or 1.0
+    finest = FINEST * min((high - low) / scale or 1.0, 1.0)
+    # Where values repeat, the lower quartile of the gaps between them is the rounding step.
+    repeats = len(values) > 1 and weights.sum() > 1.2 * len(values)
+    step = np.quantile(np.diff(values), 0.25, method="lower") / scale if repeats else 0.0
+    rounded = bool(step > finest)
+    return Measure(name, float(centre), scale, float(max(step, finest)), rounded, origin, bend)
+
+
+def plain_feature(table: Table, column: Column) -> Levels | Measure:
+    """Levels as they are, and numbers standardized."""
+    if column.is_coded:
+        return Levels(column.name, max(len(column.levels), 1), column.type == "ordered")
+    return measure_of(column.name, *tally(table, column.name))
+
+
+def plain_encoding(table: Table) -> Encoding:
+    return Encoding.of(plain_feature(table, column) for column in table.schema.columns)

@@ -1,0 +1,198 @@
+"""The M-step: from statistics to estimates, and from estimates to the E-step's table.
+
+Estimates have the entries of `Layout` too: each component's share, the log chance of each level
+(a Poisson column keeps its rate in its slot for gaps), means, and covariances.
+"""
+
+import math
+
+import numpy as np
+
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.jit import helper, kernel
+
+# How a column varies between components: not at all, in location only, or in every way.
+SHARED, SHIFTED, FREE, POISSON = range(4)
+SPHERICAL, DIAGONAL, TIED, FULL = range(4)
+TINY = 1e-10  # Keeps empty levels and components finite.
+
+
+@helper
+def _tilt(counts: Floats, chances: Floats, low: int, high: int, rounds: int) -> None:
+    """Move towards p_k(v) ~ base(v) exp(slope_k v), the adjacent-category logit model.
+
+    Both updates keep `chances` inside that family, so each call goes on from the last one.
+    """
+    for _ in range(rounds):
+        for k in range(counts.shape[1]):
+            size = mass = wanted = mean = square = 0.0
+            for v in range(low, high):
+                size += counts[v, k]
+                wanted += counts[v, k] * (v - low)
+                mass += chances[v, k]
+                mean += chances[v, k] * (v - low)
+                square += chances[v, k] * (v - low) * (v - low)
+            mean /= mass
+            variance = max(square / mass - mean * mean, 1e-6)
+            # Newton's step, held where it would move the mean by more than about one deviation.
+            limit = min(1.0, 1.0 / math.sqrt(variance))
+            ratio = math.exp(min(max((wanted / size - mean) / variance, -limit), limit))
+            factor, mass = 1.0, 0.0
+            for v in range(low, high):
+                chances[v, k] = chances[v, k] * factor + 1e-300
+                mass += chances[v, k]
+                factor *= ratio
+            for v in range(low, high):
+                chances[v, k] *= size / mass
+        for v in range(low, high):
+            observed = expected = 0.0
+            for k in range(counts.shape[1]):
+                observed += counts[v, k]
+                expected += chances[v, k]
+            for k in range(counts.shape[1]):
+                chances[v, k] *= observed / expected
+
+
+@helper
+def _estimate_levels(
+    counts: Floats, low: int, high: int, family: int, values: Floats, rounds: int, out: Floats
+) -> None:
+    n_components = counts.shape[1]
+    for v in range(low, high):
+        pooled = 0.0
+        for k in range(n_components if family == SHARED else 0):
+            pooled += counts[v, k]
+        for k in range(n_components):
+            if family == SHIFTED:
+                out[v, k] = math.exp(out[v, k])
+            else:
+                out[v, k] = pooled if family == SHARED else counts[v, k]
+    if family == SHIFTED:
+        _tilt(counts, out, low, high, rounds)
+    for k in range(n_components):
+        size = events = 0.0
+        for v in range(low, high):
+            size += out[v, k]
+            events += out[v, k] * values[v]
+        for v in range(low, high):
+            out[v, k] = math.log(out[v, k] / size)
+        out[high, k] = max(events / size, TINY) if family == POISSON else 0.0
+
+
+@kernel
+def maximize(
+    statistics: Floats,
+    starts: Ints,
+    values: Floats,
+    families: Ints,
+    covariance: int,
+    imagined: Floats,
+    rounds: int,
+    estimates: Floats,
+) -> None:
+    """Update `estimates`. `imagined` holds the prior: see `Prior.imagined`."""
+    n_components, n_coded = statistics.shape[1], len(starts) - 1
+    d, seen = len(families) - n_coded, starts[n_coded]
+    first, second = seen + d, seen + 2 * d
+    counts = np.empty((seen, n_components))
+    everyone = 0.0
+    for k in range(n_components):
+        for entry in range(seen):
+            counts[entry, k] = statistics[entry, k] + imagined[entry] + TINY
+        everyone += counts[0, k]
+    for k in range(n_components):
+        estimates[0, k] = counts[0, k] / everyone
+    for c in range(n_coded):
+        _estimate_levels(counts, starts[c], starts[c + 1] - 1, families[c], values, rounds, estimates)
+
+    entry, variance_rows = second, imagined[1] + TINY
+    for i in range(d):
+        family = families[n_coded + i] if covariance == DIAGONAL else FREE
+        mean_rows = imagined[seen + i] + TINY
+        size = moment = 0.0
+        for k in range(n_components):
+            size += statistics[seen + i, k]
+            moment += statistics[first + i, k]
+        for k in range(n_components):
+            rows = size if family == SHARED else max(statistics[seen + i, k], 0.0)
+            own = moment if family == SHARED else statistics[first + i, k]
+            estimates[first + i, k] = (own + mean_rows * imagined[first + i]) / (rows + mean_rows)
+        for j in range(0 if covariance >= TIED else i, i + 1):
+            pooled, expected = 0.0, variance_rows * imagined[entry]
+            for k in range(n_components):
+                a, b = estimates[first + i, k], estimates[first + j, k]
+                rows = max(statistics[seen + i, k], 0.0)
+                scatter = statistics[entry, k] + rows * a * b
+                scatter -= a * statistics[first + j, k] + b * statistics[first + i, k]
+                scatter += mean_rows * (a - imagined[first + i]) * (b - imagined[first + j])
+                pooled += scatter
+                estimates[entry, k] = (scatter + expected) / (rows + variance_rows)
+            for k in range(n_components if covariance == TIED or family != FREE else 0):
+                estimates[entry, k] = (pooled + expected) / (size + variance_rows)
+            entry += 1
+    for k in range(n_components if covariance == SPHERICAL else 0):
+        size = scatter = 0.0
+        for i in range(d):
+            rows = max(statistics[seen + i, k], 0.0) + variance_rows
+            size += rows
+            scatter += rows * estimates[second + i, k]
+        for i in range(d):
+            estimates[second + i, k] = scatter / size
+
+
+@kernel
+def tabulate(
+    estimates: Floats,
+    starts: Ints,
+    values: Floats,
+    families: Ints,
+    full: bool,
+    floors: Floats,
+    table: Floats,
+) -> int:
+    """Fill the E-step's `table`, and count the variances that had to be raised to their floor."""
+    n_coded, d = len(starts) - 1, len(floors)
+    seen = starts[n_coded]
+    first, second = seen + d, seen + 2 * d
+    lower, inverse = np.empty((d if full else 0, d)), np.empty(d)
+    floored = 0
+    for k in range(estimates.shape[1]):
+        for c in range(n_coded):
+            rate = estimates[starts[c + 1] - 1, k]
+            for v in range(starts[c], starts[c + 1] - 1):
+                if families[c] == POISSON:
+                    table[v, k] = values[v] * math.log(rate) - rate - math.lgamma(values[v] + 1)
+                else:
+                    table[v, k] = estimates[v, k]
+        constant = math.log(estimates[0, k])
+        for i in range(d):
+            line = second + i * (i + 1) // 2 if full else second
+            variance = estimates[line + i, k]
+            for j in range(i if full else 0):
+                remainder = estimates[line + j, k]
+                for m in range(j):
+                    remainder -= lower[i, m] * lower[j, m]
+                lower[i, j] = remainder / lower[j, j]
+                variance -= lower[i, j] * lower[i, j]
+            if not variance > floors[i]:
+                variance = floors[i]
+                floored += 1
+            deviation = math.sqrt(variance)
+            normalizer = -0.5 * math.log(2 * math.pi * variance)
+            constant += normalizer
+            table[seen + i, k] = normalizer
+            table[first + i, k] = estimates[first + i, k]
+            table[line + i, k] = 1 / deviation
+            if full:
+                lower[i, i] = deviation
+        # A Cholesky factor's inverse whitens a row with products alone.
+        for j in range(d if full else 0):
+            inverse[j] = 1 / lower[j, j]
+            for i in range(j + 1, d):
+                remainder = 0.0
+                for m in range(j, i):
+                    remainder -= lower[i, m] * inverse[m]
+                inverse[i] = remainder / lower[i, i]
+                table[second + i * (i + 1) // 2 + j, k] = inverse[i]
+        table[0, k] = constant
+    return floored

@@ -1,0 +1,77 @@
+"""Starting points for EM: fresh ones, and splits and merges of a fit."""
+
+import numpy as np
+
+from clusterjury.models.mixture.design import ENTROPY, Design, Layout
+from clusterjury.models.mixture.em import (
+    Fit,
+    Form,
+    Homes,
+    labels_of,
+    random_parts,
+    run,
+    statistics_of,
+)
+from clusterjury.models.mixture.scoring import component_costs, typical_variances
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.tasks import row_blocks
+
+SPLIT_STEPS = 8
+
+
+def fresh_start(design: Design, form: Form, k: int, rng: np.random.Generator) -> Floats:
+    """The statistics of a random partition, with every level left possible in every part."""
+    labels = random_parts(design, np.zeros(design.n_rows, np.int64), k, rng)
+    return softened(design.layout, statistics_of(design, form, labels, k))
+
+
+def softened(layout: Layout, statistics: Floats) -> Floats:
+    """Mix a little of the whole into each part's levels, since EM never revives a zero count."""
+    counts = statistics[layout.levels]
+    shares = statistics[0] / statistics[0].sum()
+    statistics[layout.levels] = 0.9 * counts + 0.1 * counts.sum(axis=1, keepdims=True) * shares
+    return statistics
+
+
+def halves(
+    design: Design, fit: Fit, form: Form, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Cut every component in two in one run: [entry, component, half], and each cut's gain."""
+    layout, labels = design.layout, labels_of(design, fit)
+    start = statistics_of(design, form, random_parts(design, labels, 2, rng), 2 * fit.k)
+    homes = Homes(labels, np.arange(2 * fit.k) // 2)
+    children = run(design, form, softened(layout, start), 0.5, SPLIT_STEPS, homes).statistics
+    pairs = children.reshape(-1, fit.k, 2)
+    typical = typical_variances(layout, fit)
+    after = component_costs(layout, children, form.full, typical) - children[ENTROPY]
+    before = component_costs(layout, pairs.sum(axis=2), form.full, typical)
+    gains = before - after.reshape(-1, 2).sum(axis=1)
+    return pairs, np.where(pairs[0].min(axis=1) > 0.5, gains, -np.inf)
+
+
+def split(fit: Fit, pairs: Floats, chosen: Ints) -> Floats:
+    """The fit's statistics with the chosen components replaced by their halves."""
+    kept = np.delete(fit.statistics, chosen, axis=1)
+    return np.hstack([kept, pairs[:, chosen].reshape(len(pairs), -1)])
+
+
+def merge_costs(layout: Layout, statistics: Floats, full: bool, typical: Floats) -> Floats:
+    """[component, component]: what each merge adds to the code, infinite off the upper triangle."""
+    k = statistics.shape[1]
+    own = component_costs(layout, statistics, full, typical)
+    first, second = np.triu_indices(k, 1)
+    costs = np.full((k, k), np.inf)
+    for block in row_blocks(len(first), 1 + 2_000_000 // len(statistics)):
+        a, b = first[block], second[block]
+        joined = component_costs(layout, statistics[:, a] + statistics[:, b], full, typical)
+        costs[a, b] = joined - own[a] - own[b]
+    return costs
+
+
+def merged(layout: Layout, fit: Fit, rank: int = 0) -> Floats:
+    """The fit's statistics after its cheapest merge, or the `rank`-th cheapest."""
+    costs = merge_costs(layout, fit.statistics, fit.form.full, typical_variances(layout, fit))
+    first, second = divmod(int(np.argsort(costs, axis=None, kind="stable")[rank]), fit.k)
+    statistics = fit.statistics.copy()
+    statistics[:, first] += statistics[:, second]
+    return np.delete(statistics, second, axis=1)

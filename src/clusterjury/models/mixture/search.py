@@ -1,0 +1,183 @@
+"""Search over the number of components by splits, merges and restarts, under any criterion."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from clusterjury.models.mixture import moves
+from clusterjury.models.mixture.design import Design, Layout
+from clusterjury.models.mixture.em import Covariance, Fit, Form, fit_within, labels_of, run
+from clusterjury.models.mixture.scoring import shortest_code
+from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.seeds import generator
+from clusterjury.runtime.tasks import parallel_map
+
+Criterion = Callable[[Layout, Fit], tuple[float, Form]]
+"""A fit's cost in nats, and the form in which that cost was reached."""
+
+MAX_COMPONENTS = 256
+EVERY_K = 10  # Up to here the search tries each k, and restarts; beyond it k grows by a fifth.
+PATIENCE = 2
+TRIAL_STEPS, SETTLE_STEPS = 10, 40
+
+
+class Scored(NamedTuple):
+    cost: float
+    fit: Fit
+
+
+def default_covariances(design: Design) -> tuple[Covariance, ...]:
+    """Those with fewer entries in one covariance than the table has values."""
+    d = design.layout.d
+    if d < 2 or design.size < 2 * d or d > 100:
+        return ("diagonal",)
+    return ("diagonal", "tied", "full")
+
+
+@dataclass
+class Chain:
+    """The best fit found at each k, for one form."""
+
+    design: Design
+    form: Form
+    seed: int
+    criterion: Criterion = shortest_code
+    restarts: int = 2
+    found: dict[int, Scored] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.found:
+            self.offer(fit_within(self.design, self.form, np.zeros(self.design.n_rows, np.int64)))
+
+    @property
+    def best(self) -> Scored:
+        return min(self.found.values(), key=lambda scored: (scored.cost, scored.fit.k))
+
+    @property
+    def tolerance(self) -> float:
+        return max(0.1, 1e-4 * self.design.size)
+
+    def offer(self, fit: Fit) -> bool:
+        """Keep `fit` if it is the best yet at its k."""
+        return self._keep(Scored(self.criterion(self.design.layout, fit)[0], fit))
+
+    def _keep(self, scored: Scored) -> bool:
+        rival = self.found.get(scored.fit.k)
+        if rival is None or scored.cost < rival.cost:
+            self.found[scored.fit.k] = scored
+        return rival is None or scored.cost < rival.cost - 10 * self.tolerance
+
+    def _trial(self, form: Form, statistics: Floats) -> tuple[float, Form, Fit]:
+        fit = run(self.design, form, statistics, self.tolerance, TRIAL_STEPS)
+        return *self.criterion(self.design.layout, fit), fit
+
+    def _settle(self, trials: Sequence[tuple[float, Form, Fit]]) -> bool:
+        """Run the best trial on, in the form that the criterion prefers for it."""
+        cost, form, fit = min(trials, key=lambda trial: trial[0])
+        if not form.families.any():
+            # Nothing differs between the components yet, so give the free form more time.
+            form = fit.form
+        for _ in range(2):
+            settled = run(self.design, form, fit.statistics, self.tolerance, SETTLE_STEPS)
+            new_cost, preferred = self.criterion(self.design.layout, settled)
+            if new_cost < cost or form is not fit.form:
+                cost, fit = new_cost, settled
+            if np.array_equal(preferred.families, form.families) or not preferred.families.any():
+                break
+            form = preferred
+        return self._keep(Scored(cost, fit))
+
+    def _restart(self, k: int, attempt: int) -> tuple[float, Form, Fit]:
+        rng = generator(self.seed, "restart", k, attempt)
+        return self._trial(self.form, moves.fresh_start(self.design, self.form, k, rng))
+
+    def _split(self, fit: Fit, count: int, attempt: int) -> tuple[float, Form, Fit]:
+        # Columns that did not matter may matter inside a component, but they also hide those
+        # that do, so attempts alternate between using them and not.
+        form = fit.form if attempt % 2 else self.form
+        rng = generator(self.seed, "split", fit.k, attempt)
+        pairs, gains = moves.halves(self.design, fit, form, rng)
+        chosen = np.argsort(-gains, kind="stable")[:count]
+        return self._trial(form, moves.split(fit, pairs, chosen))
+
+    def grow(self, k: int, count: int = 1, attempt: int = 0) -> bool:
+        """Look for a fit with `count` more components than the one at k."""
+        splits = range(2 * attempt, 2 * attempt + 2)
+        tasks = [partial(self._split, self.found[k].fit, count, each) for each in splits]
+        if k + count <= EVERY_K:
+            first = attempt * self.restarts
+            tasks += [partial(self._restart, k + count, first + i) for i in range(self.restarts)]
+        return self._settle(parallel_map(lambda task: task(), tasks))
+
+    def shrink(self, k: int) -> bool:
+        """Look for a fit with one component fewer than the one at k."""
+        fit = self.found[k].fit
+        return self._settle([self._trial(fit.form, moves.merged(self.design.layout, fit))])
+
+    def adopt(self, fit: Fit) -> bool:
+        """Start from the partition that a fit of another form makes."""
+        labels = np.unique(labels_of(self.design, fit), return_inverse=True)[1]
+        start = fit_within(self.design, self.form, labels).statistics
+        return self._settle([self._trial(self.form, start)])
+
+    def step_up(self, min_k: int, max_k: int) -> bool:
+        """Try the next k, unless the limit is reached or the optimum lies well inside."""
+        top, best = max(self.found), self.best.fit.k
+        beyond = sum(k > best for k in self.found)
+        if top >= max_k or (top >= min_k and beyond >= (PATIENCE if top <= EVERY_K else 1)):
+            return False
+        limit = min_k if top < min_k else max_k
+        self.grow(top, 1 if top < EVERY_K else min(top // 5, limit - top))
+        return True
+
+    def walk_down(self, min_k: int) -> None:
+        """Merge from the top for as long as that finds better fits, or fills gaps near the best."""
+        for k in range(max(self.found), max(min_k, 2), -1):
+            if k in self.found and not self.shrink(k) and k <= self.best.fit.k:
+                break
+            if k < self.best.fit.k and k > EVERY_K:
+                break
+
+
+def sweep(
+    design: Design,
+    forms: Sequence[Form] | None = None,
+    *,
+    min_k: int = 1,
+    max_k: int = MAX_COMPONENTS,
+    seed: int = 0,
+    restarts: int = 2,
+    criterion: Criterion = shortest_code,
+) -> list[Chain]:
+    """Grow each form from one component until its optimum is no longer at the edge."""
+    forms = forms or [Form.free(design.layout, each) for each in default_covariances(design)]
+    max_k = min(max_k, design.n_rows)
+    min_k = min(min_k, max_k)
+    chains = growing = [Chain(design, form, seed, criterion, restarts) for form in forms]
+    while growing:
+        before = [chain.best.cost for chain in growing]
+        top = max(max(chain.found) for chain in growing)
+        label = f"Trying more than {top} components"
+        grew = parallel_map(lambda chain: chain.step_up(min_k, max_k), growing, label)
+        lead = min(chain.best.cost for chain in chains)
+        # A form drops out once it trails by more than several steps like its last could make up.
+        growing = [
+            chain
+            for chain, cost, went_on in zip(growing, before, grew, strict=True)
+            if went_on and (top < max(min_k, 4) or chain.best.cost - lead <= 4 * (cost - chain.best.cost))
+        ]
+    leader = min(chains, key=lambda chain: chain.best.cost)
+    leader.walk_down(min_k)
+    if leader.best.fit.k > 1:
+        parallel_map(lambda c: c.adopt(leader.best.fit), [c for c in chains if c is not leader])
+    return chains
+
+
+def best_at_each_k(chains: Sequence[Chain]) -> dict[int, Scored]:
+    """Across forms, by ascending k."""
+    everything = [scored for chain in chains for scored in chain.found.values()]
+    everything.sort(key=lambda scored: (scored.fit.k, -scored.cost))
+    return {scored.fit.k: scored for scored in everything}
