@@ -47,8 +47,9 @@ def test_merging_follows_wards_criterion(seed):
     rng = np.random.default_rng(seed)
     centres, masses = rng.normal(size=(12, 3)), rng.uniform(1, 9, 12)
     expected = naive.ward_merged(centres, masses, 4)
-    kernels.merge(centres, masses, 8, np.empty(12), np.full(12, -1))
-    np.testing.assert_allclose(np.sort(centres[masses > 0], 0), np.sort(expected, 0))
+    means = centres.T.copy()
+    kernels.merge(means, masses, 8, np.zeros((2, 12)), np.full(12, -1))
+    np.testing.assert_allclose(np.sort(means.T[masses > 0], 0), np.sort(expected, 0))
 
 
 @pytest.mark.parametrize(
@@ -137,3 +138,17 @@ def test_stored_centres_label_rows_as_the_fit_did_and_skip_gaps():
     assert (model.proba(Table.of_numbers(points)).argmax(axis=1) == fit.labels).all()
     assert model.proba(np.array([[np.nan, 12.0]]))[0, [1, 3]].sum() == pytest.approx(1)
     assert model.strangeness(np.array([[50.0, 50]])) > model.strangeness(points).max()
+
+
+@pytest.mark.parametrize("size", [30, 3000])
+@pytest.mark.parametrize("gap", [1e6, 1e9, 1e12])
+def test_clusters_stay_sharp_in_groups_that_lie_very_far_apart(gap, size):
+    points, truth = blobs([[0], [12], [gap], [gap + 12]], size)
+    fit = fit_kmeans(points, 4)
+    assert fit.inertia == pytest.approx(naive.inertia(points, truth), 1e-4)
+    assert (fit.predict(points) == fit.labels).all()
+
+
+def test_rows_far_outside_get_their_nearest_centre():
+    fit = fit_kmeans(np.array([[-1.0], [-1], [1]]), 2)
+    assert fit.predict(np.array([[1e9], [-1e9], [1e60], [-1e60]])).tolist() == [1, 0, 1, 0]

@@ -1,6 +1,6 @@
 """Weighted k-means that escapes bad optima by adding centres and merging them away again."""
 
 from clusterjury.models.kmeans.centres import Centres
-from clusterjury.models.kmeans.search import KMeansFit, fit_kmeans
+from clusterjury.models.kmeans.fit import KMeansFit, fit_kmeans, nearest_centres
 
-__all__ = ["Centres", "KMeansFit", "fit_kmeans"]
+__all__ = ["Centres", "KMeansFit", "fit_kmeans", "nearest_centres"]

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from clusterjury.data.table import Table
-from clusterjury.models.kmeans.search import KMeansFit
+from clusterjury.models.kmeans.fit import KMeansFit
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.stored import stored
 

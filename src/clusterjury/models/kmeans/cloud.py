@@ -1,6 +1,5 @@
 """Weighted rows, laid out for the kernels."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,6 +12,7 @@ from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.lanes import aligned_zeros
 from clusterjury.runtime.tasks import parallel_map, row_blocks
 
+NOT_FINITE = "k-means cannot use NaN or infinity; fill or drop those values."
 BLOCK_WORK = 2**26
 """Multiplications in a block of rows: about a millisecond, enough to repay handing it over."""
 
@@ -22,12 +22,18 @@ def unit_scale(size: float) -> float:
     return float(np.ldexp(1.0, min(-np.frexp(size)[1], 1000)))
 
 
+def squared_lengths(rows: Floats) -> Floats:
+    return np.einsum("ij,ij->i", rows, rows)
+
+
 @dataclass(frozen=True)
 class Frame:
     """A shift and a scale under which single precision is enough."""
 
     origin: Floats
     scale: float
+    exact: bool = False
+    """Whether it turned out not to be enough."""
 
     @classmethod
     def around(cls, points: Floats) -> Self:
@@ -42,14 +48,6 @@ class Frame:
 
     def leave(self, points: Floats) -> Floats:
         return points / self.scale + self.origin
-
-
-def narrow(centres: Floats) -> Floats:
-    """Centres as `kernels.assign` takes them."""
-    narrowed = np.empty((-(-len(centres) // GROUP) * GROUP, centres.shape[1]), np.float32)
-    narrowed[: len(centres)] = centres
-    narrowed[len(centres) :] = np.inf
-    return narrowed
 
 
 class Cloud:
@@ -76,7 +74,7 @@ class Cloud:
             origin = cloud.frame.origin
             size = np.abs(points - origin).max()
         if not np.isfinite(size):
-            raise InputError("k-means cannot use NaN or infinity; fill or drop those values.")
+            raise InputError(NOT_FINITE)
         return cls(points, weights, Frame(origin, unit_scale(size) * 2.0**49))
 
     def _pack(self, rows: slice) -> int:
@@ -91,19 +89,26 @@ class Cloud:
         size = max(BLOCK_WORK // ((k + 8) * (self.n_columns + 2)), 16 * k)
         return row_blocks(len(self.weights), -(-size // TILE) * TILE)
 
-    def rows(self, rows: Ints) -> Floats:
+    def rows(self, rows: Ints | slice) -> Floats:
         return self.frame.enter(self.points[rows])
+
+    def narrow(self, centres: Floats) -> Floats:
+        """A copy of centres as `assign` takes them."""
+        narrowed = np.empty((-(-len(centres) // GROUP) * GROUP, self.n_columns), np.float32)
+        narrowed[: len(centres)] = centres
+        narrowed[len(centres) :] = np.inf
+        return narrowed
+
+    def assign(self, rows: slice, centres: Floats, labels: Floats, distances: Floats) -> float:
+        """Fill in a block's nearest centres and squared distances, and return its inertia."""
+        tiles, weights = self.tiles_of(rows), self.weights[rows]
+        return kernels.assign(tiles, weights, centres, labels[rows], distances[rows])
 
     def nearest(self, centres: Floats) -> tuple[Floats, Floats]:
         """Each row's nearest centre and its squared distance, both as float32."""
-        labels, distances = np.empty((2, len(self.weights)), np.float32)
-        narrowed = narrow(centres)
-
-        def assign(rows: slice) -> None:
-            tiles = self.tiles_of(rows)
-            kernels.assign(tiles, self.weights[rows], narrowed, labels[rows], distances[rows])
-
-        parallel_map(assign, self.blocks(len(centres)))
+        labels, distances = np.zeros((2, len(self.weights)), np.float32)
+        narrowed, blocks = self.narrow(centres), self.blocks(len(centres))
+        parallel_map(lambda rows: self.assign(rows, narrowed, labels, distances), blocks)
         return labels, distances
 
     def far_rows(self, closest: Floats, count: int, rng: np.random.Generator) -> Floats:
@@ -121,16 +126,24 @@ class Cloud:
         )
         return self.rows(chosen[:found])
 
-    def sampler(
-        self, rng: np.random.Generator, bias: Floats | None = None
-    ) -> Callable[[int], "Cloud"]:
-        """Draws stratified samples that stand for all rows, by weight times `bias`."""
-        running = np.cumsum(self.exact_weights if bias is None else self.exact_weights * bias)
 
-        def draw(size: int) -> Cloud:
-            targets = (np.arange(size) + rng.random(size)) * (running[-1] / size)
-            rows = np.searchsorted(running[: self.n_rows - 1], targets)
-            weights = 1.0 if bias is None else bias[rows].min() / bias[rows]
-            return Cloud(self.points.take(rows, 0), weights, self.frame)
+class ExactCloud(Cloud):
+    """The slow way, in double precision, for clusters millions of their own widths apart."""
 
-        return draw
+    def narrow(self, centres: Floats) -> Floats:
+        return centres.copy()
+
+    def assign(self, rows: slice, centres: Floats, labels: Floats, distances: Floats) -> float:
+        from scipy.spatial.distance import cdist
+
+        squares = cdist(self.rows(rows), centres, "sqeuclidean")
+        filled = slice(rows.start, rows.start + len(squares))
+        labels[filled], distances[filled] = squares.argmin(axis=1), squares.min(axis=1)
+        return float(distances[filled] @ self.exact_weights[filled])
+
+    def far_rows(self, closest: Floats, count: int, rng: np.random.Generator) -> Floats:
+        chosen: list[int] = []
+        while len(chosen) < count and (shares := closest * self.exact_weights).any():
+            chosen.append(rng.choice(len(shares), p=shares / shares.sum()))
+            closest = np.minimum(closest, self.nearest(self.rows(np.array(chosen[-1:])))[1])
+        return self.rows(np.array(chosen, int))

@@ -229,7 +229,7 @@ def spread(
             for column in range(tiles.shape[1]):
                 group[place, column] = tiles[tile, column, row % TILE]
         for tile in range(n_tiles):
-            a0, a1, a2, a3, b0, b1, b2, b3 = _measure(tiles, tile, group, np.int64(0))
+            a0, a1, a2, a3, b0, b1, b2, b3 = _measure(tiles, tile, group, 0)
             for place, (one, other) in enumerate(((a0, b0), (a1, b1), (a2, b2), (a3, b3))):
                 left = _offer(offers, place, weights, closest, tile * TILE, one, other)
                 running[place, tile + 1] = running[place, tile] + left
@@ -245,26 +245,28 @@ def spread(
 
 
 @kernel
-def merge(means: Floats, masses: Floats, n_merges: int, costs: Floats, partners: Ints) -> None:
+def merge(means: Floats, masses: Floats, n_merges: int, scratch: Floats, partners: Ints) -> None:
     """Join the cheapest pairs by Ward's criterion. A centre that is merged away gets mass zero.
 
-    `costs` is scratch, and `partners` starts at -1, which stands for unknown.
+    `means` is [column, centre], `scratch` two rows of zeros, and `partners` all -1 (unknown).
     """
-    k, n_columns = means.shape
+    n_columns, k = means.shape
+    costs, squares = scratch[0], scratch[1]
     for _ in range(n_merges):
         keep = -1
         for one in range(k):
             if masses[one] > 0 and partners[one] < 0:
                 costs[one] = np.inf
+                for column in range(n_columns):
+                    here = means[column, one]
+                    for other in range(k):
+                        gap = means[column, other] - here
+                        squares[other] += gap * gap
                 for other in range(k):
-                    if other != one and masses[other] > 0:
-                        cost = 0.0
-                        for column in range(n_columns):
-                            gap = means[one, column] - means[other, column]
-                            cost += gap * gap
-                        cost *= masses[one] * masses[other] / (masses[one] + masses[other])
-                        if cost < costs[one]:
-                            costs[one], partners[one] = cost, other
+                    share = masses[other] / (masses[one] + masses[other])
+                    cost, squares[other] = squares[other] * masses[one] * share, 0
+                    if other != one and masses[other] > 0 and cost < costs[one]:
+                        costs[one], partners[one] = cost, other
             if masses[one] > 0 and (keep < 0 or costs[one] < costs[keep]):
                 keep = one
         drop = partners[keep]
@@ -272,7 +274,7 @@ def merge(means: Floats, masses: Floats, n_merges: int, costs: Floats, partners:
         share = masses[drop] / masses[keep]
         masses[drop] = 0
         for column in range(n_columns):
-            means[keep, column] += share * (means[drop, column] - means[keep, column])
+            means[column, keep] += share * (means[column, drop] - means[column, keep])
         for one in range(k):
             if partners[one] == keep or partners[one] == drop:
                 partners[one] = -1

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clusterjury.models.kmeans import kernels
-from clusterjury.models.kmeans.cloud import Cloud, narrow
+from clusterjury.models.kmeans.cloud import Cloud
 from clusterjury.models.kmeans.kernels import COUNT, MASS
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.tasks import checkpoint, parallel_map
@@ -28,30 +28,25 @@ def descend(cloud: Cloud, start: Floats, tolerance: float, max_steps: int) -> Op
 
     Centres that end with no rows are dropped.
     """
-    means, centres, frame = start.copy(), narrow(start), cloud.frame
-    labels, distances, counted = np.empty((3, len(cloud.weights)), np.float32)
+    means, centres, frame = start.copy(), cloud.narrow(start), cloud.frame
+    labels, distances, counted = np.zeros((3, len(cloud.weights)), np.float32)
     counted[:] = -1
     blocks = cloud.blocks(len(start))
     block_sums = np.zeros((len(blocks), len(start), cloud.n_columns + 2))
-    calls = [
-        (
-            (cloud.tiles_of(rows), cloud.weights[rows], centres, labels[rows], distances[rows]),
-            (cloud.points[rows], frame.origin, frame.scale, cloud.exact_weights[rows]),
-            (labels[rows], counted[rows], sums),
-        )
-        for rows, sums in zip(blocks, block_sums, strict=True)
-    ]
 
-    def sweep(call: tuple) -> tuple[float, int]:
-        return kernels.assign(*call[0]), kernels.transfer(*call[1], *call[2])
+    def sweep(block: int) -> tuple[float, int]:
+        rows = blocks[block]
+        inertia = cloud.assign(rows, centres, labels, distances)
+        source = cloud.points[rows], frame.origin, frame.scale, cloud.exact_weights[rows]
+        return inertia, kernels.transfer(*source, labels[rows], counted[rows], block_sums[block])
 
     checkpoint()
     history, sums = np.array([np.inf, 0.0]), block_sums[0]
     for step in range(max_steps + 1):
-        if len(calls) == 1:
-            inertia, moved = sweep(calls[0])
+        if len(blocks) == 1:
+            inertia, moved = sweep(0)
         else:
-            inertia, moved = map(sum, zip(*parallel_map(sweep, calls), strict=True))
+            inertia, moved = map(sum, zip(*parallel_map(sweep, range(len(blocks))), strict=True))
             sums = block_sums.sum(axis=0)
         if step == max_steps - 1:
             history[:], moved = (np.inf, 0), 1  # The last step goes to the means and no further.

@@ -1,0 +1,133 @@
+"""KMeans beside scikit-learn, scikit-learn-intelex and faiss."""
+
+import numpy as np
+import polars as pl
+from sklearn.cluster import KMeans as PlainKMeans
+
+from benchmarks.common import arguments, print_row, timed
+from clusterjury import KMeans
+from clusterjury.models.kmeans.cloud import Cloud
+
+SIZES = [(1_000_000, 16, 32), (100_000, 128, 100), (1_000_000, 2, 100)]
+SEEDS = range(3)
+QUICKER_FIRST = [
+    {"patience": 0, "tol": 1e-2},
+    {"patience": 0, "tol": 1e-3},
+    {"patience": 1, "tol": 1e-2},
+    {"patience": 1, "tol": 1e-3},
+    {},
+]
+
+
+def generated(n_rows, n_columns, k, clustered):
+    """Unit Gaussians around k centres, or around one. float32, which suits every peer best."""
+    rng = np.random.default_rng(7)
+    points = rng.standard_normal((n_rows, n_columns), np.float32)
+    if clustered:
+        reach = 50 if n_columns == 2 else 10 / n_columns**0.25
+        points += rng.uniform(-reach, reach, (k, n_columns))[rng.integers(k, size=n_rows)]
+    return points
+
+
+def workloads(kinds=(True, False)):
+    for clustered in kinds:
+        for n_rows, n_columns, k in SIZES:
+            name = f"{n_rows:,} x {n_columns}, k = {k}, {'clustered' if clustered else 'one blob'}"
+            yield name, generated(n_rows, n_columns, k, clustered), k
+
+
+def inertia(points, centres, labels):
+    gaps = points - centres.astype(np.float32)[labels]
+    return float(np.einsum("ij,ij->i", gaps, gaps).sum(dtype=float))
+
+
+def estimator(make, **options):
+    def fit(points, k, seed):
+        fitted = make(k, random_state=seed, **options).fit(points)
+        return fitted.cluster_centers_, fitted.labels_
+
+    return fit
+
+
+def faiss_fit(points, k, seed):
+    import faiss
+
+    model = faiss.Kmeans(points.shape[1], k, seed=seed)
+    model.train(points)
+    return model.centroids, model.index.search(points, 1)[1].ravel()
+
+
+def measure(fit, points, k, seeds=SEEDS):
+    """Mean seconds and mean inertia, after a warm-up."""
+    fit(points[: 2**21 // points.shape[1]], 2, 0)
+    runs = [timed(lambda seed=seed: fit(points, k, seed)) for seed in seeds]
+    inertias = [inertia(points, *outcome) for _, outcome in runs]
+    return float(np.mean([seconds for seconds, _ in runs])), float(np.mean(inertias))
+
+
+def against_converged_peers(kinds, seeds):
+    from sklearnex.cluster import KMeans as IntelKMeans
+
+    print_row("data", "ours s", *["peer s", "speed-up", "our inertia / theirs"] * 2)
+    for name, points, k in workloads(kinds):
+        seconds, ours = measure(estimator(KMeans), points, k)
+        cells = []
+        for peer in (PlainKMeans, IntelKMeans):
+            peer_seconds, theirs = measure(estimator(peer), points, k, seeds)
+            cells += [peer_seconds, f"{peer_seconds / seconds:.1f}", f"{ours / theirs:.5f}"]
+        print_row(name, seconds, *cells)
+
+
+def clustered(options):
+    against_converged_peers([True], SEEDS)
+
+
+def unstructured(options):
+    against_converged_peers([False], SEEDS[:1])
+
+
+def faiss(options):
+    print_row("data", "faiss s", "ours s", "speed-up", "our inertia / theirs", "settings")
+    for name, points, k in workloads():
+        peer_seconds, theirs = measure(faiss_fit, points, k)
+        for settings in QUICKER_FIRST:
+            seconds, ours = measure(estimator(KMeans, **settings), points, k)
+            if ours <= theirs:
+                break
+        ratios = f"{peer_seconds / seconds:.1f}", f"{ours / theirs:.5f}"
+        print_row(name, peer_seconds, seconds, *ratios, settings)
+
+
+def optima(options):
+    print_row("data", "k", *["optimum in 100 fits", "ms a fit"] * 2)
+    for name in ("sipu_a3", "sipu_d31", "sipu_unbalance", "sipu_birch1"):
+        frame = pl.read_csv(next((options.data / "numeric").glob(f"{name}.csv*")))
+        points = frame.drop("label").cast(pl.Float64).to_numpy(order="c")
+        means = frame.group_by("label").mean().drop("label").to_numpy()
+        best = PlainKMeans(len(means), init=means).fit(points).inertia_
+        cells = []
+        for make, n_fits in ((KMeans, 100), (PlainKMeans, 10 if len(points) > 50_000 else 100)):
+            models = [make(len(means), random_state=seed) for seed in range(n_fits)]
+            runs = [timed(lambda model=model, x=points: model.fit(x)) for model in models]
+            found = sum(model.inertia_ < best * 1.003 for _, model in runs)
+            cells += [f"{found} of {n_fits}", f"{1e3 * np.median([s for s, _ in runs]):.1f}"]
+        print_row(name, len(means), *cells)
+
+
+def kernel(options):
+    """One thread. A term is one subtraction and one multiply-add."""
+    print_row("data", "ms a pass", "billion terms / s", "GB / s read")
+    for name, points, k in workloads([False]):
+        cloud = Cloud.of(points, 1.0)
+        centres = cloud.rows(np.arange(k))
+        seconds, _ = timed(lambda cloud=cloud, centres=centres: cloud.nearest(centres), 10)
+        print_row(
+            name, 1e3 * seconds, points.size * k / seconds / 1e9, points.nbytes / seconds / 1e9
+        )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (clustered, unstructured, faiss, optima, kernel)}
+    chosen = arguments(__doc__, parts)
+    for part in chosen.parts:
+        parts[part](chosen)
