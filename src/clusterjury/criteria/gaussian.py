@@ -12,7 +12,9 @@ SPREAD_ROWS = 2.0  # The weakest inverse-Wishart prior under which correlations 
 
 def _log_multigamma(values: Floats, d: int) -> Floats:
     halves = np.arange(d) / 2
-    return gammaln(np.asarray(values)[..., None] - halves).sum(-1) + halves.sum() * math.log(math.pi)
+    return gammaln(np.asarray(values)[..., None] - halves).sum(-1) + halves.sum() * math.log(
+        math.pi
+    )
 
 
 def nml_normalizer(sizes: Floats, d: int, max_norm: float, min_variance: float) -> Floats:

@@ -8,7 +8,6 @@ import numpy as np
 from clusterjury.data.table import Table
 from clusterjury.models.mixture.encoding import Encoding, Events, Levels, column_of
 from clusterjury.runtime.arrays import Bools, Floats, Ints
-from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import row_blocks
 
 SIZE, ENTROPY, FIRST_LEVEL = range(3)
@@ -117,10 +116,9 @@ class Design:
 
 
 def _count_levels(table: Table, name: str) -> tuple[Floats, Ints]:
-    values = column_of(table, name)
+    column = next(column for column in table.schema.numeric if column.name == name)
+    values = column.counts(column_of(table, name))
     seen = np.unique(values[~np.isnan(values)])
-    if len(seen) and seen[0] < 0:
-        raise InputError(f"The count column {name!r} holds {seen[0]:g}; make its type 'number'.")
     return seen, np.searchsorted(seen, values)
 
 
@@ -142,10 +140,16 @@ def design_of(table: Table, encoding: Encoding) -> Design:
     for rows in row_blocks(table.n_rows, 16_384):
         block = table.take(rows)
         for index, feature in enumerate(encoding.coded):
-            codes = feature.read(block) if isinstance(feature, Levels) else counts[feature.name][1][rows]
+            codes = (
+                feature.read(block)
+                if isinstance(feature, Levels)
+                else counts[feature.name][1][rows]
+            )
             slots[rows, index] = codes + starts[index]
         for index, measure in enumerate(encoding.measures):
-            standard = (measure.warp(column_of(block, measure.name)) - measure.centre) / measure.scale
+            standard = (
+                measure.warp(column_of(block, measure.name)) - measure.centre
+            ) / measure.scale
             numbers[rows, index] = standard.clip(-FARTHEST, FARTHEST, out=standard)
     layout = Layout(encoding, starts, np.concatenate([np.zeros(FIRST_LEVEL), *values]))
     return Design(layout, slots, numbers, np.array(table.weights, float))

@@ -1,12 +1,11 @@
 """How the columns of a table enter a mixture. An encoding is frozen with the model."""
 
 from collections.abc import Iterable
-from dataclasses import field
-from typing import Literal
+from functools import lru_cache
 
 import numpy as np
 
-from clusterjury.data.schema import Column
+from clusterjury.data.schema import Column, Schema
 from clusterjury.data.table import MISSING, Table
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.stored import stored
@@ -69,8 +68,8 @@ class Measure:
 
 @stored("mixture.encoding")
 class Encoding:
-    coded: tuple[Levels | Events, ...] = field(default=())
-    measures: tuple[Measure, ...] = field(default=())
+    coded: tuple[Levels | Events, ...]
+    measures: tuple[Measure, ...]
 
     @property
     def names(self) -> list[str]:
@@ -85,8 +84,14 @@ class Encoding:
         )
 
 
+@lru_cache(maxsize=8)
+def _places(schema: Schema) -> dict[str, tuple[bool, int]]:
+    groups = (schema.coded, schema.numeric)
+    return {each.name: (each.is_coded, i) for group in groups for i, each in enumerate(group)}
+
+
 def column_of(table: Table, name: str) -> Floats:
-    coded, index = table.schema.places[name]
+    coded, index = _places(table.schema)[name]
     return (table.codes if coded else table.numbers)[:, index]
 
 

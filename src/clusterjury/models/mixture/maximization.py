@@ -103,7 +103,9 @@ def maximize(
     for k in range(n_components):
         estimates[0, k] = counts[0, k] / everyone
     for c in range(n_coded):
-        _estimate_levels(counts, starts[c], starts[c + 1] - 1, families[c], values, rounds, estimates)
+        _estimate_levels(
+            counts, starts[c], starts[c + 1] - 1, families[c], values, rounds, estimates
+        )
 
     entry, variance_rows = second, imagined[1] + TINY
     for i in range(d):

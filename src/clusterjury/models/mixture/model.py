@@ -24,7 +24,9 @@ class MixtureModel:
 
     def __post_init__(self) -> None:
         (k,), d = self.shares.shape, len(self.encoding.measures)
-        expected = [(each.arity if isinstance(each, Levels) else 1, k) for each in self.encoding.coded]
+        expected = [
+            (each.arity if isinstance(each, Levels) else 1, k) for each in self.encoding.coded
+        ]
         if (
             k < 1
             or [chances.shape for chances in self.chances] != expected
@@ -37,7 +39,9 @@ class MixtureModel:
     def of(cls, layout: Layout, fit: Fit) -> "MixtureModel":
         estimates = fit.estimates
         chances = tuple(
-            estimates[end - 1 : end] if isinstance(each, Events) else np.exp(estimates[start : end - 1])
+            estimates[end - 1 : end]
+            if isinstance(each, Events)
+            else np.exp(estimates[start : end - 1])
             for each, start, end in zip(
                 layout.encoding.coded, layout.starts, layout.starts[1:], strict=False
             )

@@ -33,9 +33,7 @@ def softened(layout: Layout, statistics: Floats) -> Floats:
     return statistics
 
 
-def halves(
-    design: Design, fit: Fit, form: Form, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
+def halves(design: Design, fit: Fit, form: Form, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Cut every component in two in one run: [entry, component, half], and each cut's gain."""
     layout, labels = design.layout, labels_of(design, fit)
     start = statistics_of(design, form, random_parts(design, labels, 2, rng), 2 * fit.k)

@@ -45,7 +45,9 @@ class Prior:
         imagined[SIZE], imagined[ENTROPY] = self.share_rows, self.variance_rows
         if self.level_rows and layout.n_coded:
             # One extra row, spread evenly, keeps a level possible that no row has shown.
-            margins = statistics[layout.levels].sum(axis=1) + np.repeat(1 / layout.arities, layout.arities)
+            margins = statistics[layout.levels].sum(axis=1) + np.repeat(
+                1 / layout.arities, layout.arities
+            )
             totals = np.repeat(layout.by_column(margins), layout.arities)
             imagined[layout.levels] = self.level_rows * margins / totals
         for index, feature in enumerate(layout.encoding.coded if self.levels else ()):

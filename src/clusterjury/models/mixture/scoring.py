@@ -47,7 +47,7 @@ def moments_of(layout: Layout, statistics: Floats, full: bool) -> Moments:
     return Moments(sizes, means, scatter, squares)
 
 
-def _gaussian_costs(layout: Layout, statistics: Floats, full: bool) -> tuple[Floats, Floats]:
+def gaussian_costs(layout: Layout, statistics: Floats, full: bool) -> tuple[Floats, Floats]:
     """With a pooled and with a free spread: by column, or for all columns at once if full."""
     sizes, means, scatter, squares = moments_of(layout, statistics, full)
     freedom = np.maximum(sizes - 1, 0)
@@ -99,8 +99,8 @@ def column_costs(layout: Layout, form: Form, statistics: Floats) -> Floats:
         if layout.ordered.any():
             coded[:, SHIFTED] = _shift_costs(layout, form, statistics)
     if len(gaussian):
-        gaussian[:, SHARED] = _gaussian_costs(layout, pooled, False)[0]
-        gaussian[:, SHIFTED], gaussian[:, FREE] = _gaussian_costs(layout, statistics, False)
+        gaussian[:, SHARED] = gaussian_costs(layout, pooled, False)[0]
+        gaussian[:, SHIFTED], gaussian[:, FREE] = gaussian_costs(layout, statistics, False)
     return costs
 
 
@@ -136,7 +136,7 @@ def shortest_code(layout: Layout, fit: Fit) -> tuple[float, Form]:
         families[: len(costs)], chosen = _choose_families(costs)
         length += chosen
     if form.full and layout.d:
-        length += _gaussian_costs(layout, statistics, True)[form.covariance == "full"]
+        length += gaussian_costs(layout, statistics, True)[form.covariance == "full"]
     return float(length), replace(form, families=families)
 
 

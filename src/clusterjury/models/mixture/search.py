@@ -167,7 +167,8 @@ def sweep(
         growing = [
             chain
             for chain, cost, went_on in zip(growing, before, grew, strict=True)
-            if went_on and (top < max(min_k, 4) or chain.best.cost - lead <= 4 * (cost - chain.best.cost))
+            if went_on
+            and (top < max(min_k, 4) or chain.best.cost - lead <= 4 * (cost - chain.best.cost))
         ]
     leader = min(chains, key=lambda chain: chain.best.cost)
     leader.walk_down(min_k)

@@ -1,0 +1,178 @@
+"""The model file: a zip of one JSON document and NumPy arrays. Opening one runs none of it."""
+
+import io
+import json
+import math
+import pkgutil
+import zipfile
+import zlib
+from dataclasses import fields
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import clusterjury
+from clusterjury.records.conformance import check_fields
+from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.files import PathLike, replacing
+from clusterjury.runtime.stored import STORED_CLASSES
+
+FORMAT, VERSION = "clusterjury-model", 1
+MAX_BYTES = 8 << 30
+MAX_DOCUMENT_BYTES = 512 << 20
+_DOCUMENT = "model.json"
+
+
+def saved_fields(record: Any) -> list[str]:
+    return [each.name for each in fields(record) if not each.metadata.get("transient")]
+
+
+class _Writer:
+    """Flattens records into a list, children first, so that a shared one is written once."""
+
+    def __init__(self) -> None:
+        self.records: list[dict[str, Any]] = []
+        self.arrays: list[np.ndarray] = []
+        self._references: dict[int, dict[str, int]] = {}
+        self._tags = {cls: tag for tag, cls in STORED_CLASSES.items()}
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"float": str(value)}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, tuple | list):
+            return [self.encode(item) for item in value]
+        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+            return {"dict": {key: self.encode(item) for key, item in value.items()}}
+        if id(value) not in self._references:
+            self._references[id(value)] = self._add(value)
+        return self._references[id(value)]
+
+    def _add(self, value: Any) -> dict[str, int]:
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            self.arrays.append(value)
+            return {"array": len(self.arrays) - 1}
+        if type(value) not in self._tags:
+            raise TypeError(f"a {type(value).__name__} cannot be stored")
+        content = {name: self.encode(getattr(value, name)) for name in saved_fields(value)}
+        self.records.append({"type": self._tags[type(value)], "fields": content})
+        return {"record": len(self.records) - 1}
+
+
+def _member(name: str) -> zipfile.ZipInfo:
+    # A fixed date makes equal models equal files.
+    return zipfile.ZipInfo(name, (1980, 1, 1, 0, 0, 0))
+
+
+def write(path: PathLike, record: object) -> None:
+    """Save a stored record and all that it holds. An earlier file survives a failure."""
+    writer = _Writer()
+    writer.encode(record)
+    document = {"format": FORMAT, "version": VERSION, "records": writer.records}
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        text = json.dumps(document, allow_nan=False)
+        archive.writestr(_member(_DOCUMENT), text, zipfile.ZIP_DEFLATED, 1)
+        for index, array in enumerate(writer.arrays):
+            content = io.BytesIO()
+            np.lib.format.write_array(content, array, (1, 0), allow_pickle=False)
+            # Deflating floats is slow and saves little.
+            method = zipfile.ZIP_STORED if array.dtype.kind == "f" else zipfile.ZIP_DEFLATED
+            archive.writestr(_member(f"{index}.npy"), content.getbuffer(), method, 1)
+
+
+def _class_of(tag: str) -> type:
+    """Import our own modules, never one that the file names, until one defines the tag."""
+    if tag not in STORED_CLASSES:
+        for layer in ("api", "records", "models", "selection", "evidence", "data"):
+            package = import_module(f"{clusterjury.__name__}.{layer}")
+            for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+                import_module(module.name)
+                if tag in STORED_CLASSES:
+                    return STORED_CLASSES[tag]
+    return STORED_CLASSES[tag]
+
+
+def _read_array(content: bytes) -> np.ndarray:
+    stream = io.BytesIO(content)
+    np.lib.format.read_magic(stream)
+    shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+    if dtype.kind not in "biuf":
+        raise ValueError("an array is not numeric")
+    # Reshaping the bytes at hand, unlike np.load, allocates no more than the file holds.
+    cells = np.frombuffer(content, dtype, offset=stream.tell())
+    return cells.reshape(shape, order="F" if fortran else "C").astype(dtype.newbyteorder("="))
+
+
+def _read_records(archive: zipfile.ZipFile, entries: list[dict[str, Any]]) -> object:
+    records: list[object] = []
+    arrays: dict[int, np.ndarray] = {}
+
+    def decode(value: Any) -> Any:
+        match value:
+            case list():
+                return tuple(decode(item) for item in value)
+            case {"dict": dict(items)}:
+                return {key: decode(item) for key, item in items.items()}
+            case {"float": str(text)}:
+                return float(text)
+            case {"record": int(index)}:
+                return records[index]
+            case {"array": int(index)}:
+                if index not in arrays:
+                    arrays[index] = _read_array(archive.read(f"{index}.npy"))
+                return arrays[index]
+            case dict():
+                raise ValueError("a value has an unknown form")
+        return value
+
+    for entry in entries:
+        cls = _class_of(entry["type"])
+        content = {name: decode(value) for name, value in entry["fields"].items()}
+        check_fields(cls, content, saved_fields(cls))
+        records.append(cls(**content))
+    return records[-1]
+
+
+def read(path: PathLike) -> object:
+    """The record at the root of a model file."""
+    try:
+        with zipfile.ZipFile(Path(path).expanduser()) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+            if unpacked > MAX_BYTES or archive.getinfo(_DOCUMENT).file_size > MAX_DOCUMENT_BYTES:
+                raise InputError(f"{path} unpacks to more than a model may; fit the model again.")
+            document = json.loads(archive.read(_DOCUMENT))
+            if document["format"] != FORMAT or not document["version"] >= 1:
+                raise ValueError("it has another format")
+            if document["version"] > VERSION:
+                raise InputError(
+                    f"{path} was saved by a newer clusterjury (format {document['version']}); "
+                    "upgrade to open it."
+                )
+            return _read_records(archive, document["records"])
+    except InputError:
+        raise
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise InputError(f"Cannot open {path}: {error.strerror}. Name a model.cj file.") from error
+    except _DAMAGE as error:
+        raise InputError(
+            f"{path} is damaged or is not a clusterjury model; copy or save it again."
+        ) from error
+
+
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    ArithmeticError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
