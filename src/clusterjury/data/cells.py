@@ -22,6 +22,7 @@ NUMBER_BLANKS = BLANKS | {"none", "nil", "missing", "unknown", "undefined", ".."
 
 _REAL_BESIDE = {"-": {"+"}, "na": {"eu", "emea", "apac", "latam"}}
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
+_CODED = re.compile(r"(-?\d+)[ .):=]+[^\W\d].*|.* \[(-?\d+)\]")
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 
 
@@ -40,6 +41,14 @@ def fold(text: str) -> str:
 def blanks_among(answers: Collection[str]) -> frozenset[str]:
     """The blanks of a category column: "-" is an answer beside "+", and "NA" beside "EU"."""
     return BLANKS - {word for word, peers in _REAL_BESIDE.items() if not peers.isdisjoint(answers)}
+
+
+def has_code(answer: str, codes: Collection[str]) -> bool:
+    """Whether a folded answer is one of the codes, as "98" or "98 don't know" or "other [98]"."""
+    if not codes or answer in codes:
+        return bool(codes)
+    numbered = _CODED.fullmatch(answer)
+    return bool(numbered and (numbered[1] or numbered[2]) in codes)
 
 
 def is_among(texts: pl.Series, words: Iterable[str]) -> Bools:

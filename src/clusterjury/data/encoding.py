@@ -12,6 +12,7 @@ from clusterjury.data.cells import (
     Cells,
     as_floats,
     fold,
+    has_code,
     holds_numbers,
     is_among,
     quoted,
@@ -41,9 +42,15 @@ def encode_levels(column: Column, cells: Cells) -> tuple[Ints, int]:
     unseen = MISSING - 1
     exact = {level: code for code, level in enumerate(column.levels)}
     loose = dict.fromkeys(BLANKS, MISSING) | {fold(level): code for level, code in exact.items()}
-    loose |= dict.fromkeys(map(fold, column.missing), MISSING)
-    found = [exact.get(tidy(text), loose.get(fold(text), unseen)) for text in texts]
-    codes = np.array(found, np.uint16)[place]
+    gaps = set(map(fold, column.missing))
+
+    def find(text: str) -> int:
+        answer = fold(text)
+        return (
+            MISSING if has_code(answer, gaps) else exact.get(tidy(text), loose.get(answer, unseen))
+        )
+
+    codes = np.array([find(text) for text in texts], np.uint16)[place]
     is_unseen = codes == unseen
     codes[is_unseen] = MISSING
     return codes, int(is_unseen.sum())

@@ -15,7 +15,9 @@ _CODE_NAME = re.compile(
     r"(?:.* )?(?:id|uuid|guid|zip|zip ?code|post(?:al)? ?code|phone(?: number)?|ssn)|id .*"
     r"|(?:user|customer|cust|case|row|record|resp|respondent|subject|patient|order|item)id"
 )
-_SERIAL_NAME = re.compile(r"index|row|rownames|key|no|nr|case|respondent|subject|unnamed 0|")
+_SERIAL_NAME = re.compile(
+    r"index|row|rownames|key|no|nr|case|respondent|subject|unnamed 0|index level 0|"
+)
 _NUMBERED_NAME = re.compile(r".* (?:no|nr|number|code|key)")
 
 

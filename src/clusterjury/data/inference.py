@@ -14,6 +14,7 @@ from clusterjury.data.cells import (
     as_floats,
     blanks_among,
     fold,
+    has_code,
     holds_numbers,
     is_among,
     listed,
@@ -234,8 +235,12 @@ class Inference:
         for text, frequency in zip(texts, frequencies.tolist(), strict=True):
             forms = answers.setdefault(fold(text), {})
             forms[tidy(text)] = forms.get(tidy(text), 0.0) + frequency
-        for blank in blanks_among(answers).union(map(fold, self.missing)):
-            answers.pop(blank, None)
+        blanks, codes = blanks_among(answers), set(map(fold, self.missing))
+        answers = {
+            answer: forms
+            for answer, forms in answers.items()
+            if answer not in blanks and not has_code(answer, codes)
+        }
         merged = next((forms for forms in answers.values() if len(forms) > 1), None)
         if merged and not isinstance(self.declared, tuple):
             self.notes.append(

@@ -166,7 +166,9 @@ def _from_array(array: Any) -> Source:
 def _from_mapping(data: Mapping[Any, Any]) -> Source:
     columns = []
     for values in data.values():
-        if isinstance(values, str) or not isinstance(values, Iterable):
+        if isinstance(values, Mapping):
+            values = values.values()
+        elif isinstance(values, str) or not isinstance(values, Iterable):
             values = [values]
         columns.append(open_object(values).frame.to_series())
     if len({len(column) for column in columns}) > 1:

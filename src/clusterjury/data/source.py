@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from clusterjury.data.cells import Cells
-from clusterjury.data.limits import MAX_MATRIX_SIDE, check_width
+from clusterjury.data.limits import MAX_MATRIX_SIDE, check_size, check_width
 from clusterjury.data.schema import default_names
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
@@ -100,11 +100,7 @@ class Source:
             return self.content
         n_rows, n_columns = self.content.shape
         check_width(n_columns)
-        if self.kind == "matrix" and n_rows * n_columns > 1 << 28:
-            raise InputError(
-                f"A sparse matrix of {n_rows:,} x {n_columns:,} is too large to treat as a table. "
-                "Cluster it as counts."
-            )
+        check_size(n_rows, n_columns)
         dense = self.content.toarray() if self.kind == "matrix" else self.content
         return pl.DataFrame(dict(zip(self.names, dense.T, strict=True)))
 

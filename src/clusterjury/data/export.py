@@ -1,0 +1,115 @@
+"""Write tables that are safe to open in a spreadsheet."""
+
+import io
+from collections.abc import Iterable
+from pathlib import Path
+
+import polars as pl
+
+from clusterjury.data.source import Source, unique_names
+from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.files import PathLike, replacing
+
+_FORMULA = r"^\s*[=+\-@\uFF1D\uFF0B\uFF0D\uFF20]\s*\S|^[\t\r]"
+_NUMBER = r"^\s*[+-][$€£]?[0-9.,' ]+(?:[eE][+-]?[0-9]+)?\s?[%$€£]?\s*$"
+_EXACT_NUMBER = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?$"
+_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL = 1_048_575, 16_384, 32_767
+
+
+def check_not_input(outputs: Iterable[PathLike], inputs: Iterable[PathLike | None]) -> None:
+    """Refuse an output that is an input under any name, or a file of an input folder."""
+    given = [Path(path).expanduser() for path in inputs if path is not None and path != "-"]
+    for output in outputs:
+        target = Path(output).expanduser().resolve()
+        for source in given if target.exists() else ():
+            if source.exists() and any(map(source.samefile, (target, *target.parents))):
+                raise InputError(
+                    f"Writing {str(output)!r} would overwrite the input. Choose another place."
+                )
+
+
+def beside_input(source: Source, added: pl.DataFrame) -> pl.DataFrame:
+    """The input's columns, then the added ones, renamed where the input has their names."""
+    ids = [] if source.row_names is None else [source.row_names]
+    columns = [*ids, *([] if source.kind == "matrix" else source.frame), *added]
+    return pl.DataFrame(dict(zip(unique_names(c.name for c in columns), columns, strict=True)))
+
+
+def write_frame(
+    frame: pl.DataFrame, path: PathLike, inputs: Iterable[PathLike | None] = ()
+) -> None:
+    """Write CSV, TSV, Parquet, JSON lines or xlsx, by the extension."""
+    check_not_input([path], inputs)
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx"):
+        raise InputError(
+            f"Cannot tell the format of {str(path)!r}; "
+            "end its name in .csv, .tsv, .parquet, .jsonl or .xlsx."
+        )
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        if suffix == ".parquet":
+            frame.write_parquet(file)
+        elif suffix == ".jsonl":
+            frame.write_ndjson(file)
+        elif suffix == ".xlsx":
+            file.write(_workbook(frame))
+        else:
+            inert(frame).write_csv(file, separator="\t" if suffix == ".tsv" else ",")
+
+
+def inert(frame: pl.DataFrame) -> pl.DataFrame:
+    """For CSV: an apostrophe before each name or text that a spreadsheet would run as a formula."""
+    names = _defused(pl.Series(frame.columns, dtype=pl.String))
+    columns = [_defused(column) for column in map(_flat, frame)]
+    return pl.DataFrame(dict(zip(unique_names(names), columns, strict=True)))
+
+
+def _defused(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.String:
+        return column
+    risky = column.str.contains(_FORMULA) & ~column.str.contains(_NUMBER)
+    return ("'" + column).zip_with(risky.fill_null(False), column)
+
+
+def _flat(column: pl.Series) -> pl.Series:
+    """As numbers, booleans, dates or text."""
+    kind = column.dtype
+    if kind.is_nested() or kind in (pl.Object, pl.Binary, pl.Duration):
+        texts = [None if cell is None else str(cell) for cell in column.to_list()]
+        return pl.Series(column.name, texts, pl.String)
+    return column.cast(pl.String) if kind in (pl.Categorical, pl.Enum, pl.Null) else column
+
+
+def _workbook(frame: pl.DataFrame) -> bytes:
+    import xlsxwriter
+
+    columns = [_for_sheet(_flat(column)) for column in frame]
+    texts = [column for column in columns if column.dtype == pl.String]
+    too_long = any((text.str.len_chars() > _SHEET_CELL).any() for text in texts)
+    if frame.height > _SHEET_ROWS or frame.width > _SHEET_COLUMNS or too_long:
+        raise InputError(
+            f"A sheet holds {_SHEET_ROWS:,} rows, {_SHEET_COLUMNS:,} columns and "
+            f"{_SHEET_CELL:,} characters a cell. Write .csv or .parquet instead."
+        )
+    content = io.BytesIO()
+    options = {"default_date_format": "yyyy-mm-dd hh:mm:ss", "remove_timezone": True}
+    with xlsxwriter.Workbook(
+        content, options | {"in_memory": True, "nan_inf_to_errors": True}
+    ) as book:
+        sheet = book.add_worksheet()
+        for at, column in enumerate(columns):
+            sheet.write_string(0, at, column.name)
+            write = sheet.write_string if column.dtype == pl.String else sheet.write
+            for row, cell in enumerate(column, 1):
+                if cell is not None:
+                    write(row, at, cell)
+    return content.getvalue()
+
+
+def _for_sheet(column: pl.Series) -> pl.Series:
+    """Numbers that were read as text become numbers again, unless that would lose digits."""
+    if column.dtype.is_integer():
+        column = column.cast(pl.String)
+    if column.dtype == pl.String and column.str.contains(_EXACT_NUMBER).all():
+        return column.cast(pl.Float64)
+    return column.fill_nan(None) if column.dtype.is_float() else column

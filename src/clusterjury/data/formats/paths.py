@@ -1,0 +1,153 @@
+"""Choose the reader for a file or a folder."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from clusterjury.data.cells import quoted
+from clusterjury.data.formats import extras, matrices, records
+from clusterjury.data.formats.content import as_utf8, read_bytes, read_text, suffix_of
+from clusterjury.data.formats.delimited import read_delimited
+from clusterjury.data.formats.options import Options
+from clusterjury.data.objects import documents
+from clusterjury.data.source import Source
+from clusterjury.runtime.errors import InputError
+
+_PARTS = (".parquet", ".csv", ".tsv", ".jsonl")
+_PROSE = (".txt", ".text", ".md", ".rst", ".eml", "")
+_SVMLIGHT = re.compile(
+    rb"(?:#.*\n)*[-+\d.,]+(?: qid:\d+)?(?:[ \t]+\d+:[-+\d.eE]+)+\s*?(?:#.*)?\r?\n"
+)
+_UNREADABLE = {
+    b"MATLAB": "a MATLAB file",
+    b"%PDF": "a PDF",
+    b"\x28\xb5\x2f\xfd": "packed with Zstandard",
+    b"SQLite format": "a database",
+    b"<?xml": "XML",
+    b"<!DOCTYPE": "a web page",
+    b"<html": "a web page",
+    b"version https://git-lfs": "a Git LFS pointer",
+}
+
+
+def read_path(path: Path | None, options: Options) -> Source:
+    """Read a file, a folder or, for None, standard input."""
+    name = "standard input" if path is None else repr(str(path))
+    try:
+        if path is not None and path.is_dir():
+            return _read_folder(path, options)
+        if (
+            path
+            and path.name.startswith("matrix.mtx")
+            and (files := matrices.find_10x(path.parent))
+        ):
+            return matrices.read_10x(*files)
+        return _read_file(*read_bytes(path), path, options)
+    except InputError as error:
+        if str(error).startswith("Cannot read"):
+            raise
+        raise InputError(f"Cannot read {name}: {str(error)[0].lower()}{str(error)[1:]}") from error
+    except MemoryError as error:
+        raise InputError(f"Cannot read {name}: it does not fit in memory. Split it.") from error
+    except (Exception, pl.exceptions.PanicException) as error:  # Each library has its own errors.
+        if isinstance(error, OSError) and error.strerror:
+            raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
+        cause = repr(str(error).strip().partition("\n")[0][:200])
+        raise InputError(
+            f"Cannot read {name}: it is damaged or in another format ({cause}). Export it again."
+        ) from error
+
+
+def _read_file(data: bytes, suffix: str, path: Path | None, options: Options) -> Source:
+    if not data:
+        raise InputError("it is empty. Export the data again.")
+    if data.startswith(b"\xd0\xcf\x11\xe0") or (suffix == ".xlsx" and data.startswith(b"PK")):
+        from clusterjury.data.formats.workbooks import read_workbook
+
+        return read_workbook(data, options)
+    if data.startswith(b"\x93NUMPY") or suffix in (".npy", ".npz"):
+        return matrices.read_numpy(data, options.sheet)
+    if options.sheet is not None:
+        raise InputError("it is not a workbook, so it has no sheets. Leave out sheet.")
+    if suffix == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
+        return records.read_parquet(data)
+    if data.startswith(b"ARROW1\0"):
+        return records.read_arrow(data)
+    if suffix in extras.STATISTICS_READERS:
+        return extras.read_statistics(data, suffix)
+    if suffix == ".h5ad":
+        return extras.read_anndata(data)
+    for magic, kind in _UNREADABLE.items():
+        if data.startswith(magic):
+            raise InputError(f"it is {kind}. Save the table as CSV or Parquet.")
+    return _read_text(as_utf8(data, options.encoding), suffix, path, options)
+
+
+def _read_text(data: bytes, suffix: str, path: Path | None, options: Options) -> Source:
+    head = data[: 1 << 16].lstrip()
+    if head.startswith(b"%%MatrixMarket"):
+        return matrices.read_market(data)
+    if suffix == ".arff" or re.match(rb"(?i)(?:%.*\n\s*)*@relation\s", head):
+        from clusterjury.data.formats.arff import read_arff
+
+        return read_arff(data.decode())
+    if suffix in (".jsonl", ".ndjson"):
+        return records.read_json_lines(data)
+    if suffix == ".json" or re.match(rb'\{\s*"|\[\s*[{\[]', head):
+        return records.read_json(data)
+    if suffix == ".mat":
+        return matrices.read_cluto(data, path)
+    if suffix in (".svm", ".svmlight", ".libsvm") or _SVMLIGHT.match(head):
+        return matrices.read_svmlight(data)
+    return read_delimited(data, suffix, options.header)
+
+
+def _read_folder(folder: Path, options: Options) -> Source:
+    """Cell Ranger output, the parts of one table, or a document in each file."""
+    if found := matrices.find_10x(folder):
+        return matrices.read_10x(*found)
+    kinds = {}
+    for file in sorted(folder.rglob("*")):
+        hidden = any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
+        suffix = suffix_of(file.name)
+        if file.is_file() and not hidden and suffix in _PARTS + _PROSE:
+            kinds[file] = suffix if suffix in _PARTS else "text"
+    if not kinds:
+        raise InputError("the folder holds no text files or tables. Name a file.")
+    commonest = Counter(kinds.values()).most_common(1)[0][0]
+    files = [file for file, kind in kinds.items() if kind == commonest]
+    source = (
+        _read_documents(folder, files, options)
+        if commonest == "text"
+        else _read_parts(files, options)
+    )
+    return replace(source, notes=(f"Read {len(files):,} files from the folder.", *source.notes))
+
+
+def _read_documents(folder: Path, files: list[Path], options: Options) -> Source:
+    texts = []
+    for file in files:
+        try:
+            texts.append(read_text(file, options.encoding))
+        except InputError as error:
+            raise InputError(f"Cannot read {str(file)!r}: {error}") from error
+    names = [
+        file.relative_to(folder).as_posix().encode(errors="replace").decode() for file in files
+    ]
+    return documents(pl.Series(texts), pl.Series("file", names))
+
+
+def _read_parts(files: list[Path], options: Options) -> Source:
+    parts = [read_path(file, options) for file in files]
+    for file, part in zip(files, parts, strict=True):
+        if set(part.names) != set(parts[0].names):
+            raise InputError(
+                f"{quoted(file.name)} and {quoted(files[0].name)} have different columns. "
+                "Name one file, or keep only the parts of one table in the folder."
+            )
+    frame = pl.concat([part.frame for part in parts], how="diagonal_relaxed")
+    notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
+    return Source(frame, named=parts[0].named, notes=notes)
