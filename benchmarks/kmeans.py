@@ -7,6 +7,7 @@ from sklearn.cluster import KMeans as PlainKMeans
 from benchmarks.common import arguments, print_row, timed
 from clusterjury import KMeans
 from clusterjury.models.kmeans.cloud import Cloud
+from clusterjury.runtime import jit, lanes
 
 SIZES = [(1_000_000, 16, 32), (100_000, 128, 100), (1_000_000, 2, 100)]
 SEEDS = range(3)
@@ -99,7 +100,7 @@ def faiss(options):
 
 
 def optima(options):
-    print_row("data", "k", *["optimum in 100 fits", "ms a fit"] * 2)
+    print_row("data", "k", *["optimum found", "ms a fit"] * 2)
     for name in ("sipu_a3", "sipu_d31", "sipu_unbalance", "sipu_birch1"):
         frame = pl.read_csv(next((options.data / "numeric").glob(f"{name}.csv*")))
         points = frame.drop("label").cast(pl.Float64).to_numpy(order="c")
@@ -114,16 +115,33 @@ def optima(options):
         print_row(name, len(means), *cells)
 
 
+@jit.kernel
+def multiply_add(start, rounds):
+    """Ten independent chains that never leave the registers."""
+    a, b, c = lanes.load(start, 0), lanes.load(start, 1), lanes.load(start, 2)
+    d, e = lanes.load(start, 3), lanes.load(start, 4)
+    f, g, h, i, j, x = a + a, b + b, c + c, d + d, e + e, lanes.splat(0.5) * a
+    for _ in range(rounds):
+        a, b, c, d = lanes.fma(a, x, x), lanes.fma(b, x, x), lanes.fma(c, x, x), lanes.fma(d, x, x)
+        e, f, g, h = lanes.fma(e, x, x), lanes.fma(f, x, x), lanes.fma(g, x, x), lanes.fma(h, x, x)
+        i, j = lanes.fma(i, x, x), lanes.fma(j, x, x)
+    return lanes.total(a + b + c + d + e + f + g + h + i + j)
+
+
 def kernel(options):
-    """One thread. A term is one subtraction and one multiply-add."""
-    print_row("data", "ms a pass", "billion terms / s", "GB / s read")
+    """One thread. Each term of a distance takes a subtraction as well as its multiply-add."""
+    seconds, _ = timed(lambda: multiply_add(np.ones(32, np.float32), 10**7), 5)
+    peak = 10**8 * lanes.WIDTH / seconds
+    stream = np.ones(2**24, np.float32)
+    print(f"{peak / 1e9:.0f} billion multiply-adds / s,", end=" ")
+    print(f"{stream.nbytes / timed(stream.max, 10)[0] / 1e9:.0f} GB / s")
+    print_row("data", "ms a pass", "share of the arithmetic limit", "GB / s read")
     for name, points, k in workloads([False]):
         cloud = Cloud.of(points, 1.0)
         centres = cloud.rows(np.arange(k))
         seconds, _ = timed(lambda cloud=cloud, centres=centres: cloud.nearest(centres), 10)
-        print_row(
-            name, 1e3 * seconds, points.size * k / seconds / 1e9, points.nbytes / seconds / 1e9
-        )
+        share = points.size * k / seconds / peak
+        print_row(name, 1e3 * seconds, share, points.nbytes / seconds / 1e9)
 
 
 if __name__ == "__main__":
