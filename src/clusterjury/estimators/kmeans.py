@@ -66,7 +66,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         n_init: int = 1,
         patience: int = 3,
         max_iter: int = 300,
-        tol: float = 2e-6,
+        tol: float = 4e-6,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:

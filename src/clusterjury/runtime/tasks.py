@@ -1,20 +1,24 @@
-"""Run independent tasks on threads. Results come back in task order."""
+"""Run independent tasks on threads or on a Dask cluster. Results come back in task order."""
 
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Integral
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.progress import Display
+
+if TYPE_CHECKING:
+    from clusterjury.runtime.remote import Cluster
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -24,6 +28,7 @@ Outcome = TypeVar("Outcome")
 class _Run:
     pool: ThreadPoolExecutor | None
     display: Display
+    cluster: "Cluster | None"
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
@@ -70,27 +75,33 @@ def _count_workers(n_jobs: int | None) -> int:
 
 
 @contextmanager
-def running(n_jobs: int | None = None, *, progress: bool | None = False) -> Iterator[None]:
+def running(
+    n_jobs: int | None = None, *, progress: bool | None = False, client: Any = None
+) -> Iterator[None]:
     """Give `parallel_map` its workers. Every public entry point opens one; inner ones join it.
 
-    `progress=None` shows a bar when standard error is a terminal.
+    `progress=None` shows a bar when standard error is a terminal. `client` is a Dask client, a
+    scheduler's address, or "local", which starts `n_jobs` worker processes.
     """
     workers = _count_workers(n_jobs)
     if _current.get() is not None:
         yield
         return
-    display = Display(enabled=sys.stderr.isatty() if progress is None else progress)
-    run = _Run(ThreadPoolExecutor(workers) if workers > 1 else None, display)
-    token = _current.set(run)
-    try:
+    with ExitStack() as stack:
+        cluster = None
+        if client is not None:
+            from clusterjury.runtime.remote import connected
+
+            cluster = stack.enter_context(connected(client, workers))
+        display = Display(enabled=sys.stderr.isatty() if progress is None else progress)
+        stack.callback(display.close)
+        run = _Run(ThreadPoolExecutor(workers) if workers > 1 else None, display, cluster)
+        if run.pool:
+            stack.callback(run.pool.shutdown, wait=False, cancel_futures=True)
+        stack.callback(run.cancelled.set)
+        stack.callback(_current.reset, _current.set(run))
         with _serial_blas:
             yield
-    finally:
-        _current.reset(token)
-        run.cancelled.set()
-        if run.pool:
-            run.pool.shutdown(wait=False, cancel_futures=True)
-        display.close()
 
 
 def checkpoint() -> None:
@@ -121,6 +132,31 @@ def parallel_map(
                 advance()
 
         return list(run.pool.map(perform, items) if run.pool else map(perform, items))
+
+
+def spread_map(
+    task: Callable[[Item], Outcome], items: Iterable[Item], label: str | None = None
+) -> list[Outcome]:
+    """`parallel_map`, but on the run's cluster if it has one.
+
+    There a task works on copies, so whatever it changes and does not return is lost.
+    """
+    items = list(items)
+    run = _current.get()
+    if run is None or run.cluster is None or not items:
+        return parallel_map(task, items, label)
+    checkpoint()
+    outcomes = []
+    with run.display.stage(label, len(items)) as advance:
+        for outcome in run.cluster.map(partial(_perform_alone, task), items):
+            outcomes.append(outcome)
+            advance()
+    return outcomes
+
+
+def _perform_alone(task: Callable[[Item], Outcome], item: Item) -> Outcome:
+    with running(1):
+        return task(item)
 
 
 def row_blocks(n_rows: int, size: int) -> list[slice]:

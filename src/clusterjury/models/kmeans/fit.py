@@ -44,7 +44,7 @@ def fit_kmeans(
     *,
     start: Floats | None = None,
     patience: int = 3,
-    tolerance: float = 2e-6,
+    tolerance: float = 4e-6,
     max_steps: int = 300,
 ) -> KMeansFit:
     """Cluster finite `points` around `k` centres. Rows of weight zero are only labelled.
