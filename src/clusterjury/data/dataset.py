@@ -1,6 +1,6 @@
 """What every kind of data offers to the layers that do not care which kind it is."""
 
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 from clusterjury.runtime.arrays import Bools, Floats, Ints
 
@@ -25,3 +25,10 @@ class Dataset(Protocol):
 
     def distinct(self) -> tuple[Self, Ints]:
         """Equal rows merged into one that carries their weight, and each row's place among them."""
+
+
+class Reader(Protocol):
+    """A stored way to turn new input into the dataset that a model was fitted on."""
+
+    def encode(self, data: Any) -> Any:
+        """A `Dataset` with one row for each row of `data`."""

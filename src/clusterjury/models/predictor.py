@@ -2,7 +2,11 @@
 
 from typing import Any, Protocol
 
+import numpy as np
+
+from clusterjury.data.dataset import Dataset
 from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.stored import stored
 
 
 class Predictor(Protocol):
@@ -13,3 +17,14 @@ class Predictor(Protocol):
 
     def strangeness(self, data: Any) -> Floats:
         """A score that rises as a row resembles the training rows less."""
+
+
+@stored("one_population")
+class OnePopulation:
+    """For data too small or too uniform to model."""
+
+    def proba(self, data: Dataset) -> Floats:
+        return np.ones((data.n_rows, 1))
+
+    def strangeness(self, data: Dataset) -> Floats:
+        return np.zeros(data.n_rows)

@@ -40,16 +40,26 @@ class Level:
     """The cluster of each component, from 0 without gaps."""
     refit: Refit | None = transient()
 
+    def __post_init__(self) -> None:
+        if self.groups.dtype.kind not in "iu" or self.k != len(np.unique(self.groups)):
+            raise ValueError("a level's clusters must be numbered from 0 without gaps")
+
     @property
     def k(self) -> int:
         return int(self.groups.max()) + 1
 
+    def pool(self, chances: Floats) -> Floats:
+        """From the predictor's [row, component] chances to [row, cluster]."""
+        order = np.argsort(self.groups, kind="stable")
+        pooled = chances[:, order].astype(float, copy=False)
+        if self.k < len(order):
+            starts = np.searchsorted(self.groups[order], np.arange(self.k))
+            pooled = np.add.reduceat(pooled, starts, axis=1)
+        return pooled / pooled.sum(axis=1, keepdims=True)
+
     def proba(self, data: object) -> Floats:
         """[row, cluster]. A row's label is always its most probable cluster."""
-        order = np.argsort(self.groups, kind="stable")
-        starts = np.searchsorted(self.groups[order], np.arange(self.k))
-        chances = np.add.reduceat(self.predictor.proba(data)[:, order], starts, axis=1, dtype=float)
-        return chances / chances.sum(axis=1, keepdims=True)
+        return self.pool(self.predictor.proba(data))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,104 @@
+"""`cluster`: the one call."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from clusterjury.api.fitting import fit
+from clusterjury.api.kinds import prepare
+from clusterjury.api.result import Result
+from clusterjury.data.roles import Roles
+from clusterjury.runtime.tasks import running
+from clusterjury.selection.request import Effort, Request, Scale
+
+Columns = str | int | Iterable[str | int] | None
+
+
+def cluster(
+    data: Any,
+    k: int | Iterable[int] | None = None,
+    seed: int = 0,
+    *,
+    columns: Columns = None,
+    ignore: Columns = None,
+    id: Columns = None,
+    text: Columns = None,
+    describe: Columns = None,
+    covariates: Columns = None,
+    target: Columns = None,
+    types: Any = None,
+    missing: Any = None,
+    weights: Any = None,
+    frequencies: Any = None,
+    column_weights: Mapping[str, float] | None = None,
+    scale: Scale = "auto",
+    kind: str | None = None,
+    method: str | None = None,
+    metric: str | None = None,
+    embed: str | None = None,
+    sheet: str | int | None = None,
+    header: bool | None = None,
+    max_k: int | None = None,
+    min_size: float | None = None,
+    effort: Effort = "normal",
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Result:
+    """Say whether `data` has clusters, how many, and which rows belong where.
+
+    Args:
+        data: A path, a pandas or polars frame, a NumPy array, a SciPy sparse matrix of counts,
+            a list of documents or a NetworkX graph.
+        k: A number, a range or list to choose from, a pair `(low, high)`, or None to choose freely.
+        seed: The same data and seed give the same result.
+        columns, ignore: The columns to cluster on, or to leave out.
+        id: Columns to carry to the output.
+        text: Columns to read as prose.
+        describe: Columns to profile by cluster but not cluster on.
+        covariates: Columns that may explain membership.
+        target: A column that the clusters should predict.
+        types: A type for all columns, or by column a type or the levels from low to high.
+        missing: Codes that mean no answer, for all columns or by column.
+        weights: Sampling weights, as a column or an array. Their scale changes nothing.
+        frequencies: How often each row was seen; 2 equals a repeated row.
+        column_weights: How much each named column counts; the others count 1.
+        scale: "columns" if each unit is arbitrary, "shared" for one unit, or "auto".
+        kind: "table", "text", "counts", "graph" or "distances", where the data does not show it.
+        method: Force one method, and with `metric` its distance.
+        embed: A sentence-embedding model for short documents.
+        sheet, header: The sheet of a workbook; whether a file's first row names its columns.
+        max_k: The most clusters to consider.
+        min_size: The fewest rows in a cluster, or below 1 the smallest share.
+        effort: "low", "normal" or "high".
+        n_jobs: Threads; all cores by default. It never changes the result.
+        progress: Show a bar on long work; by default only in a terminal.
+
+    Raises:
+        ValueError: The data or an option cannot be used.
+    """
+    request = Request.of(
+        k,
+        max_k=max_k,
+        min_size=min_size,
+        method=method,
+        metric=metric,
+        scale=scale,
+        column_weights=column_weights,
+        effort=effort,
+        seed=seed,
+    )
+    roles = Roles.of(
+        columns=columns,
+        ignore=ignore,
+        id=id,
+        text=text,
+        describe=describe,
+        covariates=covariates,
+        target=target,
+        types=types,
+        missing=missing,
+        weights=weights,
+        frequencies=frequencies,
+    )
+    with running(n_jobs, progress=progress):
+        job = prepare(data, roles, kind, sheet=sheet, header=header, embed=embed)
+        return Result(fit(job, request, roles), job)

@@ -1,0 +1,85 @@
+"""From a job and a request to the record of a clustering."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from clusterjury.api.job import Job
+from clusterjury.api.labelling import by_blocks, views_of
+from clusterjury.data.roles import Roles
+from clusterjury.models.predictor import OnePopulation
+from clusterjury.records.clustering import Clustering
+from clusterjury.runtime.errors import InputError
+from clusterjury.selection.outcome import Candidate, Level, Selection, Verdict
+from clusterjury.selection.request import Request
+
+MIN_ROWS = 20
+"""With fewer rows the verdict is "too_little_data"."""
+
+
+def _n_observed(job: Job) -> float:
+    frequencies = getattr(job.rows, "frequencies", None)
+    return float(len(job.kept) if frequencies is None else frequencies.sum())
+
+
+def _feasible(job: Job, request: Request) -> tuple[Request, tuple[str, ...]]:
+    """The request within what the rows allow, with `min_size` as a weight; and notes on it."""
+    n_observed, distinct = _n_observed(job), job.rows.n_rows
+    share = request.min_size if request.min_size < 1 else request.min_size / n_observed
+    if request.min_k > 1 and share * request.min_k > 1 + 1e-9:
+        raise InputError(
+            f"{request.min_k} clusters of min_size={request.min_size:g} need more than the "
+            f"{n_observed:,.0f} rows there are; lower k or min_size."
+        )
+    request = replace(request, min_size=min(share, 1.0) * job.rows.weights.sum() * (1 - 1e-12))
+    if request.ks is None or request.ks[-1] <= distinct:
+        return request, ()
+    ks = tuple(sorted({min(k, distinct) for k in request.ks}))
+    return replace(request, ks=ks), (f"k is capped at {distinct}, the number of distinct rows.",)
+
+
+def _one_cluster(verdict: Verdict, reason: str) -> Selection:
+    level = Level("none", OnePopulation(), np.zeros(1, np.int64))
+    return Selection((level,), 1, verdict, reason, (Candidate("none", 1, chosen=True),))
+
+
+def select(job: Job, request: Request) -> Selection:
+    """Run the job's search, unless the rows are too few or all alike."""
+    request, notes = _feasible(job, request)
+    n_observed = _n_observed(job)
+    if n_observed < MIN_ROWS:
+        reason = f"It takes at least {MIN_ROWS} usable rows to tell, and there are {n_observed:g}."
+        if request.min_k == 1:
+            selection = _one_cluster("too_little_data", reason)
+        else:
+            selection = job.select(job, replace(request, ks=(request.min_k,)))
+            selection = replace(selection, verdict="too_little_data", reason=reason)
+    elif job.rows.n_rows == 1:
+        selection = _one_cluster("none", "All the rows are alike.")
+    else:
+        selection = job.select(job, request)
+    return replace(selection, notes=(*notes, *selection.notes))
+
+
+def fit(job: Job, request: Request, roles: Roles) -> Clustering:
+    selection = select(job, request)
+    views = views_of(job, selection.levels)
+    headline = next(view for view in views if view.level.k == selection.k)
+    strangeness = by_blocks(headline.level.predictor.strangeness, job.data).astype(np.float32)
+    strangeness[headline.labels < 0] = np.nan
+    notes = [*job.notes, *selection.notes]
+    if unusable := int(np.sum(headline.labels < 0)):
+        notes.append(f"Rows with no usable value have the label -1 ({unusable:,} of them).")
+    return Clustering(
+        kind=job.kind,
+        reader=job.reader,
+        views=views,
+        k=selection.k,
+        verdict=selection.verdict,
+        reason=selection.reason,
+        candidates=selection.candidates,
+        notes=tuple(notes),
+        strangeness=strangeness,
+        request=request,
+        roles=roles,
+    )

@@ -1,0 +1,62 @@
+"""Data of any kind, read and ready to be clustered."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from clusterjury.data.dataset import Reader
+from clusterjury.data.source import Source
+from clusterjury.data.table import Table
+from clusterjury.runtime.arrays import Ints
+from clusterjury.runtime.errors import InputError
+from clusterjury.selection.outcome import Selection
+from clusterjury.selection.request import Request
+
+Accountant = Callable[[Ints], tuple[float, dict[str, float]]]
+"""From labels to their code length in bits, and the bits a row saved on each column."""
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    kind: str
+    data: Any
+    """A `Dataset` with one row for each row of the input."""
+    reader: Reader
+    select: Callable[["Job", Request], Selection]
+    """The search, which works on `rows`."""
+    accountant: Callable[[Any], Accountant]
+    """Called once with `rows`."""
+    source: Source | None = None
+    ids: pl.DataFrame | None = None
+    describe: Table | None = None
+    covariates: Table | None = None
+    target: Table | None = None
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def kept(self) -> Ints:
+        """The positions of the rows that have a value and a weight."""
+        kept = np.flatnonzero(self.data.usable & (self.data.weights > 0))
+        if not len(kept):
+            raise InputError("No row holds a usable value; check the columns and missing codes.")
+        return kept
+
+    @cached_property
+    def _merged(self) -> tuple[Any, Ints]:
+        rows = self.data if len(self.kept) == self.data.n_rows else self.data.take(self.kept)
+        # Equal rows may differ in their target.
+        return (rows, np.arange(rows.n_rows)) if self.target else rows.distinct()
+
+    @property
+    def rows(self) -> Any:
+        """The kept rows, with equal ones merged: what searches and evidence work on."""
+        return self._merged[0]
+
+    @property
+    def place(self) -> Ints:
+        """For each kept row, its position in `rows`."""
+        return self._merged[1]

@@ -1,0 +1,44 @@
+"""One module for each kind of data, which reads it into a `Job`."""
+
+from importlib import import_module
+from typing import Any
+
+from clusterjury.api.job import Job
+from clusterjury.data.roles import Roles
+from clusterjury.data.sources import open_source
+from clusterjury.runtime.errors import InputError
+
+_MODULES = {
+    "table": "tables",
+    "text": "documents",
+    "counts": "documents",
+    "graph": "graphs",
+    "distances": "distances",
+}
+
+
+def prepare(
+    data: Any,
+    roles: Roles,
+    kind: str | None = None,
+    *,
+    sheet: str | int | None = None,
+    header: bool | None = None,
+    embed: str | None = None,
+) -> Job:
+    """Read `data` as `kind`, or as the kind that it shows itself to be."""
+    if kind == "ratings":
+        raise InputError("Ratings are clustered on both sides at once; use cocluster.")
+    if kind is not None and kind not in _MODULES:
+        raise InputError(f"kind is {kind!r}; choose {', '.join(_MODULES)}.")
+    if type(data).__module__.startswith("networkx"):
+        source, kind = data, "graph"
+    else:
+        source = open_source(data, sheet=sheet, header=header)
+        shown = {"table": "text" if roles.text else "table", "matrix": "counts"}
+        kind = kind or shown.get(source.kind, source.kind)
+    if embed is not None and kind != "text":
+        raise InputError("embed applies to documents; name the column that holds them in text.")
+    extra = {"embed": embed} if embed else {}
+    job: Job = import_module(f"{__name__}.{_MODULES[kind]}").prepare(source, roles, kind, **extra)
+    return job

@@ -1,0 +1,44 @@
+"""Tables of numbers, categories and gaps."""
+
+from typing import Any
+
+from clusterjury.api.job import Job
+from clusterjury.data.loading import encode, load_table
+from clusterjury.data.roles import Roles
+from clusterjury.data.schema import Schema
+from clusterjury.data.source import Source
+from clusterjury.data.table import Table
+from clusterjury.models.mixture.code_length import TableCoder
+from clusterjury.runtime.stored import stored
+from clusterjury.selection.outcome import Selection
+from clusterjury.selection.request import Request
+from clusterjury.selection.tables import select_table
+
+
+@stored("table_reader")
+class TableReader:
+    schema: Schema
+
+    def encode(self, data: Any) -> Table:
+        return encode(self.schema, data)
+
+
+def _select(job: Job, request: Request) -> Selection:
+    return select_table(job.rows, request)
+
+
+def prepare(source: Source, roles: Roles, kind: str = "table") -> Job:
+    loaded = load_table(source, roles)
+    return Job(
+        kind,
+        loaded.table,
+        TableReader(loaded.table.schema),
+        _select,
+        lambda rows: TableCoder(rows).account,
+        source,
+        loaded.ids,
+        loaded.describe,
+        loaded.covariates,
+        loaded.target,
+        loaded.notes,
+    )

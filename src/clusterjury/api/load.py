@@ -1,0 +1,19 @@
+"""`load`: open a saved model of any kind."""
+
+from typing import Any
+
+from clusterjury.api.result import Result
+from clusterjury.records import archive
+from clusterjury.records.clustering import Clustering
+from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.files import PathLike
+
+
+def load(path: PathLike) -> Any:
+    """The result that `save` wrote to `path`. Nothing in the file is run."""
+    record = archive.read(path)
+    if isinstance(record, Clustering):
+        return Result(record)
+    if not hasattr(record, "save"):
+        raise InputError(f"{path} holds no result; save the model again.")
+    return record

@@ -1,0 +1,121 @@
+"""What `cluster` returns."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from clusterjury.api.fitting import select
+from clusterjury.api.job import Job
+from clusterjury.api.labelling import assign, by_blocks, views_of
+from clusterjury.records import archive
+from clusterjury.records.clustering import Clustering
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.files import PathLike
+from clusterjury.runtime.tasks import running
+from clusterjury.selection.outcome import Candidate, Verdict
+from clusterjury.selection.request import Request
+
+
+def _frozen(array: Floats, dtype: type) -> Floats:
+    copy = array.astype(dtype)
+    copy.flags.writeable = False
+    return copy
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """An immutable clustering. After a reload it no longer has the rows."""
+
+    record: Clustering
+    job: Job | None = None
+
+    @property
+    def k(self) -> int:
+        return self.record.k
+
+    @cached_property
+    def labels(self) -> Ints:
+        """In input order; -1 only for a row that holds no usable value."""
+        return _frozen(self.record.view.labels, np.int64)
+
+    @cached_property
+    def confidence(self) -> Floats:
+        """Each row's estimated chance of being in the right cluster."""
+        return _frozen(self.record.view.confidence, np.float64)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.record.verdict
+
+    @property
+    def reason(self) -> str:
+        """Why this verdict and this k."""
+        return self.record.reason
+
+    @property
+    def code_length(self) -> float:
+        """Bits for the data and the labels, under a model fitted within each cluster."""
+        return self.record.view.code_length
+
+    @property
+    def relevance(self) -> dict[str, float]:
+        """Bits a row that knowing the cluster saves on each column; 0 where it does not matter."""
+        return dict(self.record.view.savings)
+
+    @property
+    def candidates(self) -> tuple[Candidate, ...]:
+        """Every method and k tried, with its scores."""
+        return self.record.candidates
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.record.notes
+
+    @property
+    def levels(self) -> tuple[int, ...]:
+        """The numbers of clusters that `at` has ready, from coarse to fine."""
+        return tuple(view.level.k for view in self.record.views)
+
+    def at(self, k: int) -> "Result":
+        """The view with k clusters. One that is not among `levels` is fitted afresh."""
+        (k,) = Request.of([k]).ks or ()
+        views = self.record.views
+        if k not in self.levels:
+            if self.job is None:
+                raise InputError(
+                    f"This saved result has the levels {self.levels}; cluster the data with k={k}."
+                )
+            with running():
+                selection = select(self.job, replace(self.record.request, ks=(k,), max_k=None))
+                k = selection.k
+                new = [level for level in selection.levels if level.k == k not in self.levels]
+                views = tuple(sorted(views + views_of(self.job, new), key=lambda v: v.level.k))
+        return Result(replace(self.record, views=views, k=k), self.job)
+
+    def predict(self, new: Any) -> Ints:
+        """The cluster of each new row, or -1 where it holds no usable value."""
+        with running():
+            ((labels, _),) = assign([self.record.view.level], self.record.reader.encode(new))
+        return labels.astype(np.int64)
+
+    def predict_proba(self, new: Any) -> Floats:
+        """[row, cluster] chances."""
+        with running():
+            return by_blocks(self.record.view.level.proba, self.record.reader.encode(new))
+
+    def save(self, path: PathLike) -> None:
+        """Write the model, without ids or rows. `clusterjury.load` opens it."""
+        archive.write(path, self.record)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "k": self.k,
+            "verdict": self.verdict,
+            "reason": self.reason,
+            "code_length": self.code_length,
+            "levels": list(self.levels),
+            "candidates": [asdict(candidate) for candidate in self.candidates],
+        }
