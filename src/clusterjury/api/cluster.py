@@ -41,6 +41,7 @@ def cluster(
     min_size: float | None = None,
     effort: Effort = "normal",
     n_jobs: int | None = None,
+    client: Any = None,
     progress: bool | None = None,
 ) -> Result:
     """Say whether `data` has clusters, how many, and which rows belong where.
@@ -70,6 +71,7 @@ def cluster(
         min_size: The fewest rows in a cluster, or below 1 the smallest share.
         effort: "low", "normal" or "high".
         n_jobs: Threads; all cores by default. It never changes the result.
+        client: A Dask client or scheduler address to spread the work over, or "local".
         progress: Show a bar on long work; by default only in a terminal.
 
     Raises:
@@ -99,6 +101,6 @@ def cluster(
         weights=weights,
         frequencies=frequencies,
     )
-    with running(n_jobs, progress=progress):
+    with running(n_jobs, progress=progress, client=client):
         job = prepare(data, roles, kind, sheet=sheet, header=header, embed=embed)
         return Result(fit(job, request, roles), job)
