@@ -22,6 +22,11 @@ class Overlaps(NamedTuple):
     first_sizes: Floats
     second_sizes: Floats
 
+    def jaccard(self) -> Floats:
+        """For each cell, the weight in both of its clusters over the weight in either."""
+        either = self.first_sizes[self.first] + self.second_sizes[self.second] - self.shared
+        return np.minimum(self.shared / either, 1)
+
 
 def contingency(first: Ints, second: Ints, weights: Floats | None = None) -> Floats:
     """[first label, second label]: the weight of the rows, in floats, which cannot overflow."""
@@ -154,9 +159,8 @@ def mismatch(first: Ints, second: Ints, weights: Floats | None = None) -> float:
 def cluster_jaccard(first: Ints, second: Ints, weights: Floats | None = None) -> Floats:
     """For each label of `first`, its best Jaccard overlap in `second`; NaN if it has no weight."""
     table = overlaps(first, second, weights)
-    either = table.first_sizes[table.first] + table.second_sizes[table.second] - table.shared
     best = np.full(len(table.first_sizes), np.nan)
-    np.fmax.at(best, table.first, np.minimum(table.shared / either, 1))
+    np.fmax.at(best, table.first, table.jaccard())
     return best
 
 

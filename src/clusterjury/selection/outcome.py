@@ -1,19 +1,16 @@
 """What every search returns, whatever the kind of data."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
+from clusterjury.evidence.resampling import Refit
 from clusterjury.models.predictor import Predictor
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.stored import stored, transient
 
 Verdict = Literal["separated", "overlapping", "none", "too_little_data"]
-
-Refit = Callable[[Floats, int], Ints]
-"""Fit afresh under new row weights (zero leaves a row out) and a seed, then label every row."""
 
 
 @stored("candidate")

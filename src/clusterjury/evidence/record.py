@@ -1,0 +1,75 @@
+"""The evidence that a result carries, and the veto."""
+
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+import numpy as np
+
+from clusterjury.evidence import wording
+from clusterjury.evidence.held_out import HeldOut
+from clusterjury.evidence.stability import RECURS, Stability
+from clusterjury.runtime.arrays import Ints
+from clusterjury.runtime.stored import stored
+
+
+@stored("null_reference")
+class NullReference:
+    """What `Stability.mean` comes to where there is nothing to find."""
+
+    jaccard: float
+    description: str
+
+
+@stored("evidence")
+class Evidence:
+    """How far one clustering can be trusted. What could not be measured is NaN or None."""
+
+    stability: Stability
+    null: NullReference | None = None
+    held_out: HeldOut | None = None
+    surrogate: str | None = None
+    """The method that was refitted in place of the one that made the labels."""
+    names: tuple[str, ...] = ()
+    """What the sentences call the clusters, if not by their numbers."""
+
+    @property
+    def sentences(self) -> tuple[str, ...]:
+        """The findings in plain words, the most important first."""
+        return wording.sentences(self)
+
+    @property
+    def vetoed(self) -> bool:
+        """No cluster recurs, and together they do no better than cuts through one population.
+
+        Matching the null is not enough by itself: one long cloud is always cut in the same place,
+        and so are two groups that lie along it. A surrogate's failure may be its own fault.
+        """
+        if self.null is None or self.surrogate is not None or not self.stability.resamples:
+            return False
+        unstable = np.all(self.stability.jaccard < RECURS)
+        return bool(unstable and self.stability.mean <= self.null.jaccard)
+
+    def for_rows(self, place: Ints) -> Self:
+        """Spread the figures of distinct rows over the input's. A place of -1 has no figure."""
+        return replace(self, stability=self.stability.for_rows(place))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON, without the figures for single rows."""
+        stability, held = self.stability, self.held_out
+        figures = {
+            name: np.where(np.isnan(value), None, value).tolist()  # type: ignore[call-overload]
+            for name in ("jaccard", "recurs", "dissolves", "mean", "wins")
+            for value in [getattr(stability, name)]
+        }
+        rivals = [
+            {"wins": rival.wins, "moved": rival.moved, "disputed": list(rival.disputed)}
+            for rival in stability.rivals
+        ]
+        return {
+            "sentences": list(self.sentences),
+            "vetoed": self.vetoed,
+            "surrogate": self.surrogate,
+            "stability": {"resamples": stability.resamples, **figures, "rivals": rivals},
+            "null": self.null and asdict(self.null),
+            "held_out": held and {**asdict(held), "gain": held.gain},
+        }

@@ -1,0 +1,121 @@
+"""Bound the error of predicting a target from groups of rows (Seldin and Tishby)."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from clusterjury.criteria.bounds import pac_bayes_bound
+from clusterjury.data.table import Table
+from clusterjury.evidence.certificates import refuse_sampling_weights
+from clusterjury.evidence.discrete import classes_of, quantiles
+from clusterjury.evidence.resampling import Units
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.seeds import generator
+from clusterjury.runtime.stored import stored
+from clusterjury.runtime.tasks import parallel_map
+
+_GUESSES = 32
+_BINS = (2, 4, 8, 16)
+_SHARPNESS = 2.0 ** np.arange(-6, 7)
+
+
+@dataclass(frozen=True, eq=False)
+class Loss:
+    """A loss in [0, 1] for each guess at a target that no row lacks.
+
+    A category is right or wrong. A number is off by a share of `span`, and by `span` at most.
+    """
+
+    values: Floats
+    guesses: Floats
+    span: float | None
+
+    @classmethod
+    def of(cls, target: Table, sample: Floats) -> Self:
+        """The guesses and the span come from `sample`, which a bound must then leave out."""
+        (column,) = target.schema.columns
+        if column.is_coded:
+            return cls(target.codes[:, 0].astype(np.int64), np.arange(len(column.levels)), None)
+        values = target.numbers[:, 0]
+        guesses = quantiles(values, sample, (np.arange(_GUESSES) + 0.5) / _GUESSES)
+        return cls(values, guesses, float(np.ptp(guesses) or np.ptp(values[sample > 0]) or 1))
+
+    @property
+    def unit(self) -> float:
+        return self.span or 1.0
+
+    def totals(self, groups: Ints, sample: Floats) -> Floats:
+        """[group, guess]: the summed loss of the sampled rows."""
+        height, width = int(groups.max()) + 1, len(self.guesses)
+        if self.span is None:
+            hits = np.bincount(groups * width + self.values, sample, height * width)
+            hits = hits.reshape(height, width)
+            return hits.sum(axis=1, keepdims=True) - hits
+        losses = (np.minimum(np.abs(self.values - guess) / self.span, 1) for guess in self.guesses)
+        return np.column_stack([np.bincount(groups, sample * loss, height) for loss in losses])
+
+    def rule(self, groups: Ints, sample: Floats) -> Ints:
+        """The best guess for each group. The best guess for all rows breaks ties."""
+        totals = self.totals(groups, sample)
+        return (totals + 1e-9 * totals.sum(axis=0) / sample.sum()).argmin(axis=1)
+
+    def mean(self, groups: Ints, rule: Ints, sample: Floats) -> float:
+        return float(self.totals(groups, sample)[np.arange(len(rule)), rule].sum() / sample.sum())
+
+
+@stored("column_bound")
+class ColumnBound:
+    """How well one column alone predicts the target, by a rule that may draw its guess."""
+
+    name: str
+    error: float
+    """On the rows that chose the rule: the share wrong, or the mean absolute error of a number."""
+    bound: float
+    """On the population's error. The bounds of all columns hold together."""
+
+
+def rank_columns(
+    table: Table, target: Table, units: Units, delta: float, seed: int
+) -> list[ColumnBound]:
+    """The columns by rising bound. One with many values, such as an id, pays for each of them."""
+    refuse_sampling_weights(table)
+    scouts = max(1, min(units.total // 5, 1000))
+    scout, rest = units.disjoint(generator(seed, "scout"), scouts, units.total - scouts)
+    n = units.independent_size(rest)
+    rest *= n / rest.sum()
+    loss, each = Loss.of(target, scout), delta / len(table.schema.columns)
+
+    def judge(name: str) -> ColumnBound:
+        column = table.select([name])
+        readings = _BINS if column.schema.numeric else _BINS[:1]
+        totals = (loss.totals(classes_of(column, scout, bins)[name], rest) for bins in readings)
+        bound, error = min(lowest_bound(part, n, each / len(readings)) for part in totals)
+        return ColumnBound(name, error * loss.unit, bound * loss.unit)
+
+    judged = parallel_map(judge, [column.name for column in table.schema.columns])
+    return sorted(judged, key=lambda column: (column.bound, column.name))
+
+
+def lowest_bound(totals: Floats, n: float, delta: float) -> tuple[float, float]:
+    """The lowest PAC-Bayes bound over rules from values to guesses, and that rule's seen loss.
+
+    The prior draws each value's guess independently, so a value never seen costs nothing. It puts
+    one of three weights on one guess and spreads the rest evenly; naming both is paid for.
+    """
+    width = totals.shape[1]
+    naming = math.log(3 * width)
+    favourite = np.arange(width) == totals.sum(axis=0).argmin()
+    excess = totals - totals.min(axis=1, keepdims=True)
+    best = (1.0, 1.0)
+    for weight in (0.0, 0.8, 0.999):
+        prior = weight * favourite + (1 - weight) / width
+        for sharpness in _SHARPNESS:
+            posterior = prior * np.exp(-sharpness * excess)
+            mass = posterior.sum(axis=1, keepdims=True)
+            posterior /= mass
+            divergence = -sharpness * np.sum(posterior * excess) - np.log(mass).sum()
+            seen = float(np.sum(posterior * totals)) / n
+            best = min(best, (pac_bayes_bound(seen, divergence + naming, n, delta), seen))
+    return best

@@ -1,0 +1,123 @@
+"""The evidence that every result carries, and the veto that it holds over the search."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from clusterjury.data.dataset import Dataset
+from clusterjury.evidence.held_out import Part, held_out
+from clusterjury.evidence.record import Evidence
+from clusterjury.evidence.resampling import Fit, Refit, Units, resample
+from clusterjury.evidence.stability import Comparison, compare, summarize
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.seeds import derive, generator
+from clusterjury.runtime.tasks import row_blocks
+from clusterjury.selection.outcome import Level, Selection
+from clusterjury.selection.request import Request
+from clusterjury.selection.surrogates import null_reference
+from clusterjury.selection.within import coder_for
+
+ROUNDS = 5
+"""Each round refits on two disjoint halves."""
+SAMPLE_ROWS = (5_000, 50_000)
+"""On large data a half gives way to a sample within this range."""
+SMALLEST_CLUSTER_ROWS = 50
+_COARSER_TRIES = 2
+
+
+def assess(
+    data: Dataset, selection: Selection, request: Request, labels: Ints | None = None
+) -> tuple[Selection, Evidence]:
+    """The selection after any veto, and the evidence for its headline level.
+
+    `data` holds the rows that the search was given, and `labels` are the headline's, if at hand.
+    A vetoed headline gives way to a coarser level that recurs, or else to one population.
+    A k that the user gave stands, and its evidence says what is wrong with it.
+    """
+    levels = {level.k: level for level in selection.levels}
+    evidence = assess_level(data, levels[selection.k], request, labels)
+    if not evidence.vetoed or 1 not in levels or not request.allows(1):
+        return selection, evidence
+    failure = f"The search's {selection.k} clusters did not recur under resampling"
+    coarser = [k for k in sorted(levels, reverse=True) if 1 < k < selection.k and request.allows(k)]
+    for k in coarser[-_COARSER_TRIES:]:
+        evidence = assess_level(data, levels[k], request)
+        if evidence.stability.resamples and not evidence.vetoed:
+            return _overruled(selection, levels[k], f"{failure}; these {k} do better."), evidence
+    reason = f"{failure} any better than cuts through one population do."
+    overruled = replace(_overruled(selection, levels[1], reason), verdict="none")
+    return overruled, assess_level(data, levels[1], request)
+
+
+def _overruled(selection: Selection, level: Level, reason: str) -> Selection:
+    candidates = tuple(
+        replace(each, chosen=False, note="Vetoed: its clusters do not recur under resampling.")
+        if each.chosen
+        else replace(each, chosen=(each.method, each.k) == (level.method, level.k))
+        for each in selection.candidates
+    )
+    return replace(selection, k=level.k, reason=reason, candidates=candidates)
+
+
+def assess_level(
+    data: Dataset, level: Level, request: Request, labels: Ints | None = None
+) -> Evidence:
+    """The evidence for one level. Clusters keep the level's numbers, and rows the data's order."""
+    if level.k == 1:
+        labels = np.zeros(data.n_rows, np.intp)
+    elif labels is None:
+        blocks = row_blocks(data.n_rows, 65_536)
+        parts = (data,) if len(blocks) == 1 else (data.take(block) for block in blocks)
+        labels = np.concatenate([level.proba(part).argmax(axis=1) for part in parts])
+    return gather(data, labels, level.refit, request.budget(ROUNDS), request.seed)
+
+
+def gather(
+    data: Dataset,
+    labels: Ints,
+    refit: Refit | None,
+    rounds: int,
+    seed: int,
+    surrogate: str | None = None,
+) -> Evidence:
+    """The evidence for any labels from 0 without gaps, at the price of `2 * rounds` refits."""
+    units, seed = Units.of(data), derive(seed, "evidence")
+    if not labels.any() or units.total < 4:
+        return Evidence(summarize(labels, [], data.weights))
+    sizes = np.bincount(labels, data.weights)
+    wanted = SMALLEST_CLUSTER_ROWS * sizes.sum() / sizes[sizes > 0].min()
+    most = math.ceil(np.clip(wanted, *SAMPLE_ROWS))
+
+    def scheme(rng: np.random.Generator) -> list[Floats]:
+        return units.halves(rng, most)
+
+    def measure(*fits: Fit) -> list[tuple[Comparison, Part]]:
+        done = (fit for fit in fits if len(fit.labels))
+        return [(compare(labels, fit.labels, data.weights), Part.of(*fit)) for fit in done]
+
+    played = resample(_forgiving(refit), scheme, measure, rounds, seed) if refit else []
+    stability = summarize(labels, [one for turn in played for one, _ in turn], data.weights)
+    null = null_reference(data, labels, units, seed) if stability.resamples else None
+    evidence = Evidence(stability, null, surrogate=surrogate)
+    if (coder := coder_for(data)) is None:
+        return evidence
+    # Labels fitted to one half have not seen the other, as the given labels have.
+    parts = [part for _, part in played[0]] if played and not surrogate else []
+    if len(parts) < 2:
+        parts = [Part.of(half, labels) for half in scheme(generator(seed, "held out"))]
+    size = min(units.total, 2 * most, data.weights.sum())
+    return replace(evidence, held_out=held_out(data, coder, parts[0], parts[1], size))
+
+
+def _forgiving(refit: Refit) -> Refit:
+    """A half may be too small or too uniform to fit. That costs one resample, not the result."""
+
+    def attempt(weights: Floats, seed: int) -> Ints:
+        try:
+            return refit(weights, seed)
+        except (InputError, np.linalg.LinAlgError):
+            return np.empty(0, np.intp)
+
+    return attempt

@@ -1,0 +1,97 @@
+"""Stand-ins for a method that cannot be run again, and for data with nothing to find."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from clusterjury.data.dataset import Dataset
+from clusterjury.data.table import MISSING, Table
+from clusterjury.evidence.held_out import rows_of
+from clusterjury.evidence.protocols import fresh_stability, recurrence
+from clusterjury.evidence.record import NullReference
+from clusterjury.evidence.resampling import Refit, Units
+from clusterjury.models.kmeans import fit_kmeans
+from clusterjury.models.mixture import moves
+from clusterjury.models.mixture.design import design_of
+from clusterjury.models.mixture.em import Form, labels_of, run
+from clusterjury.models.mixture.encoding import plain_encoding
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.seeds import derive, generator
+
+_COMMON_LEVELS = 32
+_NULL_ROWS = 2000
+_NULL_COLUMNS = 50
+
+
+def points_of(table: Table, *, standard: bool = True) -> Floats:
+    """Numbers with gaps at the mean, beside a 0 or 1 for each common level of a category."""
+    table = table.as_numbers()
+    numbers, gaps = table.numbers, np.isnan(table.numbers)
+    if standard or gaps.any():
+        seen = np.maximum(table.weights @ ~gaps, 1e-300)
+        means = table.weights @ np.where(gaps, 0, numbers) / seen
+        numbers = np.where(gaps, means, numbers)
+        if standard:
+            spread = np.sqrt(table.weights @ (numbers - means) ** 2 / seen)
+            numbers = (numbers - means) / np.where(spread > 0, spread, 1)
+    marks = []
+    for codes in table.codes.T:
+        known = codes != MISSING
+        sizes = np.bincount(codes[known], table.weights[known])
+        marks.append(codes[:, None] == np.argsort(-sizes, kind="stable")[:_COMMON_LEVELS])
+    return np.hstack([numbers, *marks]) if marks else numbers
+
+
+def kmeans_refit(points: Floats, k: int, patience: int = 3) -> Refit:
+    return lambda weights, seed: fit_kmeans(points, k, weights, seed, patience=patience).labels
+
+
+def matched_gaussian(
+    points: Floats, weights: Floats, size: int, rng: np.random.Generator
+) -> Floats:
+    """Rows from one Gaussian with the mean and covariance of `points`."""
+    mean = np.average(points, axis=0, weights=weights)
+    root = np.linalg.qr((points - mean) * np.sqrt(weights / weights.sum())[:, None], mode="r")
+    return mean + rng.standard_normal((size, len(root))) @ root
+
+
+def null_reference(data: Dataset, labels: Ints, units: Units, seed: int) -> NullReference:
+    """How stable as many clusters are in one population, by a quick method fit for its kind."""
+    k, rng = int(labels.max()) + 1, generator(seed, "null")
+    size = min(units.total, max(_NULL_ROWS, 20 * k))
+    even = Units.whole(np.ones(size))
+    if not isinstance(data, Table):
+        some = rng.choice(labels, size)
+        shuffled = recurrence(
+            lambda _, s: generator(s).permutation(some), some, even, even.halves, 2, seed
+        )
+        return NullReference(shuffled.mean, "labels dealt at random")
+    table = rows_of(data, units.disjoint(rng, size)[0])
+    if table.as_numbers().schema.coded:
+        refits = [_on_independent_columns(table, k, size, rng)]
+        description = "a mixture fitted to the same columns, made independent"
+    else:
+        points = points_of(table)
+        if points.shape[1] > _NULL_COLUMNS:
+            # A random projection keeps the shape that matters to k-means, and costs less.
+            points = points @ rng.standard_normal((points.shape[1], _NULL_COLUMNS))
+        clouds = (matched_gaussian(points, table.weights, size, rng) for _ in range(2))
+        refits = [kmeans_refit(cloud, k, patience=1) for cloud in clouds]
+        description = "k-means on one Gaussian with the same correlations"
+    figures = [fresh_stability(refit, even, 1, derive(seed, i)) for i, refit in enumerate(refits)]
+    return NullReference(float(np.mean(np.nan_to_num(figures))), description)
+
+
+def _on_independent_columns(table: Table, k: int, size: int, rng: np.random.Generator) -> Refit:
+    design = design_of(table, plain_encoding(table))
+    pool = rng.choice(table.n_rows, size, p=table.weights / table.weights.sum())
+    slots, numbers = (rng.permuted(part[pool], axis=0) for part in (design.slots, design.numbers))
+    null = replace(design, slots=slots, numbers=numbers, weights=np.ones(size))
+    form = Form.free(null.layout, "diagonal")
+
+    def refit(weights: Floats, seed: int) -> Ints:
+        sample = null.reweighted(weights)
+        start = moves.fresh_start(sample, form, k, generator(seed))
+        return labels_of(null, run(sample, form, start, max_steps=30))
+
+    return refit
