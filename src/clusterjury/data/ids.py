@@ -1,0 +1,135 @@
+"""Ids of users, items and nodes. The id 7 is the same as a number, as "7" and as "7.0"."""
+
+import hashlib
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from clusterjury.runtime.arrays import Ints
+from clusterjury.runtime.stored import stored
+
+Ids = NDArray[Any]
+"""Distinct ids: 64-bit integers, or strings in an array of objects."""
+
+ABSENT = -1
+
+
+def code_ids(values: pl.Series | NDArray[Any]) -> tuple[Ints, Ids]:
+    """Each value's place among the distinct ids, or ABSENT where it is blank, and those ids.
+
+    The ids ascend, as numbers if they all are whole numbers and otherwise as text.
+    """
+    if isinstance(values, pl.Series) and values.dtype.is_integer() and not values.has_nulls():
+        values = values.to_numpy() if values.dtype != pl.Int128 else values
+    if isinstance(values, np.ndarray):
+        if values.dtype.kind == "f" and (np.abs(values) < 2**53).all() and (values % 1 == 0).all():
+            values = values.astype(np.int64)
+        if values.size and np.can_cast(values.dtype, np.int64) and values.dtype.kind != "b":
+            return _code_integers(values.astype(np.int64, copy=False))
+        values = _as_series(values)
+    return _code_texts(values)
+
+
+def _code_integers(values: Ints) -> tuple[Ints, Ids]:
+    low = int(values.min())
+    if int(values.max()) - low > 4 * len(values):
+        ids = np.unique(values)
+        return np.searchsorted(ids, values).astype(np.int32), ids
+    shifted = values - low
+    present = np.bincount(shifted) > 0
+    return (np.cumsum(present, dtype=np.int32) - 1)[shifted], np.flatnonzero(present) + low
+
+
+def _as_series(values: NDArray[Any]) -> pl.Series:
+    if values.dtype.kind != "O":
+        return pl.Series(values)
+    # NaN and pandas' NA are known by their names, since NA cannot be compared.
+    texts = [None if _is_blank(value) else str(value) for value in values]
+    return pl.Series(texts, dtype=pl.String)
+
+
+def _is_blank(value: object) -> bool:
+    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")
+
+
+def _code_texts(values: pl.Series) -> tuple[Ints, Ids]:
+    if values.dtype.is_float():
+        values = values.fill_nan(None)
+    values = values.cast(pl.String)
+    written = values.drop_nulls().unique()
+    tidy = written.str.strip_chars().str.replace(r"^(-?\d+)\.0+$", "${1}")
+    texts = tidy.filter(tidy != "").unique().sort()
+    numbers = _as_numbers(texts)
+    if numbers is not None:
+        texts, numbers = texts.gather(numbers.arg_sort()), numbers.sort()
+    places = tidy.replace_strict(texts, range(len(texts)), default=ABSENT, return_dtype=pl.Int32)
+    codes = values.replace_strict(written, places, default=ABSENT, return_dtype=pl.Int32)
+    is_plain = numbers is not None and numbers.cast(pl.String).equals(texts)
+    ids = numbers if numbers is not None and is_plain else texts
+    return codes.to_numpy(writable=True), ids.to_numpy(writable=True)
+
+
+def _as_numbers(texts: pl.Series) -> pl.Series | None:
+    """The whole numbers that the texts spell, if they all do and no two spell the same."""
+    numbers = texts.cast(pl.Int64, strict=False)
+    return None if numbers.has_nulls() or numbers.n_unique() < len(texts) else numbers
+
+
+@stored("id_index")
+class IdIndex:
+    """Finds the place of an id from its salted hash, so that a model need not hold the id."""
+
+    salt: str
+    digests: Ints
+    by_number: bool
+    """Whether "007" and 7 are one id: so they are, unless the data told such ids apart."""
+
+    def __post_init__(self) -> None:
+        if self.digests.ndim != 1 or self.digests.dtype != np.int64 or not len(self.digests):
+            raise ValueError("the hashes of ids are malformed")
+
+    @classmethod
+    def of(cls, ids: Ids, seed: int) -> Self:
+        by_number = ids.dtype != object or _as_numbers(_as_series(ids)) is not None
+        keys = _keys(ids, by_number)
+        salt = hashlib.blake2b("\0".join([str(seed), *keys]).encode(), digest_size=16).hexdigest()
+        return cls(salt, _digests(salt, keys), by_number)
+
+    def __len__(self) -> int:
+        return len(self.digests)
+
+    @cached_property
+    def _order(self) -> Ints:
+        return np.argsort(self.digests)
+
+    def find(self, ids: Ids) -> Ints:
+        """The place of each of some distinct ids, or ABSENT."""
+        digests = _digests(self.salt, _keys(ids, self.by_number))
+        ranks = np.searchsorted(self.digests, digests, sorter=self._order)
+        nearest = self._order[np.minimum(ranks, len(self) - 1)]
+        return np.where(self.digests[nearest] == digests, nearest, ABSENT).astype(np.int32)
+
+    def look_up(self, values: pl.Series | NDArray[Any]) -> Ints:
+        """The place of each value of a column, or ABSENT where it is blank or new."""
+        codes, ids = code_ids(values)
+        return np.append(self.find(ids), np.int32(ABSENT))[codes]
+
+    def extended(self, ids: Ids) -> Self:
+        added = _digests(self.salt, _keys(ids, self.by_number))
+        return replace(self, digests=np.concatenate([self.digests, added]))
+
+
+def _keys(ids: Ids, by_number: bool) -> list[str]:
+    if ids.dtype == object and by_number:
+        texts = _as_series(ids)
+        return texts.cast(pl.Int64, strict=False).cast(pl.String).fill_null(texts).to_list()
+    return list(map(str, ids.tolist()))
+
+
+def _digests(salt: str, keys: list[str]) -> Ints:
+    hashes = [hashlib.blake2s((salt + key).encode(), digest_size=8).digest() for key in keys]
+    return np.frombuffer(b"".join(hashes), "<i8").astype(np.int64)

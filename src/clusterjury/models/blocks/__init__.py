@@ -1,0 +1,1 @@
+"""Cluster the nodes of a graph with a degree-corrected block model."""

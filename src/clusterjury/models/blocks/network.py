@@ -1,0 +1,173 @@
+"""A graph made ready for the block model, and the nats that a partition of its nodes saves.
+
+The weight between two nodes is Poisson, with mean the product of their degrees and of a rate for
+their clusters. Weights are divided by their dispersion first, so their unit does not matter.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import gammaln
+
+from clusterjury.data.graph import Matrix
+from clusterjury.runtime.arrays import Floats, Ints
+
+MOST_CLUSTERS = 2000
+
+Family = Literal["uniform", "communities", "blocks"]
+"""One rate inside clusters and one between; a rate inside each; a rate for every pair."""
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    links: Matrix
+    directed: bool
+    power: int
+    """1 where weights count, and 0 where only the presence of an edge does."""
+    unit: float
+
+    @classmethod
+    def of(cls, links: Matrix, directed: bool, power: int) -> Self:
+        largest = links.max() ** power
+        links = sparse.csr_array(
+            (links.data**power / largest, links.indices, links.indptr), links.shape
+        )
+        dispersion = _dispersion(links)
+        if directed:  # Edges that are answered are one piece of evidence, not two.
+            dispersion = max(dispersion, _dispersion(links + links.T))
+        return cls(links / dispersion, directed, power, float(largest * dispersion))
+
+    @property
+    def n_nodes(self) -> int:
+        return self.links.shape[0]
+
+    @cached_property
+    def sides(self) -> list[Matrix]:
+        return [self.links, self.links.T.tocsr()] if self.directed else [self.links]
+
+    @cached_property
+    def undirected(self) -> Matrix:
+        return self.links + self.sides[1] if self.directed else self.links
+
+    @cached_property
+    def degrees(self) -> Floats:
+        """[2, node]: outgoing and incoming, scaled so that a product is an expected weight."""
+        return _scaled_degrees(self.links)
+
+    def cells(self, labels: Ints) -> tuple[Floats, Floats]:
+        """[cluster, cluster]: the weight that is there, and that the degrees alone would put."""
+        k, links = int(labels.max()) + 1, self.links
+        cells = (
+            np.repeat(labels.astype(np.int64) * k, np.diff(links.indptr)) + labels[links.indices]
+        )
+        seen = np.bincount(cells, links.data, k * k).reshape(k, k)
+        return seen, pair_sums(labels, self.degrees, k)
+
+    def fit(self, labels: Ints, method: str) -> "Blocks":
+        """Score labels from 0 without gaps, under the family of rates that suits them best."""
+        seen, expected = self.cells(labels)
+        gains = {
+            family: self._gain(seen, expected, family)
+            for family in ("uniform", "communities", "blocks")
+        }
+        family = max(gains, key=lambda name: gains[name])
+        rates = pooled_rates(seen, expected, family)
+        return Blocks(labels, method, rates, gains[family], label_cost(labels))
+
+    def _gain(self, seen: Floats, expected: Floats, family: Family) -> float:
+        """Nats saved over one cluster, each rate having an exponential prior of mean one."""
+
+        def evidence(there: Floats, due: Floats) -> float:
+            return float(np.sum(gammaln(there + 1) - (there + 1) * np.log1p(due)))
+
+        def pools(table: Floats) -> Floats:
+            inside = np.diag(table) / twice
+            if family == "blocks":
+                apart = ~np.eye(len(table), dtype=bool)
+                return np.append(inside, table[apart if self.directed else np.triu(apart)])
+            between = max(0.0, table.sum() / twice - inside.sum())
+            return np.append(inside.sum() if family == "uniform" else inside, between)
+
+        twice = 1 if self.directed else 2
+        whole = seen.sum() / twice
+        return evidence(pools(seen), pools(expected)) - evidence(whole, whole)
+
+    @cached_property
+    def plain_length(self) -> float:
+        """Nats for the weights, given the degrees and no clusters."""
+        edges = self.links.tocoo()
+        means = self.degrees[0, edges.row] * self.degrees[1, edges.col]
+        length = np.sum(edges.data * (1 - np.log(means)) + gammaln(edges.data + 1))
+        return float(length) / (1 if self.directed else 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    labels: Ints
+    method: str
+    rates: Floats
+    """[cluster, cluster]: weight as a multiple of what the degrees alone would give."""
+    gain: float
+    """Nats saved on the edges."""
+    cost: float
+    """Nats spent on the labels."""
+    beliefs: Floats | None = None
+    """Each node's chance of its label, where the search worked that out."""
+
+    @property
+    def k(self) -> int:
+        return len(self.rates)
+
+    @property
+    def saving(self) -> float:
+        return self.gain - self.cost
+
+
+def pair_sums(labels: Ints, values: Floats, k: int) -> Floats:
+    """[cluster, cluster]: values[0] times values[1], summed over ordered pairs of two nodes."""
+    sums = np.outer(*(np.bincount(labels, part, k) for part in values))
+    return np.maximum(sums - np.diag(np.bincount(labels, values.prod(axis=0), k)), 0)
+
+
+def pooled_rates(seen: Floats, expected: Floats, family: Family) -> Floats:
+    if family == "blocks":
+        return (seen + 1) / (expected + 1)
+    between = (seen.sum() - seen.trace() + 1) / (expected.sum() - expected.trace() + 1)
+    rates = np.full(seen.shape, between)
+    inside = np.trace if family == "uniform" else np.diag
+    np.fill_diagonal(rates, (inside(seen) + 1) / (inside(expected) + 1))
+    return rates
+
+
+def label_cost(labels: Ints) -> float:
+    """Nats for the number of clusters, their sizes and their members, but not their order."""
+    sizes, n = np.bincount(labels), len(labels)
+    k = len(sizes)
+    choices = gammaln(n) - gammaln(k) - gammaln(n - k + 1)
+    members = gammaln(n + 1) - gammaln(sizes + 1).sum() - gammaln(k + 1)
+    return float(choices + members) + math.log(k)
+
+
+def compacted(labels: Ints, most: int = MOST_CLUSTERS) -> Ints:
+    """Labels from 0 by falling size, the smallest clusters joined if there are too many."""
+    ranks = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))
+    return np.minimum(ranks, most - 1).astype(np.int32)[labels]
+
+
+def _scaled_degrees(links: Matrix) -> Floats:
+    degrees = np.stack([links.sum(axis=1), links.sum(axis=0)])
+    total = degrees[0].sum()
+    return degrees / math.sqrt(total - degrees[0] @ degrees[1] / total)
+
+
+def _dispersion(links: Matrix) -> float:
+    """Variance over mean of all pairs' weights, around what the degrees give (Pearson)."""
+    outgoing, incoming = _scaled_degrees(links)
+    squares = float(links.data @ links.data)
+    expected = (outgoing @ outgoing) * (incoming @ incoming) - np.sum((outgoing * incoming) ** 2)
+    residual = squares - 2 * outgoing @ (links @ incoming) + expected
+    return max(float(residual), 1e-5 * squares) / float(links.data.sum())

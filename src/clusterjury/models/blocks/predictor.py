@@ -1,0 +1,87 @@
+"""Place nodes in the clusters of a block model, from their edges."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from clusterjury.data.graph import Graph, Matrix
+from clusterjury.models.blocks.network import Blocks, Network
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.stored import stored
+
+
+def log_odds(
+    sides: Sequence[Matrix], labels: Ints, rates: Floats, degrees: Floats, nodes: Ints
+) -> Floats:
+    """[row, cluster], for rows of edges to nodes with the given labels, degrees and rates.
+
+    `nodes` says which node each row is, if any, since a node cannot link to itself. A row's own
+    degree is fitted under each cluster, so only where its edges go counts.
+    """
+    k, known = len(rates), labels >= 0
+    members = sparse.csr_array(
+        (known.astype(float), np.maximum(labels, 0), np.arange(len(labels) + 1)), (len(labels), k)
+    )
+    odds = np.tile(np.log(members.sum(axis=0) + 0.5), (len(nodes), 1))
+    for links, table, far in zip(sides, (rates, rates.T), degrees[::-1], strict=False):
+        reached = links @ members
+        own = np.where(nodes >= 0, far[nodes], 0)[:, None] * table.T[labels[nodes]]
+        exposure = np.maximum(table @ (far @ members) - own, 1e-12)
+        odds += reached @ np.log(table.T) - reached.sum(axis=1)[:, None] * np.log(exposure)
+    return odds
+
+
+@stored("block_model")
+class BlockModel:
+    labels: Ints
+    """Of each node of the graph, or -1 if it had no edges."""
+    rates: Floats
+    degrees: Floats
+    power: int
+    unit: float
+    beliefs: Floats | None = None
+
+    def __post_init__(self) -> None:
+        k = len(self.rates)
+        fits = self.rates.shape == (k, k) and self.degrees.shape == (2, len(self.labels))
+        if not fits or self.labels.min() < -1 or self.labels.max() >= k:
+            raise ValueError("the parts of a block model do not match")
+
+    @classmethod
+    def of(cls, graph: Graph, network: Network, blocks: Blocks) -> Self:
+        def by_node(values: Floats, blank: int) -> Floats:
+            spread = np.full((*values.shape[:-1], graph.n_nodes), blank, values.dtype)
+            spread[..., graph.nodes] = values
+            return spread
+
+        beliefs = None if blocks.beliefs is None else by_node(blocks.beliefs, 0)
+        labels, degrees = by_node(blocks.labels, -1), by_node(network.degrees, 0)
+        return cls(labels, blocks.rates, degrees, network.power, network.unit, beliefs)
+
+    def _scaled(self, data: Graph) -> list[Matrix]:
+        return [(side if self.power else side.sign()) / self.unit for side in data.sides]
+
+    def proba(self, data: Graph) -> Floats:
+        """[row, cluster]. A fitted node keeps its cluster, which the whole graph settled."""
+        odds = log_odds(self._scaled(data), self.labels, self.rates, self.degrees, data.nodes)
+        chances = softmax(odds, axis=1)
+        rows = np.flatnonzero((data.nodes >= 0) & (self.labels[data.nodes] >= 0))
+        if len(self.rates) == 1:
+            return chances
+        own = rows, self.labels[data.nodes[rows]]
+        sure = chances[own] if self.beliefs is None else self.beliefs[data.nodes[rows]]
+        chances[rows] += 1e-300
+        chances[own] = 0
+        chances[rows] *= ((1 - sure) / chances[rows].sum(axis=1))[:, None]
+        chances[own] = np.maximum(sure, chances[rows].max(axis=1) * 1.001)
+        return chances / chances.sum(axis=1, keepdims=True)
+
+    def strangeness(self, data: Graph) -> Floats:
+        """Nats for each unit of a row's weight, under the cluster that suits it best."""
+        sides = self._scaled(data)
+        odds = log_odds(sides, self.labels, self.rates, self.degrees, data.nodes)
+        odds -= np.log(np.bincount(self.labels[self.labels >= 0], minlength=len(self.rates)) + 0.5)
+        return -odds.max(axis=1) / np.maximum(sum(side.sum(axis=1) for side in sides), 1e-12)

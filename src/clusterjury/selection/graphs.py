@@ -1,0 +1,163 @@
+"""Choose the clusters of a graph."""
+
+import math
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from clusterjury.data.graph import Graph
+from clusterjury.models.blocks.network import MOST_CLUSTERS, Blocks, Network, compacted
+from clusterjury.models.blocks.predictor import BlockModel
+from clusterjury.models.blocks.search import merged, partition, propose, settle
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.seeds import generator
+from clusterjury.runtime.tasks import parallel_map, row_blocks
+from clusterjury.selection.outcome import Candidate, Level, Selection, Verdict
+from clusterjury.selection.request import Request
+
+LEAST_SAVING = 3.0
+"""Nats. A true code for a graph without clusters is beaten by this much once in 20 times."""
+LOWEST_PRICE = 0.6
+SEPARATED = 0.9
+"""The mean chance of a node's cluster from which clusters count as separated."""
+MOST_LEVELS = 12
+AMPLE_EDGES = 100_000
+
+
+def select_graph(graph: Graph, request: Request) -> Selection:
+    """`graph` holds the nodes that have edges."""
+    if request.method not in (None, "blocks"):
+        raise InputError(
+            f'method is {request.method!r}; for a graph give "blocks" or leave it out.'
+        )
+    repeats = request.budget(3 if graph.outgoing.nnz < AMPLE_EDGES else 1)
+    networks = _networks(graph)
+    searches = parallel_map(lambda x: propose(x, repeats, request.seed), networks, "searching")
+    network, found = max(zip(networks, searches, strict=True), key=lambda x: _best(x[1]).saving)
+    has_clusters = _best(found).saving > LEAST_SAVING
+    natural = _most_lasting(found) if has_clusters else found[0]
+    by_k = _best_at_each_k(network, found, natural, request)
+    if natural.k in by_k:
+        headline = by_k[natural.k]
+    else:
+        headline = _most_lasting(list(by_k.values()))
+    others = sorted(by_k.values(), key=lambda x: (x is not headline, x.k > 1, -x.saving))
+    coarse = [x for x in others if x.k < headline.k and x.k <= 4]
+    offered = sorted(
+        list(dict.fromkeys([*others[:2], *coarse, *others]))[:MOST_LEVELS], key=lambda x: x.k
+    )
+    levels = tuple(
+        Level(
+            x.method,
+            BlockModel.of(graph, network, x),
+            np.arange(x.k),
+            partial(_refit, network, x.k),
+        )
+        for x in offered
+    )
+    verdict, reason = _judge(graph, network, natural, _best(found))
+    candidates = tuple(
+        Candidate(
+            x.method, k, (network.plain_length - x.saving) / math.log(2), chosen=x is headline
+        )
+        for k, x in sorted(by_k.items())
+    )
+    notes = []
+    if len(networks) > 1 and not network.power and has_clusters:
+        notes.append(
+            "Which edges exist tells more about clusters than their weights, so it was used."
+        )
+    if headline.k == MOST_CLUSTERS:
+        notes.append(f"The limit is {MOST_CLUSTERS:,} clusters; the smallest were joined into one.")
+    return Selection(levels, headline.k, verdict, reason, candidates, tuple(notes))
+
+
+def graph_code_length(graph: Graph, labels: Ints) -> float:
+    """Bits for the labels of the rows, and for the edges given the labels and the degrees."""
+    labels = compacted(labels)
+    saving, network = max(
+        ((network.fit(labels, "").saving, network) for network in _networks(graph)),
+        key=lambda x: x[0],
+    )
+    return (network.plain_length - saving) / math.log(2)
+
+
+def _networks(graph: Graph) -> list[Network]:
+    """With its weights and, if they differ, without: a few heavy edges can drown the rest."""
+    links = graph.among_rows()
+    is_complete = links.nnz == graph.n_rows * (graph.n_rows - 1)
+    powers = [1] if np.ptp(links.data) == 0 or is_complete else [1, 0]
+    return [Network.of(links, graph.directed, power) for power in powers]
+
+
+def _best(found: list[Blocks]) -> Blocks:
+    return max(found, key=lambda blocks: blocks.saving)
+
+
+def _most_lasting(found: list[Blocks]) -> Blocks:
+    """The partition that stays best over the widest range of prices for its labels.
+
+    At a price of one that is the shortest code, which in a real graph goes on splitting for ever
+    smaller gains. A natural level pays far better than anything finer. It must also bring at
+    least half the gain, or one small clique would be the whole story.
+    """
+    best = _best(found)
+    if best.beliefs is not None:
+        return best
+    rivals = [x for x in found if x.beliefs is None and x.cost <= best.cost]
+    gains, costs = np.array([(0.0, 0.0), *((x.gain, x.cost) for x in rivals)]).T
+    prices = LOWEST_PRICE * 1.02 ** np.arange(1000)
+    winners = (gains - np.maximum(prices, 1)[:, None] * costs).argmax(axis=1)
+    # Near-copies of one partition share their prices.
+    ks = np.array([1, *(x.k for x in rivals)])
+    spans = np.bincount(ks[winners], gains[winners] >= best.gain / 2)
+    lasting = [x for x in rivals if x.k == spans.argmax()]
+    return _best(lasting) if spans.any() and lasting else best
+
+
+def _best_at_each_k(
+    network: Network, found: list[Blocks], natural: Blocks, request: Request
+) -> dict[int, Blocks]:
+    def is_allowed(blocks: Blocks) -> bool:
+        return request.allows(blocks.k) and np.bincount(blocks.labels).min() >= request.min_size
+
+    rng, most = generator(request.seed, "levels"), min(network.n_nodes, MOST_CLUSTERS)
+    ks = sorted({min(k, most) for k in request.ks or ()})
+    found = found + parallel_map(lambda k: partition(network, k, request.seed, natural), ks)
+    if not is_allowed(natural) and natural.k > 1:
+        large = int((np.bincount(natural.labels) >= request.min_size).sum())
+        k = max(1, min(large, request.max_k or large))
+        found.append(settle(network, merged(network, natural, k), rng))
+    allowed = [
+        blocks for blocks in found if is_allowed(blocks) or (blocks.k == most and most in ks)
+    ]
+    if not allowed:
+        raise InputError("No clustering meets both k and min_size; lower one of them.")
+    return {blocks.k: blocks for blocks in sorted(allowed, key=lambda blocks: blocks.saving)}
+
+
+def _judge(graph: Graph, network: Network, natural: Blocks, best: Blocks) -> tuple[Verdict, str]:
+    if natural.k == 1:
+        return "none", "No partition describes the edges more briefly than the nodes' degrees do."
+    model, sure = BlockModel.of(graph, network, natural), 0.0
+    for block in row_blocks(graph.n_rows, (1 << 22) // natural.k):
+        sure += float(model.proba(graph.take(block)).max(axis=1).sum()) / graph.n_rows
+    reason = (
+        f"{natural.k} clusters describe the edges in {natural.saving / math.log(2):,.0f} fewer bits "
+        f"than the degrees alone, and a node's edges name its cluster with mean chance {sure:.2f}."
+    )
+    if best.k > natural.k:
+        reason += f" Finer levels, up to {best.k} clusters, add ever less."
+    return "separated" if sure >= SEPARATED and natural.beliefs is None else "overlapping", reason
+
+
+def _refit(network: Network, k: int, weights: Floats, seed: int) -> Ints:
+    """From the edges of the nodes that have weight, topped up to half of all nodes."""
+    draws = generator(seed, "half").random(len(weights)) + (weights > 0)
+    kept = (weights > 0) | (draws >= np.median(draws))
+    edges = network.links.tocoo()
+    stays = kept[edges.row] | kept[edges.col]
+    links = sparse.csr_array((edges.data[stays], (edges.row[stays], edges.col[stays])), edges.shape)
+    return partition(Network.of(links, network.directed, 1), k, seed).labels
