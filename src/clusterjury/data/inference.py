@@ -154,7 +154,7 @@ class Inference:
 
     def _from_numerals(self, texts: pl.Series, frequencies: Floats) -> Guess | None:
         required = self.declared in ("number", "count")
-        if not required and not texts.str.contains(r"^\W*(?:[A-Z]{1,3}\W*)?\d").any():
+        if not required and not texts.str.contains(r"^\W*(?:[A-ZŁ]{1,3}\W*)?\d").any():
             return None
         if not self.declared and _padded(texts):
             self.notes.append(
@@ -256,6 +256,8 @@ class Inference:
         if isinstance(self.cells.dtype, pl.Enum):
             rank = {fold(level): at for at, level in enumerate(self.cells.dtype.categories)}
             return tuple(sorted(levels, key=lambda level: rank[fold(level)]))
+        if self.cells.dtype == pl.Categorical and not wanted and all(map(str.isdecimal, levels)):
+            return None
         ordered = in_order(levels) if len(levels) <= 2 * FEW or wanted else None
         if wanted and not ordered and len(levels) > 2:
             raise InputError(

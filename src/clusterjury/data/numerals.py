@@ -8,7 +8,9 @@ import polars as pl
 
 from clusterjury.runtime.arrays import Floats
 
-_SIGNS = r"(?:\b(?:US|R|A|C|NZ|HK))?\p{Sc}|%|\b(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK)\b"
+# Two Windows code pages store Ł and £ as the same byte, so a file may not show which it means.
+_SIGNS = r"(?:\b(?:US|R|A|C|NZ|HK))?\p{Sc}|%|Ł\B"
+_SIGNS += r"|\b(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK)\b"
 _UNIT = r"\d\s?([\p{L}°][\p{L}°/²³]{0,6}\.?)$"
 _OTHER = {".": ",", ",": "."}
 
@@ -22,6 +24,7 @@ def _pattern(mark: str) -> str:
 def _bare(texts: pl.Series, unit: str) -> pl.Series:
     """Without currency or unit, and with any minus in front."""
     bare = pl.first().str.strip_chars().str.strip_prefix("'").str.strip_suffix(unit)
+    bare = bare.str.normalize("NFKC")
     bare = bare.str.replace_all(rf"\s*(?:{_SIGNS})\s*", "").str.strip_chars()
     bare = bare.str.replace("[\u2212\u2013]", "-").str.replace(r"^\((.+)\)$|^(.*\d)-$", "-$1$2")
     return texts.to_frame().select(bare).to_series()

@@ -153,7 +153,7 @@ def _from_array(array: Any) -> Source:
         raise InputError(f"The array has {array.ndim} dimensions; reshape it to rows by columns.")
     is_numeric = array.dtype.kind in "biuf"
     if np.ma.isMaskedArray(array):
-        filler = np.nan if is_numeric else None
+        filler: Any = np.nan if is_numeric else None
         array = np.where(np.ma.getmaskarray(array), filler, array.data)
     table = np.asarray(array[:, None] if array.ndim == 1 else array)
     check_width(table.shape[1])

@@ -8,8 +8,8 @@ from clusterjury.data.cells import fold
 
 def _two_sided(low: str, high: str) -> str:
     """A scale from "very `low`" through a neutral answer to "very `high`"."""
-    grades = ("completely|totally|extremely", "strongly|very|highly", "mostly|quite", "")
-    grades += ("moderately|fairly|rather", "somewhat|tend to", "slightly|a little|mildly")
+    grades = ["completely|totally|extremely", "strongly|very|highly", "mostly|quite", ""]
+    grades += ["moderately|fairly|rather", "somewhat|tend to", "slightly|a little|mildly"]
 
     def side(word: str) -> list[str]:
         return [f"(?:{grade}) {word}|{word} (?:{grade})" if grade else word for grade in grades]
@@ -71,7 +71,10 @@ def in_order(levels: Sequence[str]) -> tuple[str, ...] | None:
     for rank in (_range_start, _number):
         if ordered := _sorted(levels, [rank(answer) for answer in answers]):
             return ordered
+    words = {word for answer in answers for word in answer.split()}
     for wording in _WORDINGS:
+        if words.isdisjoint(re.findall("[a-z]+", wording)):  # Compiling them all is slow.
+            continue
         ranks = re.compile("|".join(f"({grade})" for grade in wording.split(" < ")))
         found = [ranks.fullmatch(answer) for answer in answers]
         if ordered := _sorted(levels, [match and match.lastindex for match in found]):

@@ -62,8 +62,8 @@ class Table:
         return not np.allclose(self.weights, self.frequencies)
 
     def take(self, rows: Ints | slice) -> Self:
-        parts = (self.codes, self.numbers, self.weights, self.frequencies)
-        return type(self)(self.schema, *(part[rows] for part in parts))
+        weights, frequencies = self.weights[rows], self.frequencies[rows]
+        return type(self)(self.schema, self.codes[rows], self.numbers[rows], weights, frequencies)
 
     def reweighted(self, weights: Floats) -> Self:
         return replace(self, weights=weights)

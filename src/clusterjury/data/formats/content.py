@@ -72,23 +72,18 @@ def _unzip(data: bytes, suffix: str) -> tuple[bytes, str]:
 
 def as_utf8(data: bytes, encoding: str | None = None) -> bytes:
     """Text in any common encoding as UTF-8, without a byte-order mark."""
-    encoding = encoding or _detect(data)
     if encoding is None:
-        raise InputError(
-            "it is neither text nor a format that is known. Save it as CSV or Parquet."
-        )
+        found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
+        encoding = found["encoding"] or "utf-8"
     try:
         if codecs.lookup(encoding).name not in ("ascii", "utf-8") or not data.isascii():
             data = data.decode(encoding).encode()
     except (LookupError, UnicodeError) as error:
         raise InputError(
-            f"it is not text in the encoding {encoding}. Give its encoding, or save it as UTF-8."
+            f"it is neither a known format nor text in {encoding}. "
+            "Give its encoding, or save it as CSV in UTF-8."
         ) from error
     return data.removeprefix(codecs.BOM_UTF8)
-
-
-def _detect(data: bytes) -> str | None:
-    return chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
