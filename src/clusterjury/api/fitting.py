@@ -1,5 +1,6 @@
 """From a job and a request to the record of a clustering."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,11 +8,14 @@ import numpy as np
 from clusterjury.api.job import Job
 from clusterjury.api.labelling import by_blocks, views_of
 from clusterjury.data.roles import Roles
+from clusterjury.evidence.record import Evidence
 from clusterjury.models.predictor import OnePopulation
-from clusterjury.records.clustering import Clustering
+from clusterjury.records.clustering import Clustering, View
 from clusterjury.runtime.errors import InputError
+from clusterjury.selection.assessment import assess, assess_level
 from clusterjury.selection.outcome import Candidate, Level, Selection, Verdict
 from clusterjury.selection.request import Request
+from clusterjury.selection.targets import TargetSelection
 
 MIN_ROWS = 20
 """With fewer rows the verdict is "too_little_data"."""
@@ -61,9 +65,31 @@ def select(job: Job, request: Request) -> Selection:
     return replace(selection, notes=(*notes, *selection.notes))
 
 
-def fit(job: Job, request: Request, roles: Roles) -> Clustering:
+def evidence_for(job: Job, view: View, request: Request) -> Evidence:
+    labels = view.labels[job.first_copies].astype(np.intp)
+    return assess_level(job.rows, view.level, request, labels).for_rows(job.input_place)
+
+
+def views_with_bounds(job: Job, selection: Selection, levels: Sequence[Level]) -> tuple[View, ...]:
+    guarantees = selection.guarantees if isinstance(selection, TargetSelection) else {}
+    return tuple(replace(v, guarantee=guarantees.get(v.level.k)) for v in views_of(job, levels))
+
+
+def _assessed(job: Job, request: Request) -> tuple[Selection, tuple[View, ...]]:
+    """The search's outcome after the veto. The headline's view carries its evidence."""
+    if job.target is not None and job.kind != "table":
+        raise InputError(f"target applies to tables, not to {job.kind}; use describe instead.")
     selection = select(job, request)
-    views = views_of(job, selection.levels)
+    views = {view.level.k: view for view in views_with_bounds(job, selection, selection.levels)}
+    selection = replace(selection, levels=tuple(view.level for view in views.values()))
+    labels = views[selection.k].labels[job.first_copies].astype(np.intp)
+    selection, evidence = assess(job.rows, selection, request, labels)
+    views[selection.k] = replace(views[selection.k], evidence=evidence.for_rows(job.input_place))
+    return selection, tuple(views.values())
+
+
+def fit(job: Job, request: Request, roles: Roles) -> Clustering:
+    selection, views = _assessed(job, request)
     headline = next(view for view in views if view.level.k == selection.k)
     strangeness = by_blocks(headline.level.predictor.strangeness, job.data).astype(np.float32)
     strangeness[headline.labels < 0] = np.nan
@@ -82,4 +108,5 @@ def fit(job: Job, request: Request, roles: Roles) -> Clustering:
         strangeness=strangeness,
         request=request,
         roles=roles,
+        column_bounds=selection.columns if isinstance(selection, TargetSelection) else (),
     )

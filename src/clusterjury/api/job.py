@@ -1,7 +1,7 @@
 """Data of any kind, read and ready to be clustered."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -48,8 +48,17 @@ class Job:
     @cached_property
     def _merged(self) -> tuple[Any, Ints]:
         rows = self.data if len(self.kept) == self.data.n_rows else self.data.take(self.kept)
+        if self.target is None or not isinstance(rows, Table):
+            return rows.distinct()
         # Equal rows may differ in their target.
-        return (rows, np.arange(rows.n_rows)) if self.target else rows.distinct()
+        target = self.target.take(self.kept)
+        codes, numbers = (
+            np.hstack([rows.codes, target.codes]),
+            np.hstack([rows.numbers, target.numbers]),
+        )
+        both, place = replace(rows, codes=codes, numbers=numbers).distinct()
+        first = np.unique(place, return_index=True)[1]
+        return replace(rows.take(first), weights=both.weights, frequencies=both.frequencies), place
 
     @property
     def rows(self) -> Any:
@@ -60,3 +69,15 @@ class Job:
     def place(self) -> Ints:
         """For each kept row, its position in `rows`."""
         return self._merged[1]
+
+    @cached_property
+    def first_copies(self) -> Ints:
+        """For each of `rows`, the first row of the input that it stands for."""
+        return self.kept[np.unique(self.place, return_index=True)[1]]
+
+    @cached_property
+    def input_place(self) -> Ints:
+        """For each row of the input, its position in `rows`, or -1."""
+        place = np.full(self.data.n_rows, -1)
+        place[self.kept] = self.place
+        return place

@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from clusterjury.api.fitting import select
+from clusterjury.api.fitting import evidence_for, select, views_with_bounds
 from clusterjury.api.job import Job
-from clusterjury.api.labelling import assign, by_blocks, views_of
+from clusterjury.api.labelling import assign, by_blocks
+from clusterjury.criteria.guarantee import Guarantee
+from clusterjury.evidence.record import Evidence
+from clusterjury.evidence.stability import Stability
+from clusterjury.evidence.targets import ColumnBound
 from clusterjury.records import archive
 from clusterjury.records.clustering import Clustering
 from clusterjury.runtime.arrays import Floats, Ints
@@ -60,6 +64,42 @@ class Result:
         """Bits for the data and the labels, under a model fitted within each cluster."""
         return self.record.view.code_length
 
+    @cached_property
+    def evidence(self) -> Evidence:
+        """How far these clusters can be trusted. Other levels than the headline work it out now."""
+        view = self.record.view
+        if view.evidence is not None:
+            return view.evidence
+        if self.job is None:
+            return Evidence(Stability.unmeasured(self.k, len(view.labels)))
+        with running():
+            return evidence_for(self.job, view, self.record.request)
+
+    @cached_property
+    def stability(self) -> Floats:
+        """Each cluster's mean Jaccard overlap with its refits; NaN if there is one cluster."""
+        return _frozen(self.evidence.stability.jaccard, np.float64)
+
+    @cached_property
+    def row_stability(self) -> Floats:
+        """The share of refits in which each row stays with its cluster."""
+        return _frozen(self.evidence.stability.rows, np.float64)
+
+    @property
+    def guarantee(self) -> Guarantee | None:
+        """With `target`: the bound on the error of predicting it from the cluster, in full."""
+        return self.record.view.guarantee
+
+    @property
+    def bound(self) -> float | None:
+        """With `target`: a 95% bound on the error rate, or on a number's mean absolute error."""
+        return None if self.guarantee is None else self.guarantee.bound
+
+    @property
+    def column_bounds(self) -> tuple[ColumnBound, ...]:
+        """With `target`: the columns, ranked by the bound on predicting it from each alone."""
+        return self.record.column_bounds
+
     @property
     def relevance(self) -> dict[str, float]:
         """Bits a row that knowing the cluster saves on each column; 0 where it does not matter."""
@@ -92,7 +132,8 @@ class Result:
                 selection = select(self.job, replace(self.record.request, ks=(k,), max_k=None))
                 k = selection.k
                 new = [level for level in selection.levels if level.k == k not in self.levels]
-                views = tuple(sorted(views + views_of(self.job, new), key=lambda v: v.level.k))
+                views += views_with_bounds(self.job, selection, new)
+                views = tuple(sorted(views, key=lambda view: view.level.k))
         return Result(replace(self.record, views=views, k=k), self.job)
 
     def predict(self, new: Any) -> Ints:
@@ -108,7 +149,9 @@ class Result:
 
     def save(self, path: PathLike) -> None:
         """Write the model, without ids or rows. `clusterjury.load` opens it."""
-        archive.write(path, self.record)
+        shown = self.record.view
+        views = (replace(v, evidence=self.evidence) if v is shown else v for v in self.record.views)
+        archive.write(path, replace(self.record, views=tuple(views)))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -116,6 +159,10 @@ class Result:
             "verdict": self.verdict,
             "reason": self.reason,
             "code_length": self.code_length,
+            "stability": self.evidence.to_dict()["stability"]["jaccard"],
+            "evidence": self.evidence.to_dict(),
+            "guarantee": self.guarantee and asdict(self.guarantee),
+            "column_bounds": [asdict(column) for column in self.column_bounds],
             "levels": list(self.levels),
             "candidates": [asdict(candidate) for candidate in self.candidates],
         }

@@ -15,6 +15,7 @@ from clusterjury.data.table import Table
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 
+INDEPENDENT_ROWS = "Rows are independent draws from one population, and so are future rows."
 UNCOVERED_WEIGHTS = (
     "No bound is given under sampling weights, as it needs rows drawn with equal chances; "
     "leave out weights to get one."

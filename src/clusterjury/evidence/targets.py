@@ -17,6 +17,7 @@ from clusterjury.runtime.stored import stored
 from clusterjury.runtime.tasks import parallel_map
 
 _GUESSES = 32
+_MOST_ROWS = 50_000
 _BINS = (2, 4, 8, 16)
 _SHARPNESS = 2.0 ** np.arange(-6, 7)
 
@@ -45,6 +46,14 @@ class Loss:
     @property
     def unit(self) -> float:
         return self.span or 1.0
+
+    @property
+    def name(self) -> str:
+        return "error rate" if self.span is None else "mean absolute error"
+
+    @property
+    def caveat(self) -> str:
+        return "" if self.span is None else f" No error counts for more than {self.span:.4g}."
 
     def totals(self, groups: Ints, sample: Floats) -> Floats:
         """[group, guess]: the summed loss of the sampled rows."""
@@ -76,15 +85,18 @@ class ColumnBound:
     """On the population's error. The bounds of all columns hold together."""
 
 
-def rank_columns(
-    table: Table, target: Table, units: Units, delta: float, seed: int
-) -> list[ColumnBound]:
+def rank_columns(table: Table, target: Table, delta: float, seed: int) -> list[ColumnBound]:
     """The columns by rising bound. One with many values, such as an id, pays for each of them."""
     refuse_sampling_weights(table)
+    units = Units.of(table)
+    # A few rows set the bins and the guesses, and are then left out.
     scouts = max(1, min(units.total // 5, 1000))
-    scout, rest = units.disjoint(generator(seed, "scout"), scouts, units.total - scouts)
+    others = min(units.total - scouts, _MOST_ROWS)
+    scout, rest = units.disjoint(generator(seed, "scout"), scouts, others)
     n = units.independent_size(rest)
-    rest *= n / rest.sum()
+    drawn = np.flatnonzero(scout + rest)
+    table, target = table.take(drawn), target.take(drawn)
+    scout, rest = scout[drawn], rest[drawn] * n / rest.sum()
     loss, each = Loss.of(target, scout), delta / len(table.schema.columns)
 
     def judge(name: str) -> ColumnBound:

@@ -25,7 +25,7 @@ def sentences(evidence: "Evidence") -> tuple[str, ...]:
         said = [_recurrence(stability, names), _rows(stability), _null(evidence)]
         said.append(_rivals(stability, names))
     else:
-        said = ["Stability was not measured, as this clustering cannot be fitted afresh."]
+        said = ["Stability was not measured, as this clustering could not be fitted afresh."]
     if evidence.surrogate and stability.resamples:
         said.insert(
             0,

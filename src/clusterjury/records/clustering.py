@@ -2,8 +2,11 @@
 
 from dataclasses import field
 
+from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.data.dataset import Reader
 from clusterjury.data.roles import Roles
+from clusterjury.evidence.record import Evidence
+from clusterjury.evidence.targets import ColumnBound
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.stored import stored
 from clusterjury.selection.outcome import Candidate, Level, Verdict
@@ -24,6 +27,10 @@ class View:
     """Bits."""
     savings: dict[str, float] = field(default_factory=dict)
     """Bits a row that knowing the cluster saves on each column, largest first."""
+    evidence: Evidence | None = None
+    """None until it is asked for, except at the headline."""
+    guarantee: Guarantee | None = None
+    """On the error of predicting the target."""
 
     def __post_init__(self) -> None:
         if self.labels.ndim != 1 or self.labels.shape != self.confidence.shape:
@@ -47,6 +54,8 @@ class Clustering:
     """Of each training row, under the level that the search chose; NaN where it is unusable."""
     request: Request
     roles: Roles
+    column_bounds: tuple[ColumnBound, ...] = ()
+    """How well each column alone predicts the target, best first."""
 
     def __post_init__(self) -> None:
         if all(view.level.k != self.k for view in self.views):

@@ -13,6 +13,7 @@ from clusterjury.runtime.stored import stored
 from clusterjury.selection.outcome import Selection
 from clusterjury.selection.request import Request
 from clusterjury.selection.tables import select_table
+from clusterjury.selection.targets import select_for_target
 
 
 @stored("table_reader")
@@ -24,6 +25,8 @@ class TableReader:
 
 
 def _select(job: Job, request: Request) -> Selection:
+    if job.target is not None:
+        return select_for_target(job.rows, job.target.take(job.first_copies), request)
     return select_table(job.rows, request)
 
 

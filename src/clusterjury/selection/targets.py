@@ -1,0 +1,223 @@
+"""Choose the clustering that best predicts a target column, and bound its error.
+
+One half of the rows proposes clusterings and the guess for each cluster. The other half chooses
+among them, and its bound pays for every clustering proposed.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from clusterjury.criteria.bounds import pac_bayes_bound
+from clusterjury.criteria.guarantee import Guarantee
+from clusterjury.data.cells import listed, quoted
+from clusterjury.data.table import Table
+from clusterjury.evidence.certificates import INDEPENDENT_ROWS, UNCOVERED_WEIGHTS
+from clusterjury.evidence.discrete import classes_of
+from clusterjury.evidence.resampling import Units
+from clusterjury.evidence.targets import ColumnBound, Loss, rank_columns
+from clusterjury.models.predictor import OnePopulation
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.seeds import derive, generator
+from clusterjury.runtime.tasks import row_blocks, spread_map
+from clusterjury.selection.outcome import Candidate, Level, Selection, Verdict
+from clusterjury.selection.request import Request
+from clusterjury.selection.target_sources import MOST_COMPONENTS, Recipe, merges, recipes, saving
+
+DELTA = 0.05
+"""Half goes to the clusterings and half to the columns, so that all the bounds hold together."""
+FEWEST_ROWS = 10
+MOST_ROWS = 50_000
+_TIE = 3.0
+"""Nats. Within this of the best, fewer clusters win, and then the earlier recipe."""
+_SURE = 0.99
+
+
+@dataclass(frozen=True)
+class TargetSelection(Selection):
+    guarantees: dict[int, Guarantee] = field(default_factory=dict)
+    """By k."""
+    columns: tuple[ColumnBound, ...] = ()
+
+
+class _Trial(NamedTuple):
+    recipe: Recipe | None
+    level: Level
+    saving: float
+    error: float
+    smallest_share: float
+    confidence: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Halves:
+    """The rows of both halves, with the weight that each has in either."""
+
+    table: Table
+    classes: Ints
+    loss: Loss
+    train: Floats
+    test: Floats
+
+    def judge(self, recipe: Recipe | None, level: Level, chances: Floats) -> _Trial:
+        pooled = level.pool(chances)
+        labels = pooled.argmax(axis=1)
+        sizes = np.bincount(labels, self.train + self.test, level.k)
+        return _Trial(
+            recipe,
+            level,
+            saving(labels, self.classes, self.test),
+            self.loss.mean(labels, self.loss.rule(labels, self.train), self.test),
+            float(sizes.min() / sizes.sum()),
+            float(np.average(pooled.max(axis=1), weights=self.test)),
+        )
+
+
+def select_for_target(table: Table, target: Table, request: Request) -> TargetSelection:
+    """`target` holds one column for the same rows. The levels never read it."""
+    name = _checked_name(table, target, request)
+    known = np.flatnonzero(target.usable)
+    units = Units.of(table.take(known))
+    train, test = units.halves(generator(request.seed, "target"), MOST_ROWS)
+    n = units.independent_size(test)
+    drawn = np.flatnonzero(train + test)
+    rows, train, test = known[drawn], train[drawn], test[drawn]
+    bins = 4 if units.total < 400 else 8
+    classes = classes_of(target, np.bincount(rows, train, table.n_rows), bins)[name] - 1
+    loss = Loss.of(target.take(rows), train)
+    halves = _Halves(table.take(rows), classes[rows], loss, train, test * n / test.sum())
+
+    trials = _trials(halves, request)
+    best = _best_at_each_k(trials, request, request.min_size / table.weights.sum())
+    headline = _headline(best, request, len(trials))
+    levels = tuple(
+        replace(trial.level, refit=partial(_refit, table, classes, trial.recipe, k))
+        if trial.recipe
+        else trial.level
+        for k, trial in best.items()
+    )
+    candidates = tuple(_candidate(t, loss, n, chosen=t is headline) for t in trials)
+    verdict, reason = _verdict(headline, best[1], loss, name)
+    selection = TargetSelection(levels, headline.level.k, verdict, reason, candidates)
+    if table.has_sampling_weights:
+        return replace(selection, notes=(UNCOVERED_WEIGHTS,))
+    guarantees = {k: _guarantee(t, best[1], loss, name, n, len(trials)) for k, t in best.items()}
+    columns = rank_columns(table.take(known), target.take(known), DELTA / 2, request.seed)
+    return replace(selection, guarantees=guarantees, columns=tuple(columns))
+
+
+def _checked_name(table: Table, target: Table, request: Request) -> str:
+    names = [column.name for column in target.schema.columns]
+    if len(names) > 1:
+        raise InputError(f"target names {listed(names)}; give one column, and describe the rest.")
+    if request.method not in (None, "mixture") or request.metric or request.column_weights:
+        raise InputError(
+            "target chooses the columns and method; leave out method, metric and column_weights."
+        )
+    if table.frequencies @ target.usable < FEWEST_ROWS or target.usable.sum() < 2:
+        raise InputError(
+            f"Too few rows have a value for {quoted(names[0])}; a target needs {FEWEST_ROWS}."
+        )
+    return names[0]
+
+
+def _trials(halves: _Halves, request: Request) -> list[_Trial]:
+    taught = np.flatnonzero(halves.train)
+    table, classes = (
+        halves.table.take(taught).reweighted(halves.train[taught]),
+        halves.classes[taught],
+    )
+
+    def try_recipe(recipe: Recipe) -> list[_Trial]:
+        model = recipe.fit(table, classes, max(2, request.min_k), derive(request.seed, "target"))
+        chances = model.proba(halves.table)
+        return [
+            halves.judge(recipe, Level(f"target {recipe.origin}", model, groups), chances)
+            for k, groups in sorted(merges(chances[taught], classes, table.weights).items())
+            if 1 < k <= MOST_COMPONENTS or (k > 1 and request.ks and request.allows(k))
+        ]
+
+    single = Level("none", OnePopulation(), np.zeros(1, np.int64))
+    tried = spread_map(try_recipe, recipes(table, classes), "Predicting the target")
+    alone = halves.judge(None, single, np.ones((halves.table.n_rows, 1)))
+    return [alone, *(trial for each in tried for trial in each)]
+
+
+def _best_at_each_k(trials: list[_Trial], request: Request, least: float) -> dict[int, _Trial]:
+    best = {}
+    fit = [trial for trial in trials if trial.smallest_share >= max(least, 1e-300)]
+    for k in sorted({trial.level.k for trial in fit}):
+        rivals = [trial for trial in fit if trial.level.k == k]
+        most = max(trial.saving for trial in rivals)
+        if request.max_k is None or k <= request.max_k:
+            best[k] = next(trial for trial in rivals if trial.saving >= most - _TIE)
+    return best
+
+
+def _headline(best: dict[int, _Trial], request: Request, n_tried: int) -> _Trial:
+    allowed = [trial for k, trial in best.items() if request.allows(k)]
+    if not allowed:
+        raise InputError(
+            f"No {request.min_k} clusters of these rows differ enough to tell apart; "
+            f"lower k to {max(best)}, or lower min_size."
+        )
+
+    def worth(trial: _Trial) -> float:
+        """The luckiest of many clusterings would seem to save, so naming one is paid for."""
+        return trial.saving - (math.log(n_tried) if trial.recipe else 0)
+
+    most = max(map(worth, allowed))
+    return next(trial for trial in allowed if worth(trial) >= most - _TIE)
+
+
+def _verdict(headline: _Trial, alone: _Trial, loss: Loss, name: str) -> tuple[Verdict, str]:
+    if headline.recipe is None or headline.saving <= _TIE:
+        return "none", f"No clustering tried predicts {quoted(name)} better than one population."
+    natural = headline.recipe.origin != "classes" and headline.confidence >= _SURE
+    return "separated" if natural else "overlapping", (
+        f"These {headline.level.k} clusters, on {listed(headline.recipe.columns, 4)}, predict "
+        f"{quoted(name)} best: on held-out rows the {loss.name} is "
+        f"{headline.error * loss.unit:.3g}, against {alone.error * loss.unit:.3g} without them."
+    )
+
+
+def _candidate(trial: _Trial, loss: Loss, n: float, *, chosen: bool) -> Candidate:
+    scores = {
+        "target error": trial.error * loss.unit,
+        "target bits saved": trial.saving / n / math.log(2),
+    }
+    note = f"On {listed(trial.recipe.columns, 4)}." if trial.recipe else ""
+    return Candidate(trial.level.method, trial.level.k, None, scores, chosen, note)
+
+
+def _guarantee(
+    trial: _Trial, alone: _Trial, loss: Loss, name: str, n: float, tried: int
+) -> Guarantee:
+    return Guarantee(
+        measure=f"{loss.name} of predicting {quoted(name)} from the cluster",
+        bound=pac_bayes_bound(trial.error, math.log(tried), n, DELTA / 2) * loss.unit,
+        delta=DELTA,
+        observed=trial.error * loss.unit,
+        baseline=alone.error * loss.unit,
+        trivial=loss.unit,
+        n=n,
+        method=f"PAC-Bayes-kl on half the rows, with an even prior on {tried} rules from the rest",
+        assumptions=INDEPENDENT_ROWS + loss.caveat,
+    )
+
+
+def _refit(table: Table, classes: Ints, recipe: Recipe, k: int, weights: Floats, seed: int) -> Ints:
+    """The columns stay as chosen; the components and their merges are found afresh."""
+    rows = np.flatnonzero((weights > 0) & (classes >= 0))
+    if not len(rows):
+        raise InputError("No sampled row has a target.")
+    sample = table.take(rows).reweighted(weights[rows])
+    model = recipe.fit(sample, classes[rows], k, seed)
+    found = merges(model.proba(sample), classes[rows], sample.weights)
+    level = Level("target", model, found[min(k, max(found))])
+    blocks = row_blocks(table.n_rows, 65_536)
+    return np.concatenate([level.proba(table.take(block)).argmax(axis=1) for block in blocks])
