@@ -1,20 +1,25 @@
 """What `cluster` returns."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from clusterjury.api.fitting import evidence_for, select, views_with_bounds
 from clusterjury.api.job import Job
 from clusterjury.api.labelling import assign, by_blocks
+from clusterjury.api.prediction import Labelled, labels_frame
 from clusterjury.criteria.guarantee import Guarantee
+from clusterjury.data.export import beside_input, check_not_input, write_frame
 from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.stability import Stability
 from clusterjury.evidence.targets import ColumnBound
 from clusterjury.records import archive
 from clusterjury.records.clustering import Clustering
+from clusterjury.report import html, terminal
+from clusterjury.report.summary import summarize
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.files import PathLike
@@ -49,6 +54,14 @@ class Result:
     def confidence(self) -> Floats:
         """Each row's estimated chance of being in the right cluster."""
         return _frozen(self.record.view.confidence, np.float64)
+
+    @cached_property
+    def outlyingness(self) -> Floats:
+        """For each row, the share of the rows that are less unusual. NaN where the label is -1."""
+        strangeness = self.record.strangeness
+        known = np.sort(strangeness[~np.isnan(strangeness)])
+        shares = np.searchsorted(known, strangeness) / max(len(known), 1)
+        return _frozen(np.where(np.isnan(strangeness), np.nan, shares), np.float64)
 
     @property
     def verdict(self) -> Verdict:
@@ -149,20 +162,44 @@ class Result:
 
     def save(self, path: PathLike) -> None:
         """Write the model, without ids or rows. `clusterjury.load` opens it."""
+        self._spare_input(path)
         shown = self.record.view
         views = (replace(v, evidence=self.evidence) if v is shown else v for v in self.record.views)
         archive.write(path, replace(self.record, views=tuple(views)))
 
+    def to_frame(self) -> pl.DataFrame:
+        """The ids if any, `cluster` and `confidence`, with one row for each row of the input."""
+        frame = labels_frame(self.labels, self.confidence)
+        return Labelled(frame, self.job and self.job.ids).with_ids
+
+    def write_labels(self, path: PathLike) -> None:
+        """Write `to_frame()` in the format that the extension names."""
+        self._spare_input(path)
+        write_frame(self.to_frame(), path)
+
+    def export(self, path: PathLike) -> None:
+        """Write the input with its labels, as csv, tsv, parquet, jsonl or xlsx."""
+        if self.job is None or self.job.source is None:
+            raise InputError("This result no longer has its rows; give the data again.")
+        self._spare_input(path)
+        write_frame(beside_input(self.job.source, labels_frame(self.labels, self.confidence)), path)
+
+    def report(self, path: PathLike) -> None:
+        """Write one HTML file that needs no network."""
+        self._spare_input(path)
+        html.write_page(html.text_page(self), path)
+
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "k": self.k,
-            "verdict": self.verdict,
-            "reason": self.reason,
-            "code_length": self.code_length,
-            "stability": self.evidence.to_dict()["stability"]["jaccard"],
-            "evidence": self.evidence.to_dict(),
-            "guarantee": self.guarantee and asdict(self.guarantee),
-            "column_bounds": [asdict(column) for column in self.column_bounds],
-            "levels": list(self.levels),
-            "candidates": [asdict(candidate) for candidate in self.candidates],
-        }
+        """What result.json holds: plain values, with None for what was not measured."""
+        return summarize(self.record, self.evidence)
+
+    def __str__(self) -> str:
+        return terminal.render(self.to_dict())
+
+    def __repr__(self) -> str:
+        rows = len(self.record.view.labels)
+        return f"Result(k={self.k}, verdict={self.verdict!r}, rows={rows})"
+
+    def _spare_input(self, path: PathLike) -> None:
+        if self.job and self.job.source:
+            check_not_input([path], [self.job.source.path])

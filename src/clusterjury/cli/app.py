@@ -1,21 +1,29 @@
 """The `clusterjury` command. Commands import the library only when they run."""
 
+import gc
+import os
 import sys
+from collections.abc import Sequence
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
 
 import clusterjury
+from clusterjury.cli import cluster, predict
+from clusterjury.cli.output import tell
 from clusterjury.runtime.errors import InputError
-from clusterjury.runtime.progress import notice
+
+BAD_INPUT, INTERRUPTED = 2, 130
 
 app = typer.Typer(
     help=clusterjury.__doc__,
-    no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(cluster.cluster)
+app.command()(predict.predict)
 
 
 def _show_version(wanted: bool) -> None:
@@ -34,9 +42,28 @@ def _options(
     pass
 
 
-def main() -> None:
+def run(arguments: Sequence[object]) -> int:
+    """Run one command line and return its exit status."""
+    words = [str(argument) for argument in arguments] or ["--help"]
     try:
-        app(prog_name="clusterjury")
+        return app(words, prog_name="clusterjury", standalone_mode=False) or 0
     except InputError as error:
-        notice(str(error))
-        sys.exit(2)
+        tell(str(error))
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        command = context.command_path if context else "clusterjury"
+        tell(f"{error.format_message()} See '{command} --help'.")
+    except MemoryError:
+        tell("Out of memory. Use fewer rows or columns, or a machine with more.")
+    return BAD_INPUT
+
+
+def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    status = run(sys.argv[1:])
+    if status == INTERRUPTED:
+        tell("Interrupted.")
+        os._exit(status)  # A plain exit would wait for threads that are still compiling.
+    gc.freeze()  # Collecting Numba's objects on the way out takes a tenth of a small run.
+    sys.exit(status)

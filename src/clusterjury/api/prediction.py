@@ -1,0 +1,66 @@
+"""Labels as a table, for the rows of a fit or for new ones."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from clusterjury.api.labelling import assign
+from clusterjury.data.cells import quoted
+from clusterjury.data.loading import row_ids
+from clusterjury.data.roles import Roles
+from clusterjury.data.source import Source, unique_names
+from clusterjury.records.clustering import Clustering
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    frame: pl.DataFrame
+    """One row for each row of the input."""
+    ids: pl.DataFrame | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def with_ids(self) -> pl.DataFrame:
+        """The ids come first, and give way where they share a name with a column of ours."""
+        if self.ids is None:
+            return self.frame
+        names = unique_names([*self.frame.columns, *self.ids.columns])[self.frame.width :]
+        return pl.DataFrame([*map(pl.Series.alias, self.ids, names), *self.frame])
+
+
+def labels_frame(labels: Ints, confidence: Floats) -> pl.DataFrame:
+    rounded = np.round(confidence.astype(np.float64), 4)
+    return pl.DataFrame({"cluster": labels.astype(np.int64), "confidence": rounded})
+
+
+def labelled(model: Any, source: Source, id: list[str] | None = None) -> Labelled:
+    """What any saved model says of new rows. Ids default to the columns named at the fit."""
+    record = getattr(model, "record", None)
+    if isinstance(record, Clustering):
+        frame, notes = _label(record, source)
+        id = id or _ids_at_hand(record, source)
+    elif hasattr(model, "predict_frame"):
+        frame, notes = model.predict_frame(source), []
+    else:
+        raise InputError("This file holds no model that can label new rows; name a model.cj.")
+    return Labelled(frame, row_ids(source, Roles.of(id=id)), (*source.notes, *notes))
+
+
+def _ids_at_hand(record: Clustering, source: Source) -> list[str]:
+    return [name for name in map(str, record.roles.id) if name in source.names]
+
+
+def _label(record: Clustering, source: Source) -> tuple[pl.DataFrame, list[str]]:
+    data = record.reader.encode(source)
+    ((labels, confidence),) = assign([record.view.level], data)
+    notes = [
+        f"Column {quoted(name)} has values that the model never saw, read as missing ({count:,})."
+        for name, count in getattr(data, "unseen", {}).items()
+    ]
+    if unusable := int(np.sum(labels < 0)):
+        notes.append(f"Rows with no usable value have the label -1 ({unusable:,} of them).")
+    return labels_frame(labels, confidence), notes

@@ -1,0 +1,122 @@
+"""What commands print and write. It imports the library only once there is work to do."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from clusterjury.report.text import plain, to_json
+from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.files import replacing
+from clusterjury.runtime.progress import notice
+
+LABELS, SUMMARY, REPORT, MODEL = "labels.csv", "result.json", "report.html", "model.cj"
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx")
+
+Writer = Callable[[Path], object]
+
+
+def tell(*messages: str) -> None:
+    """One line each on standard error."""
+    for message in messages:
+        notice(plain(message))
+
+
+def show(result: Any, *, as_json: bool) -> None:
+    """Print the notes on standard error, and the answer on standard output."""
+    tell(*getattr(result, "notes", ()))
+    emit((to_json(result.to_dict()) if as_json else str(result)) + "\n")
+
+
+def emit(text: str) -> None:
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or exiting flushes again.
+        if not isinstance(error, BrokenPipeError):
+            raise InputError(f"Cannot print: {error.strerror}. Redirect elsewhere.") from error
+
+
+def emit_csv(text: str) -> None:
+    """A pipe gets the cells as they are; a terminal gets nothing that it would obey."""
+    emit("\n".join(map(plain, text.split("\n"))) if sys.stdout.isatty() else text)
+
+
+def model_path(given: str) -> Path:
+    path = Path(given).expanduser()
+    return path / MODEL if path.is_dir() else path
+
+
+def in_folder(folder: str | None, *names: str) -> list[Path]:
+    return [] if folder is None else [Path(folder).expanduser() / name for name in names]
+
+
+def table_file(given: str | None) -> list[Path]:
+    if given is not None and not given.lower().endswith(TABLE_SUFFIXES):
+        raise InputError(
+            f"Cannot tell the format of {given!r}; end its name in {', '.join(TABLE_SUFFIXES)}."
+        )
+    return [] if given is None else [Path(given).expanduser()]
+
+
+def check_outputs(paths: list[Path], inputs: Iterable[str | Path | None]) -> None:
+    """Refuse, before any work, a place that is an input or cannot be written."""
+    from clusterjury.data.export import check_not_input
+
+    inputs = ["/dev/stdin" if given == "-" else given for given in inputs]
+    if len({os.path.realpath(path) for path in paths}) < len(paths):
+        raise InputError("Two outputs have the same name; choose another for one of them.")
+    for path in paths:
+        try:
+            check_not_input([path], inputs)
+            if path.is_dir():
+                raise InputError(f"{path} is a folder; move it or choose another place.")
+            nearest = next(folder for folder in path.absolute().parents if folder.exists())
+            tempfile.TemporaryFile(dir=nearest).close()
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {path}: {error.strerror}. Choose another place."
+            ) from error
+
+
+def write_all(writers: Mapping[Path, Writer]) -> None:
+    """No file takes its place until all are written, so a failure leaves the earlier set whole."""
+    with ExitStack() as stack:
+        for path, write in writers.items():
+            scratch = stack.enter_context(replacing(path))
+            try:
+                write(scratch)
+            except InputError as error:
+                raise InputError(str(error).replace(str(scratch), str(path))) from error
+
+
+def table_writer(frame: Any) -> Writer:
+    from clusterjury.data.export import write_frame
+
+    return lambda path: write_frame(frame, path)
+
+
+def json_writer(result: Any) -> Writer:
+    return lambda path: path.write_text(to_json(result.to_dict()) + "\n", encoding="utf-8")
+
+
+def deliver(
+    result: Any,
+    folder: str | None,
+    writers: Mapping[str, Writer],
+    *,
+    as_json: bool,
+    extra: Mapping[Path, Writer] | None = None,
+) -> None:
+    """Write the named files to `folder`, if there is one, and any `extra`. Print the answer."""
+    files = {path: writers[path.name] for path in in_folder(folder, *writers)}
+    write_all({**files, **(extra or {})})
+    show(result, as_json=as_json)
+    if folder is not None:
+        tell(f"Wrote {', '.join(writers)} to {folder}")
+    elif not (as_json or extra):
+        tell(f"Add --out DIR to write {', '.join(writers)}.")

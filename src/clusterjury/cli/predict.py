@@ -1,0 +1,60 @@
+"""`clusterjury predict`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from clusterjury.cli import options, output, parsing
+
+_Out = Annotated[
+    str | None,
+    Option(
+        "--out",
+        "-o",
+        metavar="PATH",
+        help="A folder for labels.csv, or a file such as new.csv. Standard output by default.",
+    ),
+]
+_Json = Annotated[bool, Option("--json", help="Print the labels as JSON in place of CSV.")]
+
+
+def predict(
+    model: options.Model,
+    data: options.Data,
+    out: _Out = None,
+    id: options.Id = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+    jobs: options.Jobs = None,
+    export: options.Export = None,
+    json: _Json = False,
+) -> None:
+    """Assign new rows to the clusters of a saved model.
+
+    A notice says when the rows do not resemble those that the model was fitted on.
+    """
+    is_file = out is not None and out.lower().endswith(output.TABLE_SUFFIXES)
+    labels = output.table_file(out) if is_file else output.in_folder(out, output.LABELS)
+    exported = output.table_file(export)
+    output.check_outputs(labels + exported, [data, output.model_path(model)])
+    from clusterjury.api.load import load
+    from clusterjury.api.prediction import labelled
+    from clusterjury.data.export import beside_input, inert
+    from clusterjury.data.sources import open_source
+    from clusterjury.report.text import to_json
+    from clusterjury.runtime.tasks import running
+
+    fitted = load(output.model_path(model))
+    with running(jobs):
+        source = open_source(data, sheet=sheet, header=header, encoding=encoding)
+        found = labelled(fitted, source, parsing.names(id))
+    writers = {path: output.table_writer(found.with_ids) for path in labels}
+    writers |= {path: output.table_writer(beside_input(source, found.frame)) for path in exported}
+    output.write_all(writers)
+    output.tell(*found.notes)
+    if json:
+        output.emit(to_json(found.with_ids.to_dict(as_series=False)) + "\n")
+    elif not writers:
+        output.emit_csv(inert(found.with_ids).write_csv())
+    output.tell(*(f"Wrote {source.n_rows:,} rows to {path}" for path in writers))

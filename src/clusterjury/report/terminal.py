@@ -1,0 +1,34 @@
+"""A summary in a few plain lines."""
+
+from clusterjury.report.text import plain
+from clusterjury.report.wording import UNITS, Summary, counted, joined, percent
+
+_MOST_CLUSTERS = 30
+
+
+def render(summary: Summary) -> str:
+    rows = counted(summary["n_rows"], UNITS.get(summary["kind"], "row"))
+    lines = [
+        f"{summary['headline']} ({rows}; verdict: {summary['verdict']}, k = {summary['k']})",
+        summary["reason"],
+    ]
+    if summary["k"] > 1:
+        lines += ["", *_clusters(summary["clusters"]), "", *summary["evidence"]["sentences"][:2]]
+    if summary["guarantee"]:
+        lines.append(summary["guarantee"]["sentence"])
+    if matter := [column["name"] for column in summary["columns"] if column["relevance"]]:
+        lines.append(f"Columns that matter: {joined(matter)}")
+    if aside := [f"{plain(name, 30)} ({why})" for name, why in summary["set_aside"].items()]:
+        lines.append(f"Set aside: {joined(aside)}")
+    return "\n".join(map(plain, lines)).rstrip()
+
+
+def _clusters(clusters: list[Summary]) -> list[str]:
+    lines = ["cluster       size  share  stability  name"]
+    for each in clusters[:_MOST_CLUSTERS]:
+        stability = "-" if each["stability"] is None else f"{each['stability']:.2f}"
+        figures = f"{each['cluster']:7} {each['size']:10,} {percent(each['share']):>6}"
+        lines.append(f"{figures} {stability:>10}  {plain(each.get('name', ''), 70)}".rstrip())
+    if len(clusters) > _MOST_CLUSTERS:
+        lines.append(f"and {counted(len(clusters) - _MOST_CLUSTERS, 'more cluster')}")
+    return lines
