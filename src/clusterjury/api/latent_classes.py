@@ -1,0 +1,218 @@
+"""From a table to the record of a latent class analysis."""
+
+from dataclasses import dataclass, replace
+from typing import get_args
+
+import numpy as np
+from scipy.special import entr
+
+from clusterjury.data.table import Table
+from clusterjury.models.mixture import moves
+from clusterjury.models.mixture.design import Design, design_of, log_jacobian
+from clusterjury.models.mixture.em import Fit, statistics_of
+from clusterjury.models.mixture.encoding import plain_encoding
+from clusterjury.models.survey.assignment import Assignment
+from clusterjury.models.survey.classes import (
+    Best,
+    Variances,
+    fit_classes,
+    form_of,
+    reordered,
+    with_one_more,
+)
+from clusterjury.models.survey.covariates import covariate_effects
+from clusterjury.models.survey.estimates import Relations
+from clusterjury.models.survey.information import MAX_PARAMETERS, Information
+from clusterjury.models.survey.outcomes import outcome_means
+from clusterjury.models.survey.profiles import class_profiles, class_shares
+from clusterjury.models.survey.ratio_test import ratio_test
+from clusterjury.records.survey import FitRow, SurveyRecord
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.errors import InputError
+from clusterjury.selection.request import Request
+
+STARTS = 24
+USUAL_MAX_K, MAX_K = 10, 50
+MAX_TESTED_ROWS = 100_000
+SCOPE = (
+    "These figures describe one maximum-likelihood mixture, unmerged, whose columns are "
+    "independent within a class. Its classes need not be separate clusters."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    table: Table
+    """Rows that have a value and a weight."""
+    request: Request
+    variances: Variances = "free"
+    bootstrap: int = 0
+    compare: bool = True
+    """Whether to fit other numbers of classes beside a given one."""
+    clusters: Ints | None = None
+    """Labels to start from, and to number the classes by."""
+
+    def __post_init__(self) -> None:
+        if self.variances not in get_args(Variances):
+            raise InputError(f'variances is {self.variances!r}; give "free" or "equal".')
+        if not isinstance(self.bootstrap, int | np.integer) or self.bootstrap < 0:
+            raise InputError(f"bootstrap is {self.bootstrap!r}; give a number of draws, or 0.")
+        if max(self.request.ks or [self.request.max_k or 1]) > MAX_K:
+            raise InputError(f"A survey has at most {MAX_K} classes; give a smaller k.")
+
+    def run(
+        self, covariates: Table | None, outcomes: Table | None
+    ) -> tuple[SurveyRecord, Fit, Design]:
+        table, encoding = self.table, plain_encoding(self.table)
+        design, merged = design_of(table, encoding), design_of(table.distinct()[0], encoding)
+        fits = self._fit_each_k(merged)
+        jacobian = float(table.weights @ log_jacobian(table, encoding))
+        rows = [_fit_row(merged, best, jacobian) for best in fits.values()]
+        allowed = [row for row in rows if self.request.allows(row.k)] or rows[-1:]
+        chosen = min(allowed, key=lambda row: row.bic)
+        rows, test_notes = self._test(merged, fits, rows)
+        squared_weights = table.weights**2 / table.frequencies
+        information = Information(
+            design, self._numbered(design, fits[chosen.k].fit), squared_weights
+        )
+        assignment = Assignment.of(information)
+        effects, means, step_notes = _third_step(assignment, covariates, outcomes)
+        notes = [SCOPE, *self._cautions(information, chosen, rows), *test_notes, *step_notes]
+        if self.clusters is not None:
+            share = np.average(assignment.labels == self.clusters, weights=table.weights)
+            notes.append(f"The most probable class is the cluster for {share:.0%} of the rows.")
+        record = SurveyRecord(
+            k=chosen.k,
+            n=design.size,
+            fits=tuple(rows),
+            shares=tuple(class_shares(information)),
+            profiles=tuple(class_profiles(information, table.schema)),
+            classification=tuple(map(tuple, assignment.errors.tolist())),
+            covariates=tuple(effects.estimates),
+            covariate_tests=tuple(effects.tests),
+            outcomes=tuple(means.estimates),
+            outcome_tests=tuple(means.tests),
+            notes=tuple(notes),
+        )
+        return record, information.fit, design
+
+    def _fit_each_k(self, design: Design) -> dict[int, Best]:
+        """Up to the k that was asked for and one more, or until BIC has risen twice."""
+        request, form = self.request, form_of(design.layout, self.variances)
+        ks = request.ks or ()
+        last = request.max_k or (ks[-1] + (self.compare and len(ks) == 1) if ks else USUAL_MAX_K)
+        last = min(max(last, request.min_k), design.n_rows)
+        fits, criteria = dict[int, Best](), list[float]()
+        for k in range(1 if self.compare else last, last + 1):
+            given = with_one_more(design, fits[k - 1].fit, request.seed) if k - 1 in fits else ()
+            if self.clusters is not None and self.clusters.max() == k - 1:
+                rows = design_of(self.table, design.layout.encoding)
+                given += (
+                    moves.softened(design.layout, statistics_of(rows, form, self.clusters, k)),
+                )
+            fits[k] = fit_classes(design, form, k, request.seed, request.budget(STARTS), given)
+            criteria.append(_fit_row(design, fits[k], 0.0).bic)
+            if not ks and not request.max_k and np.argmin(criteria) < len(criteria) - 2:
+                break
+        return fits
+
+    def _test(
+        self, design: Design, fits: dict[int, Best], rows: list[FitRow]
+    ) -> tuple[list[FitRow], list[str]]:
+        """Test each k against the one before, until a class is not needed."""
+        if not self.bootstrap or len(rows) < 2:
+            return rows, []
+        if self.table.has_sampling_weights or (self.table.frequencies % 1).any():
+            return rows, [
+                "The bootstrap test does not hold under sampling weights, so it is left out."
+            ]
+        if design.size > MAX_TESTED_ROWS:
+            return rows, [f"The bootstrap test is left out above {MAX_TESTED_ROWS:,} rows."]
+        tested = rows[:1]
+        for row in rows[1:]:
+            if (tested[-1].p_value or 0) <= 0.05:
+                p_value = ratio_test(design, fits[row.k - 1].fit, self.bootstrap, self.request.seed)
+                tested.append(replace(row, p_value=p_value))
+        return tested + rows[len(tested) :], []
+
+    def _numbered(self, design: Design, fit: Fit) -> Fit:
+        """By falling share, or else as the clusters are."""
+        if self.clusters is None or self.clusters.max() != fit.k - 1:
+            return reordered(fit, np.argsort(-fit.estimates[0], kind="stable"))
+        from scipy.optimize import linear_sum_assignment
+
+        masses = Information(design, fit, design.weights).posterior * design.weights[:, None]
+        overlap = np.eye(fit.k)[self.clusters].T @ masses
+        return reordered(fit, linear_sum_assignment(overlap, maximize=True)[1])
+
+    def _cautions(self, information: Information, chosen: FitRow, rows: list[FitRow]) -> list[str]:
+        fit, fixed = information.fit, len(self.request.ks or ()) == 1
+        too_large = fit.k * information.width > MAX_PARAMETERS
+        cautions = {
+            f"BIC is still falling at {fit.k} classes, the most that were tried.": (
+                not fixed and chosen.k == rows[-1].k > 1
+            ),
+            f"k is capped at {fit.k}, the number of distinct rows.": fit.k < self.request.min_k,
+            'Only one start reached the best likelihood; effort "high" tries more.': (
+                fit.k > 1 and chosen.replications == 1
+            ),
+            "The fit had not converged when it stopped.": not fit.converged,
+            'A class has no spread in some column; try variances "equal", or fewer classes.': (
+                fit.floored > 0
+            ),
+            f"Intervals are left out above {MAX_PARAMETERS:,} parameters.": too_large,
+            f"The data do not identify {fit.k} classes, so there are no intervals; try fewer.": (
+                not too_large and information.inverse is None
+            ),
+            "Under sampling weights the criteria use Kish's effective sample size, and are rough. "
+            "Intervals allow for the weights, but not for strata or sampled clusters.": (
+                self.table.has_sampling_weights
+            ),
+        }
+        return [caution for caution, applies in cautions.items() if applies]
+
+
+def _fit_row(design: Design, best: Best, jacobian: float) -> FitRow:
+    fit, n = best.fit, design.size
+    information = Information(design, fit, design.weights)
+    likelihood, count = (
+        information.log_likelihood + jacobian,
+        fit.form.n_parameters(design.layout, fit.k),
+    )
+    return FitRow(
+        k=fit.k,
+        log_likelihood=likelihood,
+        parameters=count,
+        aic=2 * count - 2 * likelihood,
+        bic=float(np.log(n)) * count - 2 * likelihood,
+        adjusted_bic=float(np.log((n + 2) / 24)) * count - 2 * likelihood,
+        entropy=_entropy(information.posterior, design.weights),
+        smallest_class=float(fit.estimates[0].min()),
+        replications=best.replications,
+    )
+
+
+def _entropy(posterior: Floats, weights: Floats) -> float | None:
+    k = posterior.shape[1]
+    return (
+        float(1 - np.average(entr(posterior).sum(axis=1), weights=weights) / np.log(k))
+        if k > 1
+        else None
+    )
+
+
+def _third_step(
+    assignment: Assignment, covariates: Table | None, outcomes: Table | None
+) -> tuple[Relations, Relations, list[str]]:
+    nothing, errors = Relations([], [], []), assignment.errors
+    if covariates is None and outcomes is None:
+        return nothing, nothing, []
+    if len(errors) == 1 or np.linalg.cond(errors) > 1e3:
+        return nothing, nothing, ["Covariates and outcomes need classes that can be told apart."]
+    effects = nothing if covariates is None else covariate_effects(assignment, covariates)
+    means = nothing if outcomes is None else outcome_means(assignment, outcomes)
+    notes = [*effects.notes, *means.notes]
+    information = assignment.information
+    if (_entropy(information.posterior, information.design.weights) or 0) < 0.6:
+        notes.append("With entropy under 0.6, three-step estimates tend to understate differences.")
+    return effects, means, notes

@@ -1,0 +1,1 @@
+"""Maximum-likelihood latent classes, with the statistics that a paper reports."""

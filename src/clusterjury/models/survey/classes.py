@@ -1,0 +1,77 @@
+"""Fit latent classes by maximum likelihood, from many starts."""
+
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from clusterjury.models.mixture import moves
+from clusterjury.models.mixture.design import Design, Layout
+from clusterjury.models.mixture.em import Fit, Form, run
+from clusterjury.models.mixture.maximization import SHIFTED
+from clusterjury.models.mixture.prior import NO_PRIOR
+from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.seeds import generator
+from clusterjury.runtime.tasks import parallel_map
+
+Variances = Literal["free", "equal"]
+
+TRIAL_STEPS, FINAL_STEPS = 25, 3000
+
+
+class Best(NamedTuple):
+    fit: Fit
+    replications: int
+    """How many of the starts that were run to the end reached this likelihood."""
+
+
+def form_of(layout: Layout, variances: Variances) -> Form:
+    """Columns are independent within a class, and every level has its own probability."""
+    form = Form.free(layout, "diagonal", NO_PRIOR)
+    if variances == "equal":
+        form.families[layout.n_coded :] = SHIFTED
+    return form
+
+
+def fit_classes(
+    design: Design,
+    form: Form,
+    k: int,
+    seed: int,
+    starts: int,
+    given: tuple[Floats, ...] = (),
+    tolerance: float = 1e-3,
+) -> Best:
+    """Run the best quarter of the random starts to the end, and each of the `given` ones."""
+    tolerance = max(tolerance, 2e-7 * design.size)  # The likelihood is summed in single precision.
+
+    def trial(attempt: int) -> Fit:
+        start = moves.fresh_start(design, form, k, generator(seed, "classes", k, attempt))
+        return run(design, form, start, tolerance, TRIAL_STEPS)
+
+    trials = sorted(parallel_map(trial, range(starts if k > 1 else 1)), key=_rank)
+    finalists: list[Fit | Floats] = [*trials[: -(-len(trials) // 4)], *given]
+    fits = parallel_map(lambda start: run(design, form, start, tolerance, FINAL_STEPS), finalists)
+    best = min(fits, key=_rank)
+    reached = max(0.05, 10 * tolerance)
+    return Best(best, sum(abs(fit.log_likelihood - best.log_likelihood) < reached for fit in fits))
+
+
+def _rank(fit: Fit) -> tuple[bool, float]:
+    """A class whose variance has collapsed onto one value is no solution, while there are others."""
+    return fit.floored > 0, -fit.log_likelihood
+
+
+def with_one_more(design: Design, fit: Fit, seed: int) -> tuple[Floats, ...]:
+    """Starts that split one class of `fit`: each of the two that gain the most."""
+    pairs, gains = moves.halves(design, fit, fit.form, generator(seed, "split", fit.k))
+    splits = (moves.split(fit, pairs, np.array([at])) for at in np.argsort(-gains)[:2])
+    return tuple(moves.softened(design.layout, start) for start in splits)
+
+
+def reordered(fit: Fit, order: Floats) -> Fit:
+    return replace(
+        fit,
+        estimates=fit.estimates.take(order, axis=1),
+        statistics=fit.statistics.take(order, axis=1),
+    )

@@ -1,0 +1,42 @@
+"""The figures of a latent class analysis."""
+
+from dataclasses import dataclass
+
+from clusterjury.models.survey.estimates import Estimate, WaldTest
+
+
+@dataclass(frozen=True)
+class FitRow:
+    """One line of the table of fits. Lower is better for each information criterion."""
+
+    k: int
+    log_likelihood: float
+    parameters: int
+    aic: float
+    bic: float
+    adjusted_bic: float
+    entropy: float | None
+    """From 0, where the classes cannot be told apart, to 1."""
+    smallest_class: float
+    replications: int
+    """How many starts reached this likelihood."""
+    p_value: float | None = None
+    """Of the bootstrap test of k - 1 classes against k."""
+
+
+@dataclass(frozen=True)
+class SurveyRecord:
+    k: int
+    n: float
+    """The number of rows; under sampling weights, the effective number."""
+    fits: tuple[FitRow, ...]
+    shares: tuple[Estimate, ...]
+    profiles: tuple[Estimate, ...]
+    classification: tuple[tuple[float, ...], ...]
+    """[true class, assigned class]: the estimated chances of each assignment."""
+    covariates: tuple[Estimate, ...]
+    """Log odds against class 0."""
+    covariate_tests: tuple[WaldTest, ...]
+    outcomes: tuple[Estimate, ...]
+    outcome_tests: tuple[WaldTest, ...]
+    notes: tuple[str, ...]

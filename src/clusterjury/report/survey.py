@@ -1,0 +1,108 @@
+"""A latent class analysis as tables and as plain text."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+
+import polars as pl
+
+from clusterjury.models.survey.estimates import Estimate
+from clusterjury.records.survey import SurveyRecord
+
+_FIGURES = dict.fromkeys(("value", "error", "low", "high"), pl.Float64)
+_ESTIMATE = {"column": pl.String, "level": pl.String, "group": pl.Int64} | _FIGURES
+_TEST = {"role": pl.String, "column": pl.String, "statistic": pl.Float64}
+_TEST |= {"freedom": pl.Int64, "p_value": pl.Float64}  # type: ignore[dict-item]
+
+
+def survey_tables(record: SurveyRecord) -> dict[str, pl.DataFrame]:
+    def frame(estimates: Iterable[Estimate]) -> pl.DataFrame:
+        return pl.DataFrame(list(map(asdict, estimates)), _ESTIMATE).rename({"group": "class"})
+
+    tests = [{"role": "covariate"} | asdict(test) for test in record.covariate_tests]
+    tests += [{"role": "outcome"} | asdict(test) for test in record.outcome_tests]
+    assigned = {
+        f"assigned_{at}": row for at, row in enumerate(zip(*record.classification, strict=True))
+    }
+    optional = dict.fromkeys(("entropy", "p_value"), pl.Float64)
+    return {
+        "fits": pl.DataFrame(list(map(asdict, record.fits)), schema_overrides=optional),
+        "shares": frame(record.shares).drop("column", "level"),
+        "profiles": frame(record.profiles),
+        "classification": pl.DataFrame({"class": range(record.k)} | assigned),
+        "covariates": frame(record.covariates).with_columns(odds_ratio=pl.col("value").exp()),
+        "outcomes": frame(record.outcomes),
+        "tests": pl.DataFrame(tests, _TEST),
+    }
+
+
+def survey_sections(record: SurveyRecord) -> dict[str, list[list[str]]]:
+    """By title, the rows of each table that has any. The first row heads the columns."""
+    fits = [
+        [
+            "k",
+            "log-likelihood",
+            "parameters",
+            "AIC",
+            "BIC",
+            "adjusted BIC",
+            "entropy",
+            "smallest class",
+            "bootstrap p",
+        ]
+    ]
+    fits += [
+        [
+            f"{row.k}{' *' if row.k == record.k else ''}",
+            f"{row.log_likelihood:.2f}",
+            str(row.parameters),
+            *(f"{criterion:.1f}" for criterion in (row.aic, row.bic, row.adjusted_bic)),
+            "" if row.entropy is None else f"{row.entropy:.3f}",
+            f"{row.smallest_class:.1%}",
+            "" if row.p_value is None else f"{row.p_value:.3f}",
+        ]
+        for row in record.fits
+    ]
+    tests = [["column", "Wald", "df", "p"]]
+    tests += [
+        [test.column, f"{test.statistic:.2f}", str(test.freedom), f"{test.p_value:.2g}"]
+        for test in (*record.covariate_tests, *record.outcome_tests)
+    ]
+    sections = {
+        "Fit by number of classes (lower criteria are better; * is described below)": fits,
+        "Classes, with 95% intervals": _by_class((*record.shares, *record.profiles)),
+        "Covariates: log odds against class 0 (three-step, ML)": _by_class(record.covariates),
+        "Outcomes (three-step, BCH)": _by_class(record.outcomes),
+        "Tests of no difference between classes": tests,
+    }
+    return {title: rows for title, rows in sections.items() if len(rows) > 1}
+
+
+def _by_class(estimates: Sequence[Estimate]) -> list[list[str]]:
+    rows: dict[tuple[str, str], list[str]] = {}
+    for estimate in estimates:
+        rows.setdefault((estimate.column, estimate.level), []).append(_with_interval(estimate))
+    head = ["", *(f"class {group}" for group in sorted({each.group for each in estimates}))]
+    return [head, *([": ".join(filter(None, name)), *cells] for name, cells in rows.items())]
+
+
+def _with_interval(estimate: Estimate) -> str:
+    if estimate.low is None or estimate.high is None:
+        return f"{estimate.value:.3g}"
+    # Two significant digits of the interval's width.
+    places = max(0, 1 - int(f"{estimate.high - estimate.low:e}".partition("e")[2]))
+    return "{:.{p}f} ({:.{p}f} to {:.{p}f})".format(
+        estimate.value, estimate.low, estimate.high, p=places
+    )
+
+
+def survey_text(record: SurveyRecord) -> str:
+    lines = [f"Latent classes: k = {record.k}, n = {record.n:,.0f}"]
+    for title, rows in survey_sections(record).items():
+        cells = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
+        first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+        lines += ["", title]
+        lines += [
+            "  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip()
+            for name, *rest in cells
+        ]
+    return "\n".join([*lines, "", *record.notes])
