@@ -15,6 +15,7 @@ from clusterjury.models.survey.assignment import Assignment
 from clusterjury.models.survey.classes import (
     Best,
     Variances,
+    bettered,
     fit_classes,
     form_of,
     reordered,
@@ -114,6 +115,8 @@ class Analysis:
             criteria.append(_fit_row(design, fits[k], 0.0).bic)
             if not ks and not request.max_k and np.argmin(criteria) < len(criteria) - 2:
                 break
+        for k in sorted(fits, reverse=True)[1:]:
+            fits[k] = bettered(design, fits[k], fits[k + 1].fit)
         return fits
 
     def _test(

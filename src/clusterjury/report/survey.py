@@ -64,7 +64,12 @@ def survey_sections(record: SurveyRecord) -> dict[str, list[list[str]]]:
     ]
     tests = [["column", "Wald", "df", "p"]]
     tests += [
-        [test.column, f"{test.statistic:.2f}", str(test.freedom), f"{test.p_value:.2g}"]
+        [
+            test.column,
+            f"{test.statistic:.4g}",
+            str(test.freedom),
+            "<0.0001" if test.p_value < 1e-4 else f"{test.p_value:.4f}",
+        ]
         for test in (*record.covariate_tests, *record.outcome_tests)
     ]
     sections = {

@@ -17,6 +17,8 @@ from clusterjury.runtime.tasks import parallel_map
 Variances = Literal["free", "equal"]
 
 TRIAL_STEPS, FINAL_STEPS = 25, 3000
+TOLERANCE = 1e-3
+_SAME = 0.05
 
 
 class Best(NamedTuple):
@@ -40,10 +42,9 @@ def fit_classes(
     seed: int,
     starts: int,
     given: tuple[Floats, ...] = (),
-    tolerance: float = 1e-3,
+    tolerance: float = TOLERANCE,
 ) -> Best:
     """Run the best quarter of the random starts to the end, and each of the `given` ones."""
-    tolerance = max(tolerance, 2e-7 * design.size)  # The likelihood is summed in single precision.
 
     def trial(attempt: int) -> Fit:
         start = moves.fresh_start(design, form, k, generator(seed, "classes", k, attempt))
@@ -51,14 +52,19 @@ def fit_classes(
 
     trials = sorted(parallel_map(trial, range(starts if k > 1 else 1)), key=_rank)
     finalists: list[Fit | Floats] = [*trials[: -(-len(trials) // 4)], *given]
-    fits = parallel_map(lambda start: run(design, form, start, tolerance, FINAL_STEPS), finalists)
+    fits = parallel_map(lambda start: _finish(design, form, start, tolerance), finalists)
     best = min(fits, key=_rank)
-    reached = max(0.05, 10 * tolerance)
+    reached = max(_SAME, 2e-6 * design.size)
     return Best(best, sum(abs(fit.log_likelihood - best.log_likelihood) < reached for fit in fits))
 
 
+def _finish(design: Design, form: Form, start: Fit | Floats, tolerance: float) -> Fit:
+    # The likelihood is summed in single precision, which bounds the tolerance.
+    return run(design, form, start, max(tolerance, 2e-7 * design.size), FINAL_STEPS)
+
+
 def _rank(fit: Fit) -> tuple[bool, float]:
-    """A class whose variance has collapsed onto one value is no solution, while there are others."""
+    """A class whose variance has collapsed is no solution while there are others."""
     return fit.floored > 0, -fit.log_likelihood
 
 
@@ -67,6 +73,16 @@ def with_one_more(design: Design, fit: Fit, seed: int) -> tuple[Floats, ...]:
     pairs, gains = moves.halves(design, fit, fit.form, generator(seed, "split", fit.k))
     splits = (moves.split(fit, pairs, np.array([at])) for at in np.argsort(-gains)[:2])
     return tuple(moves.softened(design.layout, start) for start in splits)
+
+
+def bettered(design: Design, fewer: Best, more: Fit, tolerance: float = TOLERANCE) -> Best:
+    """`fewer`, or the fit that a merge of two classes of `more` leads to, if that is likelier."""
+    if fewer.fit.k == 1:
+        return fewer
+    start = moves.softened(design.layout, moves.merged(design.layout, more))
+    fit = _finish(design, more.form, start, tolerance)
+    gained = fit.log_likelihood > fewer.fit.log_likelihood + _SAME
+    return Best(fit, 1) if gained and _rank(fit) < _rank(fewer.fit) else fewer
 
 
 def reordered(fit: Fit, order: Floats) -> Fit:

@@ -6,7 +6,7 @@ import numpy as np
 
 from clusterjury.data.schema import Schema
 from clusterjury.models.survey.estimates import Estimate, Z, normal, proportion
-from clusterjury.models.survey.information import Information
+from clusterjury.models.survey.information import NEXT_TO_NONE, Information
 from clusterjury.runtime.arrays import Floats
 
 
@@ -39,14 +39,26 @@ def class_profiles(information: Information, schema: Schema) -> list[Estimate]:
 
 
 def _levels(information: Information, schema: Schema) -> Iterator[Estimate]:
+    chances, rows, columns = information.chances, information.answered, information.column_of_level
+    variances = np.empty_like(chances)
+    for index, group in np.ndindex(len(schema.coded), information.fit.k):
+        levels = np.flatnonzero(columns == index)
+        places = group * information.width + 1 + levels
+        variances[levels, group] = _chance_variances(information, chances[levels, group], places)
+    # A chance of 0 or 1 has no curvature to go by. It is taken to lose as much from the classes'
+    # being unseen as the worst placed estimate of its class or its column.
+    inside = np.minimum(chances, 1 - chances) * rows > NEXT_TO_NONE
+    losses = np.where(inside, variances * rows / np.maximum(chances * (1 - chances), 1e-300), 1.0)
+    worst_of_class = losses.max(axis=0, initial=1.0)
     for index, column in enumerate(schema.coded):
-        levels = np.flatnonzero(information.column_of_level == index)
-        for group, chances in enumerate(information.chances[levels].T):
-            places = group * information.width + 1 + levels
-            variances = _chance_variances(information, chances, places)
-            rows = information.answered[levels[0], group]
-            for level, chance, variance in zip(column.levels, chances, variances, strict=True):
-                yield proportion(column.name, level, group, chance, variance, rows)
+        levels = np.flatnonzero(columns == index)
+        worst = np.maximum(worst_of_class, losses[levels].max())
+        for group in range(information.fit.k):
+            for name, at in zip(column.levels, levels, strict=True):
+                size = rows[at, group] / (1 if inside[at, group] else worst[group])
+                yield proportion(
+                    column.name, name, group, chances[at, group], variances[at, group], size
+                )
 
 
 def _measures(information: Information) -> Iterator[Estimate]:

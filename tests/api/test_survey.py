@@ -1,0 +1,122 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+from clusterjury.api.survey import survey
+from clusterjury.runtime.errors import InputError
+from tests.naive import survey as naive
+
+ITEMS = [f"q{index}" for index in range(6)]
+STEPS = {"covariates": "x", "outcomes": "y", "bootstrap": 0, "effort": "low"}
+
+
+def made_up(n_rows, strength=0.8, n_classes=3):
+    return naive.planted(np.random.default_rng(0), n_rows, strength, n_classes)
+
+
+def figures(result, field="value"):
+    names = ("profiles", "covariates", "outcomes")
+    return np.concatenate([result.tables[name][field].to_numpy() for name in names])
+
+
+def test_likelihood_and_errors_agree_with_numerical_derivatives():
+    cells = made_up(500, n_classes=2).drop("x").to_numpy(writable=True)
+    cells[np.random.default_rng(1).random(cells.shape) < 0.1] = np.nan
+    result = survey(cells, 2, bootstrap=0)
+    rows = result.tables["profiles"].filter(pl.col("level") != "0")
+    rows = pl.concat([rows.filter(level=level) for level in ("1", "mean", "variance")])
+    share = result.record.shares[0]
+    point = np.r_[share.value, rows["value"]]
+
+    def likelihood(parameters):
+        return naive.log_likelihood(parameters, cells[:, :6], cells[:, 6])
+
+    row = result.record.fits[1]
+    assert row.log_likelihood == pytest.approx(likelihood(point), abs=1e-3)
+    assert row.parameters == len(point)
+    assert row.bic == pytest.approx(np.log(500) * len(point) - 2 * row.log_likelihood)
+    assert row.adjusted_bic == pytest.approx(row.bic - np.log(500 * 24 / 502) * len(point))
+    expected = naive.standard_errors(likelihood, point)
+    np.testing.assert_allclose(np.r_[share.error, rows["error"]], expected, rtol=0.02)
+
+
+def test_the_third_step_removes_the_bias_of_assigned_classes():
+    frame = made_up(30_000)
+    result = survey(frame, 3, **STEPS)
+    means = result.tables["outcomes"]["value"].to_numpy()
+    true = np.abs(means[:, None] - naive.MEANS).argmin(axis=1)
+    np.testing.assert_allclose(means, naive.MEANS[true], atol=0.05)
+    plain = np.bincount(result.labels, frame["y"]) / np.bincount(result.labels)
+    assert np.abs(plain - naive.MEANS[true]).max() > 0.15
+    effects = naive.SLOPES[true[1:]] - naive.SLOPES[true[0]]
+    np.testing.assert_allclose(result.tables["covariates"]["value"], effects.ravel(), atol=0.08)
+
+
+def test_third_step_errors_agree_with_the_bootstrap():
+    frame, random = made_up(1500, 0.85), np.random.default_rng(1)
+    frame = frame.with_columns(y=pl.col("y") * 3)
+
+    def estimates(rows, field):
+        tables = survey(rows, 3, max_k=3, **STEPS).tables
+        low, _, high = np.argsort(tables["outcomes"]["value"].to_numpy())
+        return tables["outcomes"][field].to_numpy()[[low, high]]
+
+    again = [estimates(frame[random.integers(1500, size=1500)], "value") for _ in range(60)]
+    np.testing.assert_allclose(estimates(frame, "error"), np.std(again, axis=0), rtol=0.25)
+
+
+def test_bic_and_the_bootstrap_test_find_the_classes():
+    result = survey(made_up(600, 0.9).select(ITEMS), bootstrap=19, effort="low", n_jobs=1)
+    assert result.k == 3
+    assert [row.p_value for row in result.record.fits[:3]] == [None, 0.05, 0.05]
+    assert result.record.fits[3].p_value > 0.05
+    again = survey(made_up(600, 0.9).select(ITEMS), bootstrap=19, effort="low", n_jobs=2)
+    assert json.dumps(result.to_dict(), allow_nan=False) == json.dumps(again.to_dict())
+    assert "unmerged" in str(result)
+
+
+def test_frequencies_are_repeats_and_weights_have_no_scale():
+    frame, repeats = made_up(400, 0.9), np.arange(400) % 3
+    counted = survey(frame, 3, frequencies=repeats, **STEPS)
+    repeated = survey(frame[np.repeat(np.arange(400), repeats)], 3, **STEPS)
+    np.testing.assert_allclose(figures(counted, "high"), figures(repeated, "high"), atol=1e-6)
+    weighted, scaled = (survey(frame, 3, weights=repeats * unit, **STEPS) for unit in (1, 0.01))
+    assert weighted.record == scaled.record
+    assert (figures(weighted, "error")[-7:] > figures(counted, "error")[-7:]).all()
+
+
+def test_a_model_that_the_data_do_not_identify_has_no_intervals():
+    result = survey(made_up(500).select("q0", "q1", "q5"), 3, bootstrap=0)
+    assert result.tables["profiles"]["low"].is_null().all()
+    assert any("do not identify" in note for note in result.notes)
+
+
+def test_awkward_covariates_are_named():
+    frame = made_up(600, 0.95).with_columns(
+        twice=2 * pl.col("x"),
+        gappy=pl.when(pl.int_range(600) > 9).then(pl.int_range(600) % 7 * 1.5),
+        sure=pl.when(pl.sum_horizontal(ITEMS) == 6).then(pl.lit("a")).otherwise(pl.lit("b")),
+    )
+    result = survey(frame, 3, **STEPS | {"covariates": ["x", "twice", "gappy", "sure"]})
+    notes = " ".join(result.notes)
+    assert "10 rows" in notes
+    assert "determine 'twice'" in notes
+    assert result.tables["covariates"].filter(column="sure")["low"].is_null().all()
+
+
+def test_equal_variances_save_parameters():
+    frame = made_up(300).drop("x")
+    free, equal = (survey(frame, 3, bootstrap=0, variances=v) for v in ("free", "equal"))
+    assert free.record.fits[2].parameters - equal.record.fits[2].parameters == 2
+    assert equal.tables["profiles"].filter(level="variance")["error"].round(9).n_unique() == 1
+    with pytest.raises(InputError, match="variances"):
+        survey(frame, variances="tied")
+
+
+@pytest.mark.parametrize(
+    "rows", [[[1, 2]], [[1, "a"], [2, "b"], [None, None]], [[0.5], [1.5], [7]]]
+)
+def test_tiny_tables_get_an_answer(rows):
+    assert len(survey(rows, bootstrap=3).labels) == len(rows)

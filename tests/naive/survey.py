@@ -1,0 +1,47 @@
+"""A made-up survey with known classes, and derivatives taken numerically."""
+
+import numpy as np
+import polars as pl
+
+SLOPES = np.array([[0.0, 0.0], [-0.2, 0.8], [-0.4, -0.6]])
+MEANS = np.array([0.0, 1.0, -1.0])
+
+
+def chances_of(strength):
+    """[class, item]: the chance of a yes."""
+    return np.where([[1] * 6, [1, 1, 1, 0, 0, 0], [0] * 6], strength, 1 - strength)
+
+
+def planted(random, n_rows, strength, n_classes=3):
+    """Six yes-or-no items, a covariate x and a skewed outcome y."""
+    x = random.normal(size=n_rows)
+    odds = SLOPES[:n_classes, 0] + np.outer(x, SLOPES[:n_classes, 1])
+    classes = (odds + random.gumbel(size=odds.shape)).argmax(axis=1)
+    items = (random.random((n_rows, 6)) < chances_of(strength)[classes]).astype(int)
+    y = MEANS[classes] + random.exponential(size=n_rows) - 1
+    return pl.DataFrame({f"q{at}": item for at, item in enumerate(items.T)} | {"x": x, "y": y})
+
+
+def log_likelihood(parameters, items, y):
+    """Of two classes: the first's share, [item, class] chances, then y's means and variances."""
+    share, chances = parameters[0], parameters[1:-4].reshape(-1, 2)
+    means, variances = parameters[-4:-2], parameters[-2:]
+    total = 0
+    for at, prior in enumerate((share, 1 - share)):
+        answers = np.where(items == 1, chances[:, at], np.where(items == 0, 1 - chances[:, at], 1))
+        density = np.exp(-((y - means[at]) ** 2) / 2 / variances[at])
+        density = np.where(np.isnan(y), 1, density / np.sqrt(2 * np.pi * variances[at]))
+        total = total + prior * answers.prod(axis=1) * density
+    return np.log(total).sum()
+
+
+def standard_errors(function, point, step=1e-4):
+    moves = step * np.eye(len(point))
+    curvature = [
+        [
+            sum(a * b * function(point + a * u + b * v) for a in (1, -1) for b in (1, -1))
+            for v in moves
+        ]
+        for u in moves
+    ]
+    return np.sqrt(np.diag(np.linalg.inv(-np.array(curvature) / (4 * step**2))))
