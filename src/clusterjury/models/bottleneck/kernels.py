@@ -67,14 +67,15 @@ def sweep(
     state: tuple[Ints, Ints, Floats, Floats],
     order: Ints,
     noise: Floats,
+    seed: int,
     temperature: float,
     exact: bool,
     gains: Floats,
 ) -> int:
     """Take each row of `order` out of its cluster and put it where it adds most; count the moves.
 
-    The first margin is the row's mass, and gains are per unit of it. `noise`, a power of two of
-    Gumbel draws plus a table's width, turns the best cluster into a draw at `temperature`.
+    The first margin is the row's mass, and gains are per unit of it. `noise` turns the best cluster
+    into a draw at `temperature`; it holds a power of two of Gumbel draws, over twice the width.
     If `gains` has rows, each row's gains are written there and nothing moves.
     """
     starts, columns, values, margins, signs = rows
@@ -84,7 +85,7 @@ def sweep(
     closed = np.zeros(width, np.float32)
     for cluster in range(k, width):
         closed[cluster] = -np.inf
-    moves, draw = 0, np.uint64(order[0]) if len(order) else np.uint64(0)
+    moves, draw = 0, np.uint64(seed)
     for place in range(len(order)):
         row = order[place]
         start, stop, old = starts[row], starts[row + 1], labels[row]

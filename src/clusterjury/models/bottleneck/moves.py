@@ -1,7 +1,7 @@
 """Improve a labeling one row at a time (Slonim, Friedman and Tishby's sequential bottleneck)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
 
@@ -73,6 +73,17 @@ class Rows:
             joined.shape[1],
         )
 
+    def penalized(self, penalty: float) -> Self:
+        """With more penalty on the entropy of the clusters' masses."""
+        signs = self.signs.copy()
+        signs[0] += penalty
+        return replace(self, signs=signs)
+
+    @property
+    def penalty(self) -> float:
+        """On the entropy of the masses, where there is one table."""
+        return float(self.signs[0]) + 1
+
     @property
     def n_rows(self) -> int:
         return len(self.margins)
@@ -102,20 +113,24 @@ class Partition:
         for total, margin in zip(self.totals, rows.margins.T, strict=True):
             total[:k] = np.bincount(self.labels + 1, margin, k + 1)[1:]
 
-    def _sweep(self, order: Ints, temperature: float, exact: bool, gains: Floats) -> int:
+    def _sweep(self, order: Ints, seed: int, heat: float, exact: bool, gains: Floats) -> int:
         checkpoint()
         state = self.labels, self.members, self.table, self.totals
         noise = _gumbel(self.table.shape[1])
-        return kernels.sweep(self.rows.arrays, state, order, noise, temperature, exact, gains)
+        return kernels.sweep(self.rows.arrays, state, order, noise, seed, heat, exact, gains)
 
     def sweep(
         self, rng: np.random.Generator, temperature: float = 0.0, *, exact: bool = False
     ) -> float:
         """Offer every row a move, and return the share that moved."""
-        order = rng.permutation(self.rows.n_rows)
+        n_rows, seed = self.rows.n_rows, int(rng.integers(2**63))
+        # Short runs of neighbouring rows let the processor read ahead.
+        run = min(16, 1 + n_rows // 512)
+        order = (run * rng.permutation(-(-n_rows // run))[:, None] + np.arange(run)).ravel()
+        order = order[order < n_rows]
         calls = 1 + len(self.rows.values) * self.table.shape[1] // 2**30
         parts = np.array_split(order, calls) if calls > 1 else [order]
-        moves = sum(self._sweep(part, float(temperature), exact, _NO_GAINS) for part in parts)
+        moves = sum(self._sweep(part, seed, float(temperature), exact, _NO_GAINS) for part in parts)
         return moves / len(order)
 
     def settle(
@@ -138,11 +153,16 @@ class Partition:
             self.sweep(rng, temperature)
         return self
 
-    def gains(self, *, exact: bool = False) -> Floats:
+    def gains(self, rows: Ints | None = None, *, exact: bool = False) -> Floats:
         """[row, cluster]: what each row, once taken out, would add per unit of its mass."""
-        gains = np.empty((self.rows.n_rows, self.k), np.float32)
-        self._sweep(np.arange(self.rows.n_rows), 0.0, exact, gains)
+        rows = np.arange(self.rows.n_rows) if rows is None else rows
+        gains = np.empty((len(rows), self.k), np.float32)
+        self._sweep(rows, 0, 0.0, exact, gains)
         return gains
+
+    def gains_of(self, others: Rows, *, exact: bool = False) -> Floats:
+        """The same for rows that are in no cluster."""
+        return outside_gains(others, self.table, self.totals, self.k, exact=exact)
 
     def worth(self) -> float:
         """The objective in nats per unit of mass: I(T; column) for one table with no penalty."""
@@ -153,12 +173,43 @@ class Partition:
         return float((cells + margins @ self.rows.signs) / whole[0])
 
 
+def outside_gains(rows: Rows, table: Floats, totals: Floats, k: int, *, exact: bool) -> Floats:
+    """[row, cluster]: what each row would add, per unit of its mass, to clusters with these sums."""
+    gains, order = np.empty((rows.n_rows, k), np.float32), np.arange(rows.n_rows)
+    state = np.full(rows.n_rows, -1, np.int32), np.zeros(k, np.int64), table, totals
+    kernels.sweep(rows.arrays, state, order, _gumbel(table.shape[1]), 0, 0.0, exact, gains)
+    return gains
+
+
+def pooled(matrix: Matrix, labels: Ints, k: int) -> Floats:
+    """[column, cluster]: the sums of each cluster's rows."""
+    table = np.zeros((matrix.shape[1], k), np.float32)
+    columns = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
+    cells = matrix.indptr.astype(np.int64), columns, matrix.data.astype(np.float32, copy=False)
+    kernels.tabulate(*cells, labels.astype(np.int32), table)
+    return table
+
+
 def random_labels(n_rows: int, k: int, rng: np.random.Generator) -> Ints:
     """Clusters of equal size."""
     return rng.permutation(n_rows) % k
 
 
-def membership(labels: Ints, k: int) -> Matrix:
-    """[row, cluster]: ones."""
-    ones = np.ones(len(labels), np.float32)
-    return sparse.csr_array((ones, labels, np.arange(len(labels) + 1)), (len(labels), k))
+def filled(labels: Ints, k: int, rng: np.random.Generator) -> Ints:
+    """With each unused label below k given to half of the largest cluster."""
+    labels = labels.copy()
+    for unused in np.flatnonzero(np.bincount(labels, minlength=k) == 0):
+        largest = np.flatnonzero(labels == np.bincount(labels).argmax())
+        labels[rng.permutation(largest)[: len(largest) // 2]] = unused
+    return labels
+
+
+def membership(*labelings: Ints) -> Matrix:
+    """[row, cluster of any of the labelings]: ones. A label of -1 is in no cluster."""
+    labels = np.column_stack(labelings).astype(np.int32)
+    ends = np.cumsum(labels.max(axis=0) + 1, dtype=np.int32)
+    known = labels >= 0
+    columns = (labels + np.append(np.int32(0), ends[:-1]))[known]
+    starts = np.append(0, np.cumsum(known.sum(axis=1))).astype(np.int32)
+    ones = np.ones(len(columns), np.float32)
+    return sparse.csr_array((ones, columns, starts), (len(labels), ends[-1]))

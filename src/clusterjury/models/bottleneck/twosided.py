@@ -3,8 +3,19 @@
 import numpy as np
 from scipy import sparse
 
+from clusterjury.models.bottleneck.annealing import anneal
 from clusterjury.models.bottleneck.moves import Matrix, Partition, Rows, membership
 from clusterjury.runtime.arrays import Ints
+
+
+def cocluster(
+    matrix: Matrix, k: int, k_columns: int, rng: np.random.Generator, *, penalty: float = 0.0
+) -> tuple[Ints, Ints]:
+    """From a cold start: rows against single columns, columns against those rows, then both."""
+    matrix = sparse.csr_array(matrix)
+    row_labels = anneal(Rows.of(matrix), k, rng).labels
+    column_labels = anneal(Rows.of(matrix.T @ membership(row_labels)), k_columns, rng).labels
+    return improve_both(matrix, row_labels, column_labels, rng, penalty=penalty)
 
 
 def improve_both(
@@ -28,7 +39,7 @@ def improve_both(
         moved = 0.0
         for side in (0, 1):
             mine, other = labels[side], labels[1 - side]
-            pooled = sides[side] @ membership(other, int(other.max()) + 1)
+            pooled = sides[side] @ membership(other)
             rows = Rows.of(pooled, penalty=penalty, sizes=np.ones(len(mine)))
             partition = Partition(rows, mine, int(mine.max()) + 1).settle(rng, 2, exact=True)
             moved = max(moved, float(np.mean(partition.labels != mine)))

@@ -1,0 +1,115 @@
+"""Rows of counts, such as documents by words, and what their columns mean."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from clusterjury.data.schema import Schema
+from clusterjury.runtime.arrays import Bools, Floats, Ints
+from clusterjury.runtime.stored import stored
+
+
+@stored("prose")
+class Prose:
+    """How documents become counts."""
+
+    fields: tuple[str, ...]
+    stress: tuple[float, ...]
+    """What a word counts for in each field. A title's words count for more than a body's."""
+    boilerplate: Ints
+    """Hashes of runs of words."""
+    tags: Schema | None = None
+    """Other columns to cluster on. Each of their values is one more word, after the real ones."""
+    cuts: dict[str, Floats] = field(default_factory=dict)
+    """Where each numeric tag is cut into ranges."""
+    n_tags: int = 0
+
+    def __post_init__(self) -> None:
+        if len(self.stress) != len(self.fields):
+            raise ValueError("every field needs one stress")
+
+
+@stored("vocabulary")
+class Vocabulary:
+    """The columns of `Counts`. It is frozen at the fit and saved with the model."""
+
+    size: int
+    words: tuple[str, ...] = ()
+    """Empty for a matrix whose columns have no names."""
+    prose: Prose | None = None
+    kept: Ints | None = None
+    """Which of a matrix's `input_size` columns are used, where some are not."""
+    input_size: int = 0
+    unit: float = 1.0
+    """The value in a matrix that counts as one occurrence."""
+
+    def __post_init__(self) -> None:
+        if len(self.words) not in (0, self.size):
+            raise ValueError("the words do not match the size of the vocabulary")
+
+    def name(self, column: int) -> str:
+        if self.words:
+            return self.words[column]
+        return f"x{column if self.kept is None else self.kept[column]}"
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    vocabulary: Vocabulary
+    matrix: Any
+    """[row, word]: a SciPy CSR array of positive float32, with sorted indices."""
+    weights: Floats
+    frequencies: Floats
+    unknown: Floats
+    """How many of each row's words are not in the vocabulary."""
+    stressed: Any = None
+    """The same cells, where some words count for more (titles) or less (quotations)."""
+
+    @classmethod
+    def of_matrix(cls, matrix: Any, vocabulary: Vocabulary | None = None) -> Self:
+        """Unweighted rows. The input is left as it is."""
+        tidy = sparse.csr_array(matrix, dtype=np.float32)
+        if not (tidy.has_canonical_format and tidy.data.all()):
+            tidy = tidy.copy()
+            tidy.sum_duplicates()
+            tidy.eliminate_zeros()
+        ones = np.ones(tidy.shape[0])
+        return cls(vocabulary or Vocabulary(tidy.shape[1]), tidy, ones, ones, 0 * ones)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.weights)
+
+    @property
+    def usable(self) -> Bools:
+        return np.diff(self.matrix.indptr) > 0
+
+    @property
+    def lengths(self) -> Floats:
+        return self.matrix.sum(axis=1, dtype=float)
+
+    def take(self, rows: Ints | slice) -> Self:
+        parts = (self.matrix, self.weights, self.frequencies, self.unknown, self.stressed)
+        return type(self)(self.vocabulary, *(None if p is None else p[rows] for p in parts))
+
+    def reweighted(self, weights: Floats) -> Self:
+        return replace(self, weights=weights)
+
+    def distinct(self) -> tuple[Self, Ints]:
+        """Equal rows merged, in an order that the input's does not affect, and each row's place."""
+        matrix = self.matrix if self.stressed is None else self.stressed
+        cells = matrix.indices.astype(np.uint64) << np.uint64(32) | matrix.data.view(np.uint32)
+        for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+            cells ^= cells >> np.uint64(31)
+            cells *= np.uint64(multiplier)
+        cells ^= cells >> np.uint64(31)
+        keys = np.diff(np.append(np.uint64(0), np.cumsum(cells))[matrix.indptr])
+        _, first, place = np.unique(keys, return_index=True, return_inverse=True)
+        merged = replace(
+            self.take(first),
+            weights=np.bincount(place, self.weights),
+            frequencies=np.bincount(place, self.frequencies),
+        )
+        return merged, place

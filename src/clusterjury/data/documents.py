@@ -1,0 +1,201 @@
+"""From an opened input to `Counts`, at the fit and for new rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from clusterjury.data.cells import listed, quoted
+from clusterjury.data.counts import Counts, Prose, Vocabulary
+from clusterjury.data.encoding import read_numbers
+from clusterjury.data.identifiers import is_prose
+from clusterjury.data.loading import encode, load_table, row_ids, side_tables
+from clusterjury.data.roles import Roles, suggest
+from clusterjury.data.source import Source
+from clusterjury.data.sources import open_source
+from clusterjury.data.table import Table
+from clusterjury.data.text.prose import encode_prose, fit_prose
+from clusterjury.data.text.tags import tagged_vocabulary, with_tags
+from clusterjury.data.weights import row_weights
+from clusterjury.runtime.errors import InputError
+
+_LARGEST_COUNT = 1e12
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedCounts:
+    """Everything has one row for each row of the input."""
+
+    counts: Counts
+    ids: pl.DataFrame | None
+    describe: Table | None
+    covariates: Table | None
+    target: Table | None
+    notes: tuple[str, ...]
+    texts: pl.DataFrame | None = None
+    """The documents as they were written. They never go into a model."""
+
+
+def load_documents(source: Source, roles: Roles) -> LoadedCounts:
+    """Count the words of the text columns. The other columns describe the topics."""
+    fields = text_columns(source, roles)
+    texts = _texts(source, fields)
+    counts = fit_prose(texts, row_weights(source, roles)[1])
+    if not counts.usable.any():
+        raise InputError(f"There are no words in {listed(fields)}; name a column of prose in text.")
+    tags = tuple(name for name in roles.find("columns", source.names) if name not in fields)
+    roles, notes = replace(roles, text=fields, columns=tags), []
+    assert counts.vocabulary.prose
+    if tags:
+        loaded = load_table(source, replace(roles, describe=(), covariates=(), target=()))
+        vocabulary = tagged_vocabulary(counts.vocabulary, counts.vocabulary.prose, loaded.table)
+        assert vocabulary.prose
+        counts = with_tags(
+            replace(counts, vocabulary=vocabulary), vocabulary.prose.cuts, loaded.table
+        )
+    if empty := int(np.sum(~counts.usable)):
+        notes.append(f"Documents with no word that another one uses are left out: {empty:,}.")
+    named = bool(roles.describe)
+    if not named:
+        others = replace(roles, columns=()).clustered(source.names)
+        roles = replace(roles, describe=tuple(name for name in others if name not in tags))
+    found = _finish(source, roles, counts, notes)
+    # Nobody asked for these columns, so one that is of no use needs no remark.
+    remarks = tuple(note for note in found.notes if named or "used for describe" not in note)
+    return replace(found, texts=texts, notes=remarks)
+
+
+def text_columns(source: Source, roles: Roles) -> tuple[str, ...]:
+    """The columns that `text` names, or else those that hold prose."""
+    if roles.text:
+        return roles.find("text", source.names)
+    if not isinstance(source.content, pl.DataFrame):
+        raise InputError("The data holds numbers, not documents; cluster it as counts or a table.")
+    names = roles.clustered(source.names)
+    fields = names if len(names) == 1 else tuple(n for n in names if is_prose(source.column(n)))
+    if not fields:
+        raise InputError(f"No column looks like prose; name one of {listed(names)} in text.")
+    return fields
+
+
+def load_counts(source: Source, roles: Roles) -> LoadedCounts:
+    """Take a matrix, or the numeric columns of a table, as counts."""
+    kept = None
+    if len(names := roles.clustered(source.names)) < len(source.names):
+        wanted = set(names)
+        kept = np.flatnonzero([name in wanted for name in source.names])
+        if not len(kept):
+            raise InputError("No column is left to cluster on; ignore fewer.")
+    matrix = _matrix(source, kept)
+    if not matrix.count_nonzero():
+        raise InputError("Every count is zero; there is nothing to cluster.")
+    words = source.names if source.named else ()
+    if words and kept is not None:
+        words = tuple(words[column] for column in kept)
+    width = source.content.shape[1]
+    vocabulary = Vocabulary(matrix.shape[1], words, None, kept, width, unit_of(matrix))
+    counts = counts_in_units(matrix, vocabulary)
+    empty = int(np.sum(~counts.usable))
+    notes = [f"Rows with no counts are left out: {empty:,}."] if empty else []
+    return _finish(source, roles, counts, notes)
+
+
+def encode_counts(vocabulary: Vocabulary, data: Any) -> Counts:
+    """New documents, or new rows of a matrix, under a frozen vocabulary."""
+    source, prose = open_source(data), vocabulary.prose
+    if prose is None:
+        return counts_in_units(_matrix(source, _matching(vocabulary, source)), vocabulary)
+    counts = encode_prose(vocabulary, prose, _new_texts(prose, source))
+    return with_tags(counts, prose.cuts, encode(prose.tags, source)) if prose.tags else counts
+
+
+def unit_of(matrix: Any) -> float:
+    """One for whole numbers. Other values, such as tf-idf, count in units of their median."""
+    values = matrix.data[matrix.data > 0]
+    return 1.0 if (values == np.rint(values)).all() else float(np.median(values))
+
+
+def counts_in_units(matrix: Any, vocabulary: Vocabulary) -> Counts:
+    matrix = matrix if vocabulary.unit == 1 else matrix / vocabulary.unit
+    if matrix.nnz and matrix.data.max() > _LARGEST_COUNT:
+        raise InputError(f"Some counts are over {_LARGEST_COUNT:g}; check that they are counts.")
+    return Counts.of_matrix(matrix, vocabulary)
+
+
+def _finish(source: Source, roles: Roles, counts: Counts, notes: list[str]) -> LoadedCounts:
+    weights, frequencies = row_weights(source, roles, counts.usable)
+    sides, remarks = side_tables(source, roles, weights, frequencies)
+    counts = replace(counts, weights=weights, frequencies=frequencies)
+    return LoadedCounts(counts, row_ids(source, roles), *sides, (*source.notes, *notes, *remarks))
+
+
+def _texts(source: Source, names: tuple[str, ...]) -> pl.DataFrame:
+    columns = [source.column(name) for name in names]
+    for index, column in enumerate(columns):
+        if column.dtype == pl.List(pl.String):
+            columns[index] = column.list.join(" ")
+        elif column.dtype.is_nested() or (column.dtype.is_numeric() and column.is_finite().any()):
+            raise InputError(f"Column {quoted(column.name)} does not hold text; name another.")
+        elif column.dtype.is_numeric():
+            columns[index] = column.clear(len(column))
+    return pl.DataFrame(columns).cast(pl.String)
+
+
+def _new_texts(prose: Prose, source: Source) -> pl.DataFrame:
+    """Bare documents stand for the main field."""
+    absent = [name for name in prose.fields if name not in source.names]
+    if not absent:
+        return _texts(source, prose.fields)
+    if len(source.names) > 1 or not isinstance(source.content, pl.DataFrame):
+        raise InputError(
+            f"The new data lacks the text in {listed(absent)}, which the model needs. "
+            + suggest(absent[0], source.names)
+        )
+    given = _texts(source, source.names).to_series()
+    main = given.name if given.name in prose.fields else prose.fields[np.argmin(prose.stress)]
+    return pl.DataFrame({n: given if n == main else given.clear(len(given)) for n in prose.fields})
+
+
+def _matching(vocabulary: Vocabulary, source: Source) -> Any:
+    """The positions of the vocabulary's columns in the source; None for all, in order."""
+    if source.kind == "text":
+        raise InputError("The model was fitted on counts; give counts of the same columns.")
+    if vocabulary.words and source.named and source.names != vocabulary.words:
+        places = {name: place for place, name in enumerate(source.names)}
+        found = np.array([places.get(word, -1) for word in vocabulary.words])
+        # A sparse file lists only the columns that it uses; a table must have them all.
+        if (found >= 0).any() if source.kind == "matrix" else (found >= 0).all():
+            return found
+        absent = [word for word in vocabulary.words if word not in places]
+        raise InputError(f"The new data lacks {listed(absent)}, which the model needs.")
+    width = source.content.shape[1]
+    if width not in (vocabulary.size, vocabulary.input_size):
+        raise InputError(
+            f"The new data has {width:,} columns, but the model was fitted on "
+            f"{vocabulary.input_size or vocabulary.size:,}. Give the same columns in the same order."
+        )
+    return None if width == vocabulary.size else vocabulary.kept
+
+
+def _matrix(source: Source, columns: Any) -> Any:
+    """The chosen columns as a sparse matrix. Missing values, and a position of -1, give zeros."""
+    if isinstance(source.content, pl.DataFrame):
+        names = source.names if columns is None else [source.names[column] for column in columns]
+        parts = [sparse.csc_array(read_numbers(source, name)[:, None]) for name in names]
+        matrix = sparse.hstack(parts, "csr")
+    else:
+        matrix = sparse.csr_array(source.content)
+        if columns is not None:
+            matrix = sparse.hstack([matrix, sparse.csr_array((source.n_rows, 1))], "csr")[
+                :, columns
+            ]
+    if np.isnan(matrix.data).any():
+        matrix = matrix.copy()
+        matrix.data[np.isnan(matrix.data)] = 0
+    if matrix.nnz and not 0 <= matrix.data.min() <= matrix.data.max() < np.inf:
+        raise InputError(
+            "Counts cannot be negative or infinite, but some are; cluster the data as a table."
+        )
+    return matrix.astype(np.uint8) if matrix.dtype == bool else matrix

@@ -1,0 +1,1 @@
+"""Turn prose into counts of words."""

@@ -1,0 +1,169 @@
+"""Find signatures, disclaimers and templates.
+
+A passage is boilerplate if many documents repeat it word for word, and it says nothing about the
+rest of them. A stock sentence that goes with one subject is therefore kept. Passages are handled
+as overlapping runs of four tokens, known by their hashes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+from scipy.special import rel_entr
+
+from clusterjury.data.text.tokens import BREAK, UNKNOWN, Tokens
+from clusterjury.runtime.arrays import Bools, Ints
+from clusterjury.runtime.tasks import checkpoint, row_blocks
+
+_RUN = 4
+_FEWEST_DOCUMENTS = 8
+_WITNESSES = 64
+"""How many of the documents that hold a passage are examined."""
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+def without_boilerplate(tokens: Tokens, passages: Ints) -> Bools:
+    """Which tokens to keep. A document that holds no other known word keeps them all."""
+    if not len(passages):
+        return np.ones(len(tokens.codes), bool)
+    kept = ~_covered(_places(_hashes(_shapes(tokens), _RUN), passages) >= 0)
+    is_emptied = np.diff(tokens.counted(kept & (tokens.codes >= 0))) == 0
+    return kept | np.repeat(is_emptied, np.diff(tokens.starts))
+
+
+def find_boilerplate(sample: Sequence[Tokens]) -> Ints:
+    """The sorted hashes of the boilerplate in some distinct documents."""
+    runs = _Runs.of(sample)
+    if not len(runs.hashes):
+        return runs.hashes
+    own = [~tokens.quoted for tokens in sample]
+    unique = [mine & ~_covered(places >= 0) for mine, places in zip(own, runs.places, strict=True)]
+    evidence = _presence(sample, unique)
+    # Where the free text has no subjects of its own, the passages must vouch for each other.
+    if not _has_subjects(evidence):
+        evidence = _presence(sample, own)
+    fingerprints = runs.holders @ np.random.default_rng(0).random(runs.holders.shape[1])
+    _, first, group = np.unique(fingerprints, return_index=True, return_inverse=True)
+    return runs.hashes[~_tells(runs.holders[first], evidence)[group]]
+
+
+@dataclass(frozen=True)
+class _Runs:
+    """The runs that are repeated, in a fixed order of words, by several documents."""
+
+    hashes: Ints
+    places: list[Ints]
+    """For each batch and token, the run that starts there, or -1."""
+    holders: Any
+    """[run, document]: ones."""
+
+    @classmethod
+    def of(cls, sample: Sequence[Tokens]) -> "_Runs":
+        shapes = np.concatenate([_shapes(tokens) for tokens in sample])
+        stems, runs = _hashes(shapes, _RUN - 1), _hashes(shapes, _RUN)
+        common_stems, stem_counts = _frequent(stems)
+        hashes, counts = _frequent(runs)
+        places = _places(runs, hashes)
+        where = np.flatnonzero(places >= 0)
+        example = np.zeros(len(hashes), int)
+        example[places[where]] = where
+        ends = [stem_counts[_places(stems[example + skip], common_stems)] for skip in (0, 1)]
+        has_word = np.any([shapes[example + step] >= 0 for step in range(_RUN)], axis=0)
+        lengths = np.concatenate([np.diff(tokens.starts) for tokens in sample])
+        documents = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+        cells = np.ones(len(where), np.float32), (places[where], documents[where])
+        holders = sparse.csr_array(cells, (len(hashes), len(lengths))).sign()
+        # Three of its tokens give the fourth away, as they do not where words are merely common.
+        is_fixed = has_word & (2 * counts > np.minimum(*ends))
+        is_fixed &= np.diff(holders.indptr) >= _FEWEST_DOCUMENTS
+        places = np.append(np.where(is_fixed, np.cumsum(is_fixed) - 1, -1), -1)[places]
+        cuts = np.cumsum([len(tokens.codes) for tokens in sample])[:-1]
+        return cls(hashes[is_fixed], np.split(places, cuts), holders[np.flatnonzero(is_fixed)])
+
+
+def _shapes(tokens: Tokens) -> Ints:
+    """The codes, with every number alike, and a mark that no run crosses after each document."""
+    is_number = np.append(tokens.words.str.contains(r"^\d+$").to_numpy(), [False, False])
+    shapes = np.where(is_number[tokens.codes], UNKNOWN, tokens.codes)
+    shapes[tokens.starts[1:] - 1] = BREAK - 1
+    return shapes
+
+
+def _hashes(shapes: Ints, length: int) -> Ints:
+    """Of the run that starts at each token; zero where it would leave its document."""
+    padded = np.append(shapes, np.full(length - 1, BREAK - 1, shapes.dtype))
+    hashes, leaves = np.zeros(len(shapes), np.uint64), np.zeros(len(shapes), bool)
+    for step in range(length):
+        part = padded[step : step + len(shapes)]
+        hashes += (part + 4).astype(np.uint32)
+        hashes *= _MIX
+        if step < length - 1:
+            leaves |= part == BREAK - 1
+    hashes[leaves] = 0
+    return hashes.view(np.int64)
+
+
+def _frequent(hashes: Ints) -> tuple[Ints, Ints]:
+    ordered = np.sort(hashes)
+    lag = _FEWEST_DOCUMENTS - 1
+    repeated = ordered[lag:][(ordered[lag:] == ordered[: max(0, len(ordered) - lag)])]
+    values, counts = np.unique(repeated[repeated != 0], return_counts=True)
+    return values, counts + lag
+
+
+def _places(hashes: Ints, wanted: Ints) -> Ints:
+    """Where each hash is in the sorted `wanted`, or -1."""
+    table = pl.DataFrame({"hash": wanted, "place": np.arange(len(wanted), dtype=np.int32)})
+    found = pl.DataFrame({"hash": hashes}).join(table, "hash", "left", maintain_order="left")
+    return found["place"].fill_null(-1).to_numpy()
+
+
+def _covered(opens_run: Bools) -> Bools:
+    covered = opens_run.copy()
+    for step in range(1, _RUN):
+        covered[step:] |= opens_run[:-step]
+    return covered
+
+
+def _presence(sample: Sequence[Tokens], chosen: Sequence[Bools]) -> Any:
+    tallies = [tokens.tally(mask) for tokens, mask in zip(sample, chosen, strict=True)]
+    return sparse.vstack(tallies, "csr").sign()
+
+
+def _has_subjects(presence: Any) -> bool:
+    """Whether a fair share of the words in use go with other words."""
+    holders = presence.T.tocsr()
+    uses = np.diff(holders.indptr)
+    words = np.flatnonzero(uses >= _FEWEST_DOCUMENTS)
+    if not len(words):
+        return False
+    marks = np.linspace(0, uses[words].sum(), 200, endpoint=False)
+    probes = words[np.searchsorted(np.cumsum(uses[words]), marks, "right")]
+    return bool(_tells(holders[probes], presence).mean() >= 0.1)
+
+
+def _tells(holders: Any, presence: Any) -> Bools:
+    """For each set of documents, whether they have words of their own beyond a shared template."""
+    sizes = np.diff(holders.indptr)
+    stride = np.repeat(-(-sizes // _WITNESSES), sizes)
+    rank = np.arange(holders.nnz) - np.repeat(holders.indptr[:-1], sizes)
+    witnesses = holders.copy()
+    witnesses.data = (rank % stride == 0).astype(np.float32)
+    witnesses.eliminate_zeros()
+    sizes = np.diff(witnesses.indptr)
+    usual = np.bincount(presence.indices, minlength=presence.shape[1]) / presence.shape[0]
+    surprise = np.log(1 + np.count_nonzero(usual)) + 2
+    telling = np.zeros(len(sizes))
+    for block in row_blocks(len(sizes), 512):
+        checkpoint()
+        seen = (witnesses[block] @ presence).tocoo()
+        several = seen.data >= 3
+        rows, expected = seen.row[several] + block.start, usual[seen.col[several]]
+        share = seen.data[several] / sizes[rows]
+        chernoff = sizes[rows] * (rel_entr(share, expected) + rel_entr(1 - share, 1 - expected))
+        is_telling = (share > 1.5 * expected) & (share < 0.9) & (chernoff > surprise)
+        telling += np.bincount(rows, share * is_telling, len(sizes))
+    return telling >= 0.5

@@ -1,0 +1,80 @@
+"""From text columns to counts, at the fit and for new documents."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from clusterjury.data.counts import Counts, Prose, Vocabulary
+from clusterjury.data.text.boilerplate import find_boilerplate, without_boilerplate
+from clusterjury.data.text.tokens import BREAK, UNKNOWN, Tokens, batches, joined, tokenize
+from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.tasks import checkpoint, parallel_map
+
+MAX_WORDS = 200_000
+_SAMPLE_BYTES = 12_000_000
+"""Boilerplate is looked for in about so much text."""
+_QUOTED = 0.5
+_MOST_STRESS = 4
+
+
+def fit_prose(frame: pl.DataFrame, frequencies: Floats) -> Counts:
+    """Learn the vocabulary and the boilerplate of the frame's columns, and count the words."""
+    texts = joined(frame)
+    runs = batches(texts)
+    parts = parallel_map(lambda rows: tokenize(texts[rows]), runs)
+    words = _shared_words(parts, [frequencies[rows] for rows in runs])
+
+    distinct = texts.filter(frequencies > 0).unique(maintain_order=True)
+    share = _SAMPLE_BYTES / max(1, int(distinct.str.len_bytes().sum()))
+    distinct = distinct.filter(np.random.default_rng(0).random(len(distinct)) < share)
+    sample = parallel_map(lambda rows: tokenize(distinct[rows]).recoded(words), batches(distinct))
+    sample = [tokens for tokens in sample if tokens.n_documents]
+    prose = Prose(tuple(frame.columns), _stress(sample, frame.width), find_boilerplate(sample))
+    vocabulary = Vocabulary(len(words), tuple(words), prose)
+    return _count(vocabulary, prose, (tokens.recoded(words) for tokens in parts))
+
+
+def encode_prose(vocabulary: Vocabulary, prose: Prose, frame: pl.DataFrame) -> Counts:
+    """The words alone, without any tags. A row's counts do not depend on the other rows."""
+    texts = joined(frame)
+    words = pl.Series(vocabulary.words[: vocabulary.size - prose.n_tags], dtype=pl.String)
+    parts = (tokenize(texts[rows]).recoded(words) for rows in batches(texts))
+    return _count(vocabulary, prose, parts)
+
+
+def _shared_words(parts: Sequence[Tokens], frequencies: Sequence[Floats]) -> pl.Series:
+    """The words of two or more documents, commonest first. Others link nothing, and may be ids."""
+    tables = [
+        pl.DataFrame({"word": tokens.words, "documents": repeats @ tokens.tally().sign()})
+        for tokens, repeats in zip(parts, frequencies, strict=True)
+    ]
+    seen = pl.concat(tables).group_by("word").sum().filter(pl.col("documents") > 0)
+    seen = seen.sort("documents", "word", descending=[True, False]).head(MAX_WORDS)
+    shared = seen.filter(pl.col("documents") >= 2)
+    # Where next to nothing is shared, the documents would otherwise all count as empty.
+    is_bare = 10 * shared["documents"].sum() < seen["documents"].sum()
+    return (seen if is_bare else shared)["word"]
+
+
+def _stress(sample: Sequence[Tokens], n_fields: int) -> tuple[float, ...]:
+    sizes = np.ones(n_fields)
+    for tokens in sample:
+        sizes += np.bincount(tokens.fields[tokens.codes != BREAK], minlength=n_fields)
+    return tuple(np.minimum(np.sqrt(sizes.max() / sizes).round(), _MOST_STRESS).tolist())
+
+
+def _count(vocabulary: Vocabulary, prose: Prose, parts: Iterable[Tokens]) -> Counts:
+    plain, stressed, unknown = [], [], []
+    for tokens in parts:
+        checkpoint()
+        kept = without_boilerplate(tokens, prose.boilerplate)
+        stress = np.array(prose.stress, np.float32)[tokens.fields] * kept
+        stress[tokens.quoted] *= _QUOTED
+        plain.append(tokens.tally(kept))
+        stressed.append(tokens.tally(stress))
+        unknown.append(np.diff(tokens.counted(kept & (tokens.codes == UNKNOWN))))
+    counts = Counts.of_matrix(sparse.vstack(plain, "csr"), vocabulary)
+    return replace(counts, unknown=np.concatenate(unknown), stressed=sparse.vstack(stressed, "csr"))

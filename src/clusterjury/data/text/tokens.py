@@ -1,0 +1,138 @@
+"""Cut documents into words, in any language."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from clusterjury.runtime.arrays import Bools, Floats, Ints
+
+UNKNOWN, BREAK = -1, -2
+"""The codes of a word that is not in the vocabulary, and of the start of a line."""
+
+_UNSPACED = (
+    r"[[\p{Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+    r"&&[\p{L}\p{M}]]"
+)
+_FIELD = "\x1f"
+_TOKEN = "|".join(
+    [
+        _FIELD,
+        r"\n[ \t]*(?:>|-{2,} ?(?:original|forwarded) message)?",
+        rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}][\w--{_UNSPACED}]*",
+        rf"{_UNSPACED}+",
+        r"\p{Emoji_Presentation}",
+    ]
+)
+_MARKUP = r"</?[a-z][a-z0-9]{0,9}(?:\s[^<>]{0,300}=[^<>]{0,300})?\s?/?>|&(?:[a-z]{2,6}|#\d{2,5});"
+_BATCH_BYTES = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Tokens:
+    """The tokens of some documents, end to end. Each document opens and closes with a BREAK."""
+
+    words: pl.Series
+    """What the codes from 0 up stand for."""
+    codes: Ints
+    starts: Ints
+    fields: Ints
+    """Which of the text columns each token came from."""
+    quoted: Bools
+    """Which tokens belong to an earlier message that the document quotes."""
+
+    @property
+    def n_documents(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def documents(self) -> Ints:
+        """The document of each token."""
+        return np.repeat(np.arange(self.n_documents, dtype=np.int32), np.diff(self.starts))
+
+    def recoded(self, words: pl.Series) -> Self:
+        """Under another list of words."""
+        places = self.words.cast(pl.Enum(words), strict=False).to_physical()
+        known = places.cast(pl.Int32).fill_null(UNKNOWN).to_numpy()
+        codes = np.append(known, np.array([BREAK, UNKNOWN], np.int32))[self.codes]
+        return replace(self, words=words, codes=codes)
+
+    def tally(self, amounts: Bools | Floats | None = None) -> Any:
+        """[document, word]: the sum of each token's amount, which is one by default."""
+        kept = self.codes >= 0 if amounts is None else (self.codes >= 0) & (amounts > 0)
+        values = np.ones(kept.sum()) if amounts is None else amounts[kept]
+        # Two transpositions sort the words of each document in linear time.
+        rows = (values.astype(np.float32), self.codes[kept], self.counted(kept))
+        matrix = sparse.csr_array(rows, (self.n_documents, len(self.words))).tocsc()
+        matrix.sum_duplicates()
+        return matrix.tocsr()
+
+    def counted(self, chosen: Bools) -> Ints:
+        """How many chosen tokens come before each document, and before the end."""
+        each = np.add.reduceat(chosen, self.starts[:-1], dtype=np.int64)
+        return np.concatenate([[0], np.cumsum(each)])
+
+
+def joined(frame: pl.DataFrame) -> pl.Series:
+    """The text columns of each row as one string."""
+    parts = pl.all().cast(pl.String).fill_null("").str.replace_all(_FIELD, " ", literal=True)
+    return frame.select(pl.concat_str(parts, separator=f"{_FIELD}\n")).to_series()
+
+
+def batches(texts: pl.Series) -> list[slice]:
+    """Runs of documents whose tokens take little memory."""
+    ends = np.cumsum(texts.str.len_bytes().to_numpy().astype(np.int64) + 16) // _BATCH_BYTES
+    cuts = [0, *(np.flatnonzero(np.diff(ends)) + 1).tolist(), len(texts)]
+    return list(map(slice, cuts[:-1], cuts[1:]))
+
+
+def tokenize(texts: pl.Series) -> Tokens:
+    """Fold case and width, keep accents, and cut unspaced scripts into pairs of characters."""
+    plain = (
+        ("\n" + texts + "\n")
+        .str.normalize("NFKC")
+        .str.to_lowercase()
+        .str.replace_all("[\u00ad\ufeff]", "")
+        .str.replace_all(r"\r\n?|<br ?/?>|</(?:p|div|li)>", "\n")
+        .str.replace_all(_MARKUP, " ")
+        .str.replace_all(r"\n\s*\n", "\n")
+    )
+    found = plain.str.extract_all(_TOKEN)
+    starts = np.concatenate([[0], np.cumsum(found.list.len().to_numpy(), dtype=np.int64)])
+    tokens = found.explode()
+    if plain.str.contains(_UNSPACED).any():
+        pieces = _pairs(tokens)
+        starts = np.concatenate([[0], np.cumsum(pieces.list.len().to_numpy(), dtype=int)])[starts]
+        tokens = pieces.explode()
+    words = tokens.unique()
+    codes = tokens.cast(pl.Enum(words)).to_physical().cast(pl.Int32).to_numpy()
+    is_field, is_line = words == _FIELD, words.str.starts_with("\n")
+    # Long numbers and long strings of letters are identifiers or encoded files.
+    is_noise = words.str.contains(r"\d{6}|^\d{5}") | (words.str.len_chars() > 40)
+    final = np.select([(is_field | is_line).to_numpy(), is_noise.to_numpy()], [BREAK, UNKNOWN], 0)
+    final = np.where(final, final, np.arange(len(words))).astype(np.int32)[codes]
+
+    breaks = np.flatnonzero(final == BREAK)
+    marks, lengths = codes[breaks], np.diff(breaks, append=len(codes))
+    opens, turns = np.isin(breaks, starts), is_field.to_numpy()[marks]
+    fields = _since(turns, opens).astype(np.uint16)
+    forwards = (is_line & words.str.ends_with("e")).to_numpy()[marks]
+    quoted = words.str.ends_with(">").to_numpy()[marks] | (_since(forwards, opens | turns) > 0)
+    return Tokens(words, final, starts, np.repeat(fields, lengths), np.repeat(quoted, lengths))
+
+
+def _since(events: Bools, resets: Bools) -> Ints:
+    """How many events there have been from the latest reset on."""
+    so_far = np.cumsum(events)
+    return so_far - np.maximum.accumulate(np.where(resets, so_far - events, 0))
+
+
+def _pairs(tokens: pl.Series) -> pl.Series:
+    token, letter = pl.col("token"), pl.element()
+    letters = token.str.extract_all(r".\p{M}*")
+    pairs = letters.list.eval((letter + letter.shift(-1)).drop_nulls())
+    is_run = token.str.contains(f"^{_UNSPACED}") & (letters.list.len() > 1)
+    pieces = pl.when(is_run).then(pairs).otherwise(pl.concat_list(token))
+    return tokens.to_frame("token").select(pieces).to_series()

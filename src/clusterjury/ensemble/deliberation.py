@@ -1,0 +1,60 @@
+"""Bekkerman, Scholz and Viswanathan's deliberation, for a table of counts.
+
+There are m clusterings of the rows and m of the columns. Each is improved against all those of
+the other side at once, which raises the sum of I(row cluster; column cluster) over all pairs.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+from scipy import sparse
+
+from clusterjury.models.bottleneck.moves import Matrix, Partition, Rows, membership, random_labels
+from clusterjury.runtime.arrays import Ints
+from clusterjury.runtime.seeds import generator
+from clusterjury.runtime.tasks import parallel_map
+
+
+def default_column_clusters(k: int, n_columns: int) -> int:
+    return min(n_columns, 16 * -(-(2 * k + 16) // 16))
+
+
+def deliberate(
+    matrix: Matrix,
+    labelings: Sequence[Ints],
+    seed: int,
+    *,
+    k_columns: int | None = None,
+    rounds: int = 2,
+    penalty: float = 0.0,
+) -> tuple[list[Ints], list[Ints]]:
+    """The row labelings afterwards, and their column labelings. Rows labelled -1 get a cluster."""
+    transposed = sparse.csr_array(matrix.T)
+    k = max(int(labels.max()) + 1 for labels in labelings)
+    width = k_columns or default_column_clusters(k, matrix.shape[1])
+
+    def first_columns(member: int) -> Ints:
+        rng = generator(seed, "columns", member)
+        words = Rows.of(transposed @ membership(labelings[member]))
+        return (
+            Partition(words, random_labels(words.n_rows, width, rng), width).settle(rng, 4).labels
+        )
+
+    def improve(rows: Rows, side: Sequence[Ints], turn: int, member: int) -> Ints:
+        labels, rng = side[member], generator(seed, "turn", turn, member)
+        return Partition(rows, labels, int(labels.max()) + 1).settle(rng, 3, 0.01).labels
+
+    members = range(len(labelings))
+    sides = [list(labelings), parallel_map(first_columns, members)]
+    for turn in range(2 * rounds - 1):
+        side = turn % 2
+        # Each table gives a row the same mass, so side by side they act as their sum.
+        views = parallel_map(
+            lambda labels: (matrix, transposed)[side] @ membership(labels), sides[1 - side]
+        )
+        rows = Rows.of(sparse.hstack(views, "csr"), penalty=0.0 if side else penalty)
+        del views
+        sides[side] = parallel_map(
+            partial(improve, rows, sides[side], turn), members, "deliberating"
+        )
+    return sides[0], sides[1]

@@ -1,0 +1,76 @@
+"""Turn a labeling of counts into a level that predicts and can be refitted."""
+
+from functools import partial
+
+import numpy as np
+
+from clusterjury.data.counts import Counts
+from clusterjury.ensemble.jury import decide, juror, size_penalty
+from clusterjury.ensemble.voting import likeness
+from clusterjury.models.bottleneck.annealing import melting_point
+from clusterjury.models.bottleneck.emphasis import Corpus
+from clusterjury.models.bottleneck.moves import Partition, Rows
+from clusterjury.models.bottleneck.topics import Topics
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.seeds import generator
+from clusterjury.selection.outcome import Level
+
+_SMALL_CELLS = 300_000
+
+
+def topic_level(
+    method: str,
+    counts: Counts,
+    corpus: Corpus,
+    labels: Ints,
+    opinions: list[Ints],
+    *,
+    sample: Ints | None = None,
+    min_size: float = 0.0,
+    seed: int = 0,
+) -> tuple[Level, Ints] | None:
+    """The level and its labels for every row, or None if some topic stays below `min_size`.
+
+    `labels` and the independent `opinions` are those of the rows in `sample`, if it is given.
+    """
+    k, rows = int(labels.max()) + 1, Rows.of(corpus.matrix)
+    start = np.full(counts.n_rows, -1)
+    start[slice(None) if sample is None else sample] = labels
+    partition, rng = Partition(rows, start, k), generator(seed, "level", k)
+    melting = melting_point(partition)
+    # A negative penalty evens out the sizes.
+    for penalty in (size_penalty(partition), 0, -melting, -4 * melting, -16 * melting):
+        partition = Partition(rows.penalized(penalty), partition.labels, k).settle(rng, 4)
+        topics = Topics.of(corpus.emphasis, partition)
+        found = topics.labels(counts)
+        sizes = np.bincount(found, counts.weights, k)
+        if sizes.min() > 0 and sizes.min() >= min_size:
+            break
+        if penalty == 0 and not min_size:  # Some rows cannot be told apart.
+            topics = topics.keeping(np.flatnonzero(sizes))
+            found = topics.labels(counts)
+            break
+    else:
+        return None
+    closest = sorted(opinions, key=lambda opinion: -likeness(opinion, labels))
+    if closest:
+        voters = counts if sample is None else counts.take(sample)
+        topics = topics.calibrated(voters, closest[: max(2, len(closest) // 2)])
+    refit = partial(_refit, counts, topics.k)
+    return Level(method, topics, np.arange(topics.k), refit), found
+
+
+def _refit(counts: Counts, k: int, weights: Floats, seed: int) -> Ints:
+    """A small jury that does not deliberate."""
+    kept = np.flatnonzero(weights)
+    chosen = counts.reweighted(weights).take(kept)
+    corpus, k = Corpus.of(chosen), min(k, len(kept))
+    size = 1 if k > 48 else 4 if chosen.matrix.nnz < _SMALL_CELLS else 2
+    heard = [juror(corpus, k, seed, member + 1) for member in range(size)]
+    corpus = corpus.stressing(np.mean([relevance for _, relevance in heard], axis=0))
+    rows = Rows.of(corpus.matrix)
+    rows = rows.penalized(size_penalty(Partition(rows, heard[0][0], k)))
+    options = [Partition(rows, labels, k) for labels, _ in heard]
+    if size > 1:
+        options.append(decide(rows, [labels for labels, _ in heard], k, seed, 4))
+    return Topics.of(corpus.emphasis, max(options, key=Partition.worth)).labels(counts)
