@@ -69,7 +69,7 @@ def level_fit(layout: Layout, statistics: Floats) -> tuple[Floats, Floats]:
     return sizes, xlogy(sizes, sizes) - layout.by_column(xlogy(counts, counts))
 
 
-def _level_costs(layout: Layout, statistics: Floats) -> Floats:
+def level_costs(layout: Layout, statistics: Floats) -> Floats:
     sizes, fit = level_fit(layout, statistics)
     return (fit + large_alphabet(layout.arities[:, None], sizes)).sum(axis=1)
 
@@ -94,8 +94,8 @@ def column_costs(layout: Layout, form: Form, statistics: Floats) -> Floats:
     costs = np.full((layout.n_coded + (0 if form.full else layout.d), 3), np.inf)
     coded, gaussian = costs[: layout.n_coded], costs[layout.n_coded :]
     if len(coded):
-        coded[:, SHARED] = _level_costs(layout, pooled)
-        coded[:, FREE] = _level_costs(layout, statistics)
+        coded[:, SHARED] = level_costs(layout, pooled)
+        coded[:, FREE] = level_costs(layout, statistics)
         if layout.ordered.any():
             coded[:, SHIFTED] = _shift_costs(layout, form, statistics)
     if len(gaussian):

@@ -1,0 +1,1 @@
+"""One smooth population: any single-peaked margins, joined by a few Gaussian traits."""

@@ -1,0 +1,104 @@
+"""One column's own distribution, and where its values put the latent normal behind it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln, ndtr, ndtri, xlogy
+
+from clusterjury.criteria.gaussian import mean_cost, scatter_cost
+from clusterjury.criteria.multinomial import large_alphabet
+from clusterjury.models.traits.filtering import UNBOUNDED
+from clusterjury.runtime.arrays import Floats, Ints
+
+TERMS = 8  # Of the Hermite series that turns a latent correlation into an observed one.
+
+
+class Margin(NamedTuple):
+    lows: Floats
+    highs: Floats
+    scores: Floats
+    """The latent's expected value in each row, zero at gaps."""
+    hermite: Floats
+    """The scores' coefficients on the normalized Hermite polynomials, then the norm of the rest."""
+    cost: float
+    """Nats for the column on its own."""
+    naming: float = 0.0
+    """Nats for the order of the levels, owed only if the column is to depend on others."""
+
+
+def order_levels(counts: Floats) -> Ints:
+    """Levels along the first correspondence axis of their [level, component] counts."""
+    rows, columns = counts.sum(axis=1) + 1e-9, counts.sum(axis=0) + 1e-9
+    expected = np.outer(rows, columns) / rows.sum()
+    residuals = (counts - expected) / np.sqrt(expected)
+    axis = np.linalg.eigh(residuals.T @ residuals)[1][:, -1]
+    return np.argsort(residuals @ axis / np.sqrt(rows), kind="stable")
+
+
+def coded_margin(codes: Ints, counts: Floats, order: Ints | None, cost: float) -> Margin:
+    """Levels cut the latent normal in `order`, or in their own. Code `len(counts)` is a gap."""
+    ranked = counts if order is None else counts[order]
+    shares = ranked / max(ranked.sum(), 1e-9)
+    cuts = ndtri(np.clip(np.append(0, np.cumsum(shares)), 1e-15, 1 - 1e-15))
+    density = np.exp(-(cuts**2) / 2) / math.sqrt(2 * math.pi)
+    means = -np.diff(density) / np.maximum(shares, 1e-9)
+    polynomials = np.polynomial.hermite_e.hermevander(cuts, TERMS - 1) * density[:, None]
+    hermite = -means @ np.diff(polynomials, axis=0) / np.exp(gammaln(np.arange(TERMS) + 2) / 2)
+    rest = math.sqrt(max(shares @ means**2 - hermite @ hermite, 0))
+    cuts[np.abs(cuts) > 7] *= UNBOUNDED / 8
+    ranks = codes if order is None else np.append(np.argsort(order), len(order))[codes]
+    n_seen = np.count_nonzero(counts > 0.5)
+    return Margin(
+        np.append(cuts[:-1], -UNBOUNDED)[ranks],
+        np.append(cuts[1:], UNBOUNDED)[ranks],
+        np.append(means, 0)[ranks],
+        np.append(hermite, rest),
+        cost,
+        0.0 if order is None or n_seen < 3 else math.lgamma(n_seen + 1) - math.log(2),
+    )
+
+
+def _gaussian(values: Floats, weights: Floats, step: float) -> tuple[float, Floats]:
+    n = weights.sum()
+    mean = weights @ values / n
+    variance = np.array([weights @ (values - mean) ** 2 / n + step**2 / 12])
+    cost = mean_cost(n, mean, variance) + scatter_cost(n * variance[:, None], max(n - 1, 0), variance)
+    return float(cost[0]), (values - mean) / np.sqrt(variance)
+
+
+def _single_peaked(values: Floats, weights: Floats, step: float, best: float) -> tuple[float, Floats]:
+    """A histogram that rises and then falls, if it costs less than `best`."""
+    order = np.argsort(values)
+    ascending, below, n = values[order], np.append(0, np.cumsum(weights[order])), weights.sum()
+    reach = -ndtri(min(3 / n, 0.3))
+    shares = ndtr(np.linspace(-reach, reach, math.ceil(1.5 * n ** (1 / 3))))
+    inner = ascending[np.minimum(np.searchsorted(below[1:], n * shares), len(values) - 1)] + step / 2
+    edges = np.unique([ascending[0] - step / 2, *inner, ascending[-1] + step / 2])
+    counts, widths = np.diff(below[np.searchsorted(ascending, edges)]), np.diff(edges)
+    density = counts / (n * widths)
+    overhead = 2 * large_alphabet(len(counts), n) + math.log(n)  # Heights, edges and both ends.
+    if overhead - xlogy(counts, density).sum() >= best:
+        return np.inf, values
+    from scipy.optimize import isotonic_regression
+
+    peak = int(np.argmax(density * (1 - 2 / np.sqrt(counts + 4)))) + 1
+    density[:peak] = isotonic_regression(density[:peak], weights=widths[:peak]).x
+    density[peak:] = isotonic_regression(density[peak:], weights=widths[peak:], increasing=False).x
+    ranks = np.interp(values, edges, np.append(0, np.cumsum(density * widths)))
+    return float(overhead - xlogy(counts, density).sum()), ndtri(ranks.clip(0.5 / n, 1 - 0.5 / n))
+
+
+def numeric_margin(values: Floats, weights: Floats, step: float) -> Margin:
+    """A Gaussian or a single-peaked histogram, whichever is shorter. Two peaks are clusters."""
+    seen = ~np.isnan(values)
+    scores, cost = np.zeros(len(values)), 0.0
+    if weights[seen].sum() > 0:
+        observed = values[seen].astype(float), weights[seen], step
+        options = [_gaussian(*observed)]
+        if weights[seen].sum() > 20:
+            options.append(_single_peaked(*observed, options[0][0]))
+        cost, scores[seen] = min(options, key=lambda option: option[0])
+        cost -= weights[seen].sum() * math.log(step)
+    lows, highs = np.where(seen, scores, -UNBOUNDED), np.where(seen, scores, UNBOUNDED)
+    return Margin(lows, highs, scores, np.eye(TERMS + 1)[0], cost)

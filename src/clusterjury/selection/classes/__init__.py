@@ -1,0 +1,1 @@
+"""The search for tables with categories or ordered answers: mixtures, and merges of them."""

@@ -1,0 +1,87 @@
+"""Decide how each column enters the mixture, so that its mere shape cannot pass for clusters."""
+
+import numpy as np
+from scipy.special import xlogy
+
+from clusterjury.data.schema import Column
+from clusterjury.data.table import Table
+from clusterjury.models.mixture.encoding import (
+    Encoding,
+    Levels,
+    Measure,
+    column_of,
+    measure_of,
+    plain_feature,
+    quantiles,
+    tally,
+)
+from clusterjury.runtime.arrays import Bools, Floats, Ints
+
+BINS = 8
+SHIFTS = (0.003, 0.02, 0.1, 0.5, 2.0)  # Of a logarithm's zero from the data, in quartile ranges.
+
+
+def _spikes(weights: Floats) -> Bools:
+    """The values, such as a zero or a cap, that hold more rows than any bell curve would give."""
+    around = np.pad(weights, 1)
+    towering = weights > 3 * np.maximum(around[:-2], around[2:])
+    return (weights >= 8) & (weights >= weights.sum() * np.where(towering, 0.04, 0.2))
+
+
+def _binned(name: str, values: Floats, weights: Floats, spikes: Bools) -> Levels:
+    """A bin for each spike, and bins of equal weight for the rest."""
+    rest = np.cumsum(np.where(spikes, 0, weights))
+    n_bins = int(np.clip(rest[-1] // 20, 2, BINS))
+    band = np.ceil(rest / (rest[-1] or 1) * n_bins - 1e-9)
+    apart = (np.diff(band) > 0) | spikes[1:] | spikes[:-1]
+    edges = (values[1:] / 2 + values[:-1] / 2)[apart]
+    return Levels(name, len(edges) + 1, True, edges)
+
+
+def _warps(values: Floats, weights: Floats) -> list[tuple[float, float]]:
+    """Origins and bends that straighten a long right tail, a long left one, or both."""
+    low, centre, high = quantiles(values, weights, [0.25, 0.5, 0.75])
+    spread = (high - low) or (values[-1] - values[0]) or 1.0
+    right = [(values[0] - shift * spread, shift * spread / 4) for shift in SHIFTS]
+    left = [(values[-1] + shift * spread, shift * spread / 4) for shift in SHIFTS]
+    return [*right, *left, (centre, spread / 3), (centre, spread)]
+
+
+def straightened(table: Table, name: str, labels: Ints) -> Measure:
+    """The warp under which the column is closest to one Gaussian for each label."""
+    distinct, shares = tally(table, name)
+    column = column_of(table, name)
+    seen = ~np.isnan(column)
+    values, weights, labels = column[seen], table.weights[seen], labels[seen]
+    plain = measure_of(name, distinct, shares)
+    sizes = np.maximum(np.bincount(labels, weights), 1e-9)
+
+    def cost(origin: float, bend: float) -> float:
+        warp = Measure(name, 0.0, 1.0, 0.0, False, origin, bend)
+        warped, slopes = warp.warp(values), warp.log_slope(values)
+        residuals = warped - (np.bincount(labels, weights * warped) / sizes)[labels]
+        rounding = np.square(plain.step * plain.scale * np.exp(slopes)) / 12
+        scatter = np.bincount(labels, weights * (residuals**2 + rounding))
+        variances = (scatter + 2 * scatter.sum() / sizes.sum()) / (sizes + 2)
+        naming = np.log(sizes.sum() + 1) + np.log(2 * len(SHIFTS) + 2) if bend else 0.0
+        return float(xlogy(sizes, variances).sum() / 2 - weights @ slopes + naming)
+
+    if len(distinct) < 3:
+        return plain
+    best = min([(0.0, 0.0), *_warps(distinct, shares)], key=lambda warp: cost(*warp))
+    return measure_of(name, distinct, shares, float(best[0]), float(best[1]))
+
+
+def _feature(table: Table, column: Column) -> Levels | Measure:
+    if column.is_coded:
+        return plain_feature(table, column)
+    values, weights = tally(table, column.name)
+    spikes = _spikes(weights)
+    if spikes.any() or len(values) == 1:
+        return _binned(column.name, values, weights, spikes)
+    return straightened(table, column.name, np.zeros(table.n_rows, np.int64))
+
+
+def reading_of(table: Table) -> Encoding:
+    """Numbers with spikes become ordered bins, and skewed ones are straightened."""
+    return Encoding.of(_feature(table, column) for column in table.schema.columns)
