@@ -31,7 +31,11 @@ class Graph:
 
         Unless `directed` says, edges have a direction if only some are listed both ways.
         """
-        check_weights(weights)
+        if (weights < 0).any():
+            raise InputError(
+                "An edge's weight is negative. Give weights of zero or more, "
+                'or use cocluster with kind="ratings" for signed values.'
+            )
         kept = (sources != targets) & (weights > 0)
         ends = sources[kept].astype(np.int32), targets[kept].astype(np.int32)
         forward = sparse.csr_array((weights[kept].astype(float), ends), (n_nodes, n_nodes))
@@ -82,11 +86,3 @@ class Graph:
 def is_symmetric(matrix: Matrix, transposed: Matrix) -> bool:
     """Up to rounding, such as a kernel matrix has."""
     return not matrix.nnz or abs(matrix - transposed).max() <= 1e-6 * matrix.max()
-
-
-def check_weights(weights: Floats) -> None:
-    if not ((weights >= 0) & (weights <= 1e100)).all():
-        raise InputError(
-            "An edge's weight is negative or infinite. Give weights of zero or more, "
-            'or use cocluster with kind="ratings" for signed values.'
-        )

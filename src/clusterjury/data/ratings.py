@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from clusterjury.data.ids import ABSENT, Ids, code_ids
+from clusterjury.data.encoding import within_range
+from clusterjury.data.ids import ABSENT, Ids
 from clusterjury.runtime.arrays import Bools, Floats, Ints
 from clusterjury.runtime.errors import InputError
-
-LARGEST_VALUE = 1e100
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,16 +22,15 @@ class Ratings:
     values: Floats
 
     @classmethod
-    def of_columns(cls, axes: Sequence[Any], values: Floats) -> tuple[Self, tuple[Ids, ...]]:
-        """The ratings and each axis's ids. A line with a blank id or value is left out."""
-        if len(values) and np.abs(np.nan_to_num(values)).max() > LARGEST_VALUE:
-            raise InputError("A value is infinite or beyond 1e100; correct it or leave it blank.")
-        codes, ids = zip(*map(code_ids, axes), strict=True)
+    def of(cls, axes: Sequence[tuple[Ints, Ids]], values: Floats) -> Self:
+        """From each axis's codes and ids. A line with a blank id or value is left out."""
+        if not within_range(values):
+            raise InputError("A value is infinite or too large; correct it or leave it blank.")
         whole = ~np.isnan(values)
-        for column in codes:
-            whole &= column != ABSENT
-        ratings = cls(codes, tuple(map(len, ids)), values)
-        return (ratings if whole.all() else ratings.take(whole)), ids
+        for codes, _ in axes:
+            whole &= codes != ABSENT
+        ratings = cls(tuple(codes for codes, _ in axes), tuple(len(ids) for _, ids in axes), values)
+        return ratings if whole.all() else ratings.take(whole)
 
     def __len__(self) -> int:
         return len(self.values)

@@ -1,11 +1,13 @@
 """Choose the clusters of a graph."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from scipy import sparse
 
+from clusterjury.criteria.plateau import most_lasting
 from clusterjury.data.graph import Graph
 from clusterjury.models.blocks.network import MOST_CLUSTERS, Blocks, Network, compacted
 from clusterjury.models.blocks.predictor import BlockModel
@@ -13,13 +15,12 @@ from clusterjury.models.blocks.search import merged, partition, propose, settle
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
-from clusterjury.runtime.tasks import parallel_map, row_blocks
+from clusterjury.runtime.tasks import parallel_map, row_blocks, spread_map
 from clusterjury.selection.outcome import Candidate, Level, Selection, Verdict
 from clusterjury.selection.request import Request
 
 LEAST_SAVING = 3.0
 """Nats. A true code for a graph without clusters is beaten by this much once in 20 times."""
-LOWEST_PRICE = 0.6
 SEPARATED = 0.9
 """The mean chance of a node's cluster from which clusters count as separated."""
 MOST_LEVELS = 12
@@ -34,15 +35,12 @@ def select_graph(graph: Graph, request: Request) -> Selection:
         )
     repeats = request.budget(3 if graph.outgoing.nnz < AMPLE_EDGES else 1)
     networks = _networks(graph)
-    searches = parallel_map(lambda x: propose(x, repeats, request.seed), networks, "searching")
+    searches = spread_map(lambda x: propose(x, repeats, request.seed), networks, "searching")
     network, found = max(zip(networks, searches, strict=True), key=lambda x: _best(x[1]).saving)
     has_clusters = _best(found).saving > LEAST_SAVING
     natural = _most_lasting(found) if has_clusters else found[0]
     by_k = _best_at_each_k(network, found, natural, request)
-    if natural.k in by_k:
-        headline = by_k[natural.k]
-    else:
-        headline = _most_lasting(list(by_k.values()))
+    headline = by_k.get(natural.k) or _most_lasting(list(by_k.values()))
     others = sorted(by_k.values(), key=lambda x: (x is not headline, x.k > 1, -x.saving))
     coarse = [x for x in others if x.k < headline.k and x.k <= 4]
     offered = sorted(
@@ -74,14 +72,14 @@ def select_graph(graph: Graph, request: Request) -> Selection:
     return Selection(levels, headline.k, verdict, reason, candidates, tuple(notes))
 
 
-def graph_code_length(graph: Graph, labels: Ints) -> float:
-    """Bits for the labels of the rows, and for the edges given the labels and the degrees."""
-    labels = compacted(labels)
-    saving, network = max(
-        ((network.fit(labels, "").saving, network) for network in _networks(graph)),
-        key=lambda x: x[0],
-    )
-    return (network.plain_length - saving) / math.log(2)
+def graph_accountant(graph: Graph) -> Callable[[Ints], tuple[float, dict[str, float]]]:
+    """Prices labels of the rows: bits for them, and for the edges given them and the degrees."""
+    network = _networks(graph)[0]
+
+    def account(labels: Ints) -> tuple[float, dict[str, float]]:
+        return (network.plain_length - network.fit(compacted(labels), "").saving) / math.log(2), {}
+
+    return account
 
 
 def _networks(graph: Graph) -> list[Network]:
@@ -97,24 +95,11 @@ def _best(found: list[Blocks]) -> Blocks:
 
 
 def _most_lasting(found: list[Blocks]) -> Blocks:
-    """The partition that stays best over the widest range of prices for its labels.
-
-    At a price of one that is the shortest code, which in a real graph goes on splitting for ever
-    smaller gains. A natural level pays far better than anything finer. It must also bring at
-    least half the gain, or one small clique would be the whole story.
-    """
     best = _best(found)
     if best.beliefs is not None:
         return best
-    rivals = [x for x in found if x.beliefs is None and x.cost <= best.cost]
-    gains, costs = np.array([(0.0, 0.0), *((x.gain, x.cost) for x in rivals)]).T
-    prices = LOWEST_PRICE * 1.02 ** np.arange(1000)
-    winners = (gains - np.maximum(prices, 1)[:, None] * costs).argmax(axis=1)
-    # Near-copies of one partition share their prices.
-    ks = np.array([1, *(x.k for x in rivals)])
-    spans = np.bincount(ks[winners], gains[winners] >= best.gain / 2)
-    lasting = [x for x in rivals if x.k == spans.argmax()]
-    return _best(lasting) if spans.any() and lasting else best
+    rivals = [blocks for blocks in found if blocks.beliefs is None]
+    return rivals[most_lasting([(blocks.k, blocks.gain, blocks.cost) for blocks in rivals])]
 
 
 def _best_at_each_k(
@@ -146,7 +131,7 @@ def _judge(graph: Graph, network: Network, natural: Blocks, best: Blocks) -> tup
         sure += float(model.proba(graph.take(block)).max(axis=1).sum()) / graph.n_rows
     reason = (
         f"{natural.k} clusters describe the edges in {natural.saving / math.log(2):,.0f} fewer bits "
-        f"than the degrees alone, and a node's edges name its cluster with mean chance {sure:.2f}."
+        f"than the degrees alone, and nodes are placed with mean confidence {sure:.2f}."
     )
     if best.k > natural.k:
         reason += f" Finer levels, up to {best.k} clusters, add ever less."

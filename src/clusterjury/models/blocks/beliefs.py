@@ -75,7 +75,7 @@ def propagate(
 
 
 def believe(network: Network, start: Blocks) -> Blocks | None:
-    """Learn the rates from a start of 2 to 16 clusters. None if the beliefs fade or never settle."""
+    """Learn the rates from 2 to 16 clusters. None if the beliefs fade or never settle."""
     links, k = network.undirected.sorted_indices(), start.k
     places = sparse.csr_array((np.arange(links.nnz), links.indices, links.indptr), links.shape)
     reverse, starts = places.T.tocsr().data, links.indptr.astype(np.int64)

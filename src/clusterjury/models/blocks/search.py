@@ -110,7 +110,7 @@ def propose(network: Network, repeats: int, seed: int) -> list[Blocks]:
 
 
 def partition(network: Network, k: int, seed: int, finer: Blocks | None = None) -> Blocks:
-    """The best partition into k clusters that a short search finds, or that merging `finer` does."""
+    """The best k clusters that a short search finds, or that merging `finer` gives."""
     rng = generator(seed, "partition", k)
     if k == 1:
         return network.fit(np.zeros(network.n_nodes, np.int32), "one cluster")

@@ -12,7 +12,7 @@ from clusterjury.models.grid.layers import Layer, Recipe, fit_layer
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.stored import stored
-from clusterjury.runtime.tasks import parallel_map
+from clusterjury.runtime.tasks import spread_map
 
 USUAL_BETA = 1.15
 OTHER_BETAS = (3.0, 0.5)
@@ -71,7 +71,7 @@ class Ensemble:
 
 
 def _fit_stage(ratings: Ratings, left: Floats, recipe: Recipe, size: int, *task: int) -> Stage:
-    layers = parallel_map(
+    layers = spread_map(
         lambda member: fit_layer(ratings, left, recipe, generator(*task, "layer", member)),
         range(size),
         "fitting the ensemble",

@@ -12,8 +12,9 @@ from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.data.ids import ABSENT
 from clusterjury.data.ratings import Ratings
 from clusterjury.models.grid.forecast import Forecast
+from clusterjury.models.grid.options import Options
 from clusterjury.models.grid.scale import MEASURES, in_own_units, losses, worst_loss
-from clusterjury.models.grid.training import Options, train
+from clusterjury.models.grid.training import train
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator

@@ -1,7 +1,7 @@
 """Fit a forecast to ratings, choosing whatever was left open on a validation part of them."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,43 +9,17 @@ from clusterjury.data.ratings import Ratings
 from clusterjury.models.grid.ensemble import Ensemble, follow_plan, make_plan
 from clusterjury.models.grid.forecast import POINTS, Forecast, Spread, calibrate, count_habits
 from clusterjury.models.grid.grid import Grid
+from clusterjury.models.grid.options import Options
 from clusterjury.models.grid.projections import Problem, Solution, Tradeoff, project, random_start
-from clusterjury.models.grid.scale import Loss, Scale
+from clusterjury.models.grid.scale import Scale
 from clusterjury.models.grid.sizing import code_length, shortest_grid
 from clusterjury.runtime.seeds import generator
-from clusterjury.runtime.tasks import parallel_map
+from clusterjury.runtime.tasks import spread_map
 
 SWEEPS = 40
 BETAS = (1.0, 0.5, 2.0, 4.0, 8.0)
 """Times the inverse of the best constant's mean loss."""
-READABLE_CLUSTERS = 16
-READABLE_CELLS = 512
 MOST_VALIDATION = 20_000
-AMPLE_RATINGS = 250_000
-"""Past this many ratings, starts and layers vary less, so fewer of them are fitted."""
-AMPLE_IDS = 30_000
-
-
-@dataclass(frozen=True)
-class Options:
-    allowed: tuple[range | None, ...]
-    """The numbers of clusters that each axis may have. None leaves the choice open."""
-    loss: Loss = "absolute"
-    beta: float | None = None
-    ensemble: bool = True
-    n_init: int | None = None
-    effort: float = 1.0
-    delta: float = 0.05
-    seed: int = 0
-
-    @property
-    def widest(self) -> int:
-        """The most clusters of an axis whose number is left open."""
-        return max(2, min(READABLE_CLUSTERS, round(READABLE_CELLS ** (1 / len(self.allowed)))))
-
-    def repeats(self, usual: int, least: int, ratings: Ratings) -> int:
-        plenty = max(1, len(ratings) / AMPLE_RATINGS, sum(ratings.sizes) / AMPLE_IDS)
-        return max(1, round(self.effort * max(least, usual / plenty ** (2 / 3))))
 
 
 def train(ratings: Ratings, options: Options) -> Forecast:
@@ -94,14 +68,14 @@ def _fit_grid(ratings: Ratings, validation: Ratings, scale: Scale, options: Opti
             first = random_start(problem, [ks[0] for ks in allowed], rng)
             return project(problem, first.memberships, tradeoff, SWEEPS)
 
-        best = min(parallel_map(descend, starts), key=lambda solution: solution.objective)
+        best = min(spread_map(descend, starts), key=lambda solution: solution.objective)
         return Grid.of(best, scale, loss, options.beta)
 
     def search(start: int) -> Solution:
         rng = generator(options.seed, "grid", start)
         return shortest_grid(problem, allowed, options.widest, rng)
 
-    found = parallel_map(search, starts, "sizing the grid")
+    found = spread_map(search, starts, "sizing the grid")
     shortest = min(found, key=lambda solution: code_length(problem, solution))
 
     def at(beta: float) -> Grid:
@@ -114,4 +88,4 @@ def _fit_grid(ratings: Ratings, validation: Ratings, scale: Scale, options: Opti
 
     typical = scale.best_constant(loss)[1] or 1.0
     betas = [beta / typical for beta in BETAS] if options.beta is None else [options.beta]
-    return min(parallel_map(at, betas, "choosing beta"), key=demerit)
+    return min(spread_map(at, betas, "choosing beta"), key=demerit)

@@ -1,0 +1,248 @@
+"""What `cocluster` returns."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+import numpy as np
+
+from clusterjury.criteria.guarantee import Guarantee
+from clusterjury.data.cells import quoted
+from clusterjury.data.ids import ABSENT, IdIndex, Ids
+from clusterjury.data.ratings import Ratings
+from clusterjury.data.relations.long import read_pairs, read_ratings
+from clusterjury.data.relations.relation import Kind
+from clusterjury.data.sources import open_source
+from clusterjury.models.blocks.edges import EdgeModel
+from clusterjury.models.grid.density import Density
+from clusterjury.models.grid.model import RatingModel
+from clusterjury.records import archive
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.files import PathLike
+from clusterjury.runtime.stored import stored, transient
+from clusterjury.runtime.tasks import running
+
+PRINTED_CLUSTERS = 16
+CELL_MEANINGS = {
+    "ratings": "mean rating",
+    "counts": "count over what independence would give",
+    "graph": "mean weight of a pair",
+}
+
+
+@stored("cocluster_axis")
+class Axis:
+    """The ids of one side and their clusters, numbered by falling size."""
+
+    name: str
+    index: IdIndex
+    labels: Ints
+    """-1 for an id that has no value."""
+    confidence: Floats
+    sources: Ints
+    """The model's own number for each cluster."""
+    ids: Ids | None = transient()
+    """In the order of `labels`. A saved model holds only their hashes."""
+
+    def __post_init__(self) -> None:
+        if not self.labels.shape == self.confidence.shape == (len(self.index),):
+            raise ValueError("the labels of an axis do not match its ids")
+
+    @property
+    def k(self) -> int:
+        return len(self.sources)
+
+    @property
+    def sizes(self) -> Ints:
+        return np.bincount(self.labels[self.labels >= 0], minlength=self.k)
+
+    @property
+    def order(self) -> Ints:
+        """The ids' places, cluster by cluster with the surest first: a matrix reordered."""
+        return np.lexsort((-self.confidence, np.where(self.labels < 0, self.k, self.labels)))
+
+    def clusters_of(self, ids: Sequence[Any]) -> Ints:
+        """The cluster of each id, or -1 for an unknown one. It works after a reload too."""
+        places = self.index.look_up(open_source(ids).frame.to_series())
+        return np.where(places == ABSENT, -1, self.labels[places])
+
+
+@stored("coclusters")
+class CoClusters:
+    """Clusters of the rows and the columns, and a certified predictor of the value of any pair."""
+
+    kind: Kind
+    axes: tuple[Axis, ...]
+    value: str
+    """The name of the column that held the values."""
+    model: RatingModel | Density | EdgeModel
+    means: Floats
+    """[row cluster, column cluster]: see `meaning`. NaN for a cell without ratings."""
+    counts: Floats
+    """[row cluster, column cluster]: the ratings, observations or edges in each cell."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def k(self) -> int:
+        return self.axes[0].k
+
+    @property
+    def k_columns(self) -> int:
+        return self.axes[1].k
+
+    @property
+    def labels(self) -> Ints:
+        """One for each of `row_ids`."""
+        return self.axes[0].labels.astype(np.int64)
+
+    @property
+    def column_labels(self) -> Ints:
+        return self.axes[1].labels.astype(np.int64)
+
+    @property
+    def confidence(self) -> Floats:
+        return self.axes[0].confidence.astype(float)
+
+    @property
+    def row_ids(self) -> Ids | None:
+        """A matrix's rows in order, or a long table's distinct ids ascending."""
+        return self.axes[0].ids
+
+    @property
+    def column_ids(self) -> Ids | None:
+        return self.axes[1].ids
+
+    @property
+    def meaning(self) -> str:
+        return CELL_MEANINGS[self.kind]
+
+    @property
+    def guarantee(self) -> Guarantee:
+        assert self.model.guarantee is not None
+        return self.model.guarantee
+
+    @property
+    def bound(self) -> float:
+        """On the error of `predict`. `guarantee` has its units and assumptions."""
+        return self.guarantee.bound
+
+    @property
+    def published_bound(self) -> float | None:
+        """Seldin and Tishby's bound, on the predictor that their paper defines."""
+        return self.bound if isinstance(self.model, EdgeModel) else self.model.published_bound
+
+    @property
+    def levels(self) -> Floats:
+        """The ratings that the columns of `predict_proba` stand for."""
+        return self._rating_model("levels").forecast.grid.scale.levels.copy()
+
+    def _rating_model(self, wanted: str) -> RatingModel:
+        if not isinstance(self.model, RatingModel):
+            raise InputError(f'{wanted} needs a model of ratings; fit with kind="ratings".')
+        return self.model
+
+    def places(self, pairs: Any) -> list[Ints]:
+        """For each axis, the place of each pair's id among the model's, or -1."""
+        columns = read_pairs(open_source(pairs), [axis.name for axis in self.axes])
+        return [axis.index.look_up(ids) for axis, ids in zip(self.axes, columns, strict=True)]
+
+    def predict(self, pairs: Any) -> Floats:
+        """For each pair of ids: its rating, its expected count, or its expected weight."""
+        with running():
+            return self.model.predict(self.places(pairs))
+
+    def predict_proba(self, pairs: Any) -> Floats:
+        """[pair, level] for ratings; otherwise the chance of each pair, or of its edge."""
+        with running():
+            return self.model.proba(self.places(pairs))
+
+    def place(self, data: Any, values: Any = None) -> Self:
+        """A result that also knows the new ids in some further ratings, without a refit.
+
+        `data` holds the ids and, unless `values` does, the ratings. Known ids stay as they are.
+        """
+        source = open_source(data)
+        names = [axis.name for axis in self.axes]
+        if values is None:
+            *columns, cells = read_pairs(source, [*names, self.value])
+        else:
+            columns, cells = read_pairs(source, names), values
+        ratings = read_ratings(columns, cells)
+        result = self
+        with running():
+            for axis in range(len(self.axes)):
+                result = result._placed(axis, *ratings)
+        return result
+
+    def _placed(self, side: int, ratings: Ratings, ids: Sequence[Ids]) -> Self:
+        model, axis = self._rating_model("place"), self.axes[side]
+        places = [known.index.find(found) for known, found in zip(self.axes, ids, strict=True)]
+        is_new = (places[side] == ABSENT) & (ratings.counts(side) > 0)
+        if not is_new.any():
+            return self
+        places[side], sizes = np.cumsum(is_new, dtype=np.int32) - 1, list(ratings.sizes)
+        sizes[side] = int(is_new.sum())
+        theirs = ratings.take(is_new[ratings.codes[side]]).recoded(places, sizes)
+        chances = model.memberships(side, theirs)[:, axis.sources]
+        axes = list(self.axes)
+        axes[side] = replace(
+            axis,
+            index=axis.index.extended(ids[side][is_new]),
+            labels=np.append(axis.labels, chances.argmax(axis=1)),
+            confidence=np.append(axis.confidence, chances.max(axis=1)),
+            ids=None if axis.ids is None else np.append(axis.ids, ids[side][is_new]),
+        )
+        return replace(self, axes=tuple(axes), model=model.extended(side, theirs))
+
+    def save(self, path: PathLike) -> None:
+        """Write the model, with salted hashes in place of ids. `clusterjury.load` opens it."""
+        archive.write(path, self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data that JSON can hold."""
+        guarantee = asdict(self.guarantee) | {"vacuous": self.guarantee.vacuous}
+        guarantee["bound"] = self.bound if np.isfinite(self.bound) else None
+        return {
+            "kind": self.kind,
+            "k": self.k,
+            "k_columns": self.k_columns,
+            "bound": guarantee["bound"],
+            "guarantee": guarantee,
+            "published_bound": self.published_bound,
+            "axes": [{"name": axis.name, "sizes": axis.sizes.tolist()} for axis in self.axes],
+            "grid": {
+                "meaning": self.meaning,
+                "means": np.where(np.isnan(self.means), None, self.means).tolist(),  # type: ignore[call-overload]
+                "counts": self.counts.tolist(),
+            },
+            "notes": list(self.notes),
+        }
+
+    def __str__(self) -> str:
+        sides = self.axes[:1] if self.kind == "graph" else self.axes
+        lines = [
+            f"{'Nodes' if self.kind == 'graph' else quoted(axis.name)}: {len(axis.labels):,} in "
+            f"{axis.k} cluster{'s' * (axis.k > 1)}, of size {_numbers(axis.sizes)}"
+            for axis in sides
+        ]
+        if self.means.ndim == 2 and max(self.means.shape) <= PRINTED_CLUSTERS:
+            lines.append(f"By cell, the {self.meaning}:")
+            cells = [
+                [f"{mean:#.2g}" if abs(mean) < 10 else f"{mean:.0f}" for mean in row]
+                for row in self.means
+            ]
+            width = max(len(cell) for row in cells for cell in row)
+            lines += [
+                "  " + " ".join(cell.replace("nan", "-").rjust(width) for cell in row)
+                for row in cells
+            ]
+        lines += [str(self.guarantee), f"It assumes: {self.guarantee.assumptions}", *self.notes]
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+
+def _numbers(sizes: Ints) -> str:
+    shown = ", ".join(map(str, sizes[:PRINTED_CLUSTERS]))
+    return shown if len(sizes) <= PRINTED_CLUSTERS else f"{shown}, ..."

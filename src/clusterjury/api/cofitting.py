@@ -1,0 +1,144 @@
+"""From values on pairs to `CoClusters`, for each kind of data."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from clusterjury.api.coclusters import Axis, CoClusters
+from clusterjury.api.kinds.graphs import checked_graph
+from clusterjury.api.labelling import assign
+from clusterjury.criteria.partitions import ranks_by_size
+from clusterjury.data.cells import quoted
+from clusterjury.data.ids import IdIndex
+from clusterjury.data.ratings import Ratings
+from clusterjury.data.relations.relation import Relation
+from clusterjury.models.blocks.edges import EdgeModel
+from clusterjury.models.grid import counting
+from clusterjury.models.grid.density import Density, hold_out
+from clusterjury.models.grid.model import fit_ratings
+from clusterjury.models.grid.options import Options
+from clusterjury.runtime.arrays import Bools, Floats, Ints
+from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.seeds import generator
+from clusterjury.selection.graphs import select_graph
+from clusterjury.selection.request import Request
+
+MOST_CLUSTERS = 512
+"""On one side of a grid."""
+MOST_CELLS = 512**2
+MOST_TALLIES = 1 << 29
+
+
+def _axis(
+    relation: Relation, side: int, labels: Ints, sure: Floats, used: Bools, seed: int
+) -> Axis:
+    """With the clusters that win an id renumbered by size."""
+    ranks = ranks_by_size(labels[used])
+    sources = np.argsort(ranks)[: len(np.unique(labels[used]))]
+    numbers = np.full(len(labels), -1, np.int32)
+    numbers[used] = ranks[labels[used]]
+    ids, confidence = relation.ids[side], (sure * used).astype(np.float32)
+    return Axis(relation.names[side], IdIndex.of(ids, seed), numbers, confidence, sources, ids)
+
+
+def _totals(entries: Ratings, axes: Sequence[Axis], values: Floats | None) -> Floats:
+    shape, cells = [axis.k for axis in axes], np.zeros(len(entries), np.intp)
+    for axis, codes in zip(axes, entries.codes, strict=True):
+        cells *= axis.k
+        cells += axis.labels[codes]
+    return np.bincount(cells, values, math.prod(shape)).reshape(shape).astype(float)
+
+
+def _within_reach(options: Options, sizes: Sequence[int]) -> Options:
+    """With no more clusters on a side than it has ids."""
+    allowed = [
+        ks and range(min(ks[0], size), min(ks[-1], size) + 1)
+        for ks, size in zip(options.allowed, sizes, strict=True)
+    ]
+    most = [ks[-1] if ks else options.widest for ks in allowed]
+    tallies = max(size * math.prod(most) // k for size, k in zip(sizes, most, strict=True))
+    if any(allowed) and (
+        max(most) > MOST_CLUSTERS or math.prod(most) > MOST_CELLS or tallies > MOST_TALLIES
+    ):
+        raise InputError(
+            f"A grid of {' x '.join(map(str, most))} is too large; ask for at most "
+            f"{MOST_CLUSTERS} clusters a side, and fewer where ids or axes are many."
+        )
+    return replace(options, allowed=tuple(allowed))
+
+
+def _size_notes(axes: Sequence[Axis], allowed: Sequence[range | None], widest: int) -> list[str]:
+    notes = []
+    for axis, ks in zip(axes, allowed, strict=True):
+        if ks and axis.k < ks[0]:
+            notes.append(f"The data fills only {axis.k} of the clusters of {quoted(axis.name)}.")
+        if not ks and axis.k == widest < len(axis.labels):
+            notes.append(
+                f"{quoted(axis.name)} reached the usual {widest} clusters; max_k allows more."
+            )
+    return notes
+
+
+def fit_rated(relation: Relation, options: Options) -> CoClusters:
+    ratings = relation.entries.in_order()
+    model = fit_ratings(ratings, _within_reach(options, ratings.sizes))
+    axes = []
+    for side in range(len(relation.ids)):
+        chances, used = model.memberships(side, ratings), ratings.counts(side) > 0
+        labels, sure = chances.argmax(axis=1), chances.max(axis=1)
+        axes.append(_axis(relation, side, labels, sure, used, options.seed))
+    counts = _totals(ratings, axes, None)
+    means = _totals(ratings, axes, ratings.values) / np.where(counts, counts, np.nan)
+    notes = [*relation.notes, *_size_notes(axes, options.allowed, options.widest)]
+    if repeats := len(ratings) - ratings.n_cells:
+        notes.append(f"Some ratings repeat a pair ({repeats:,} of them); each one counts.")
+    return CoClusters("ratings", tuple(axes), relation.value, model, means, counts, tuple(notes))
+
+
+def fit_counts(relation: Relation, options: Options) -> CoClusters:
+    entries = relation.entries
+    if (entries.values < 0).any() or not entries.values.any():
+        raise InputError(
+            'The counts are negative or all zero; for other values give kind="ratings".'
+        )
+    entries = entries.take(entries.values > 0)
+    matrix = sparse.csr_array((entries.values, entries.codes), entries.sizes)
+    fitted, held = hold_out(matrix, generator(options.seed, "holdout"))
+    allowed, repeats = _within_reach(options, entries.sizes).allowed, options.repeats(2, 1, entries)
+    labels = counting.choose_grid(fitted, allowed, repeats, options.seed)
+    model = Density.of(fitted, labels).certified(fitted, held, options.delta)
+    axes = [
+        _axis(relation, side, *placed, entries.counts(side) > 0, options.seed)
+        for side, placed in enumerate(counting.place_counts(matrix, labels, options.seed))
+    ]
+    counts = _totals(entries, axes, entries.values)
+    lifts = counts / counts.sum(axis=1, keepdims=True) / (counts.sum(axis=0) / counts.sum())
+    notes = [*relation.notes, *_size_notes(axes, options.allowed, counting.WIDEST)]
+    if not len(held[0]):
+        notes.append("There is no bound, since the counts are too few or not whole numbers.")
+    return CoClusters("counts", tuple(axes), relation.value, model, lifts, counts, tuple(notes))
+
+
+def fit_graph(
+    relation: Relation, request: Request, directed: bool | None, delta: float
+) -> CoClusters:
+    graph, notes = checked_graph(relation, directed)
+    selection = select_graph(graph.take(np.flatnonzero(graph.usable)), request)
+    ((labels, sure),) = assign([x for x in selection.levels if x.k == selection.k], graph)
+    nodes = _axis(relation, 0, labels, sure, graph.usable, request.seed)
+    axes = nodes, replace(nodes, name=relation.names[1])
+    links = graph.outgoing.tocoo()
+    edges = Ratings(links.coords, links.shape, links.data)
+    n_pairs = np.outer(nodes.sizes, nodes.sizes) - np.diag(nodes.sizes)
+    means, counts = (
+        _totals(edges, axes, edges.values) / np.maximum(n_pairs, 1),
+        _totals(edges, axes, None),
+    )
+    if not graph.directed:
+        counts /= 1 + np.eye(nodes.k)
+    model = EdgeModel.of(graph, nodes.labels, delta)
+    notes = (selection.reason, *notes, *selection.notes)
+    return CoClusters("graph", axes, relation.value, model, means, counts, notes)

@@ -1,0 +1,144 @@
+"""Tables with a line for each pair."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from clusterjury.data.cells import listed, quoted
+from clusterjury.data.ids import Ids, code_ids
+from clusterjury.data.ratings import Ratings
+from clusterjury.data.relations.relation import (
+    Kind,
+    Relation,
+    are_counts,
+    holds_numbers,
+    kind_note,
+    read_values,
+)
+from clusterjury.data.roles import Roles
+from clusterjury.data.source import Source
+from clusterjury.data.sources import open_source
+from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.errors import InputError
+
+MOST_AXES = 6
+NARROW = 4
+"""A table with no more columns than this may be a long one."""
+
+_ROWS = re.compile(r"(user|customer|row|doc|document)s?[ _]?(id)?", re.IGNORECASE)
+_COLUMNS = re.compile(r"(item|movie|product|col|column|word|term)s?[ _]?(id)?", re.IGNORECASE)
+_SOURCES = re.compile(r"(source|src|from)([ _]?(id|node))?|node[ _]?[1a]", re.IGNORECASE)
+_TARGETS = re.compile(r"(target|dst|to)([ _]?(id|node))?|node[ _]?[2b]", re.IGNORECASE)
+_COUNTS = re.compile(r"n|counts?|freq|frequency|quantity|plays|clicks|views", re.IGNORECASE)
+_RATINGS = re.compile(r"ratings?|stars|score", re.IGNORECASE)
+_VALUES = re.compile(f"{_COUNTS.pattern}|{_RATINGS.pattern}|value|weight", re.IGNORECASE)
+
+
+def evident_axes(source: Source, roles: Roles, kind: Kind | None) -> tuple[str, ...]:
+    """The id columns of a long table that was not described, or none for a matrix."""
+    if source.kind == "matrix" or roles.id:
+        return ()
+    names = roles.clustered(source.names)
+    for patterns in ((_SOURCES, _TARGETS), (_ROWS, _COLUMNS)):
+        found = [[name for name in names if pattern.fullmatch(name)] for pattern in patterns]
+        if all(found) and (len(names) <= 2 * NARROW or not holds_numbers(source, found[1][0])):
+            return found[0][0], found[1][0]
+    if not 2 <= len(names) <= NARROW:
+        return ()
+    if not holds_numbers(source, names[1]) or (kind == "graph" and not _is_square(source, names)):
+        return names[:2]
+    if source.array is None and source.n_rows > 20 and holds_numbers(source, names[0]):
+        raise InputError(
+            f"The columns {listed(names)} could be pairs or a matrix. For pairs name rows, columns "
+            "and value; for a matrix name its id column, or pass an array."
+        )
+    return ()
+
+
+def _is_square(source: Source, names: Sequence[str]) -> bool:
+    return source.n_rows == len(names) - (not holds_numbers(source, names[0])) > 2 or (
+        source.array is not None and source.n_rows == len(names)
+    )
+
+
+def read_long(
+    source: Source, roles: Roles, kind: Kind | None, axes: tuple[str, ...], value: str | None = None
+) -> Relation:
+    if len({*axes, value}) <= len(axes):
+        raise InputError("rows, columns and value name one column twice; give each its own.")
+    values = np.ones(source.n_rows) if value is None else read_values(source, value, roles)
+    notes = []
+    if kind is None:
+        kind = _kind_of_long(axes, value, values)
+        notes += kind_note(kind, value is not None and not _RATINGS.fullmatch(value))
+    if not 2 <= len(axes) <= (MOST_AXES if kind == "ratings" else 2):
+        raise InputError(f"Name two columns of ids or, for ratings, up to {MOST_AXES}.")
+    if kind == "ratings" and value is None:
+        raise InputError("Ratings need value: the column that holds them.")
+    columns = [source.cells(name) for name in axes]
+    if kind == "graph":
+        parts = [pl.Series(column) for column in columns]
+        if parts[0].dtype != parts[1].dtype:
+            parts = [part.cast(pl.String) for part in parts]
+        codes, ids = code_ids(pl.concat([part.alias("") for part in parts]))
+        coded = [(half, ids) for half in np.split(codes, 2)]
+    else:
+        coded = [code_ids(column) for column in columns]
+    entries = Ratings.of(coded, values)
+    if blank := source.n_rows - len(entries):
+        notes.append(f"Lines with a blank id or value were left out ({blank:,} of them).")
+    ids_by_axis = tuple(ids for _, ids in coded)
+    return Relation(kind, entries, ids_by_axis, axes, value or "value", notes=tuple(notes))
+
+
+def _kind_of_long(axes: Sequence[str], value: str | None, values: Floats) -> Kind:
+    if len(axes) == 2 and _SOURCES.fullmatch(axes[0]) and _TARGETS.fullmatch(axes[1]):
+        return "graph"
+    if value is not None and (len(axes) > 2 or _RATINGS.fullmatch(value)):
+        return "ratings"
+    if value is None or (_COUNTS.fullmatch(value) and not (values < 0).any()):
+        return "counts"
+    seen = values[~np.isnan(values)]
+    has_tail = are_counts(seen) and seen.max() > 10 and np.median(seen) < seen.max() / 5
+    return "counts" if has_tail else "ratings"
+
+
+def evident_value(
+    source: Source, roles: Roles, kind: Kind | None, axes: Sequence[str]
+) -> str | None:
+    """The column with a value's name, or else the only further one if it holds numbers."""
+    others = [name for name in roles.clustered(source.names) if name not in axes]
+    # Beside the ends of an edge, a column with another name is more often a time than a weight.
+    is_edge = kind == "graph" or _SOURCES.fullmatch(axes[0])
+    if len(others) == 1 and holds_numbers(source, others[0]) and not (is_edge and source.named):
+        return others[0]
+    return next(filter(_VALUES.fullmatch, others), None)
+
+
+def read_pairs(source: Source, names: Sequence[str]) -> list[Any]:
+    """The columns of ids in new data: by name, or by position where the data has other names."""
+    if set(names) <= set(source.names):
+        return [source.cells(name) for name in names]
+    is_misplaced = any(
+        name in names and name != own for name, own in zip(source.names, names, strict=False)
+    )
+    is_plain = len(source.names) == len(names) or (
+        not source.named and len(source.names) > len(names)
+    )
+    if is_misplaced or not is_plain or source.kind == "matrix":
+        lacking = next(name for name in names if name not in source.names)
+        raise InputError(f"The pairs lack the column {quoted(lacking)}; give {listed(names)}.")
+    return [source.cells(name) for name in source.names[: len(names)]]
+
+
+def read_ratings(columns: Sequence[Any], values: Any) -> tuple[Ratings, tuple[Ids, ...]]:
+    """From columns of ids and a column of ratings, with each axis's ids."""
+    source = open_source(values)
+    if source.content.shape != (len(columns[0]), 1):
+        raise InputError(f"There are {len(columns[0]):,} pairs; give one rating for each.")
+    coded = [code_ids(column) for column in columns]
+    ratings = Ratings.of(coded, read_values(source, source.names[0], Roles()))
+    return ratings, tuple(ids for _, ids in coded)

@@ -1,0 +1,105 @@
+"""Choose a hard grid for a table of counts, by information kept against the cost of the labels."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import softmax, xlogy
+
+from clusterjury.criteria.partitions import entropy
+from clusterjury.criteria.plateau import most_lasting
+from clusterjury.data.graph import Matrix
+from clusterjury.models.bottleneck.moves import membership
+from clusterjury.models.bottleneck.twosided import cocluster, improve_both
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.seeds import generator
+from clusterjury.runtime.tasks import spread_map
+
+WIDEST = 24
+"""The most clusters of a side whose number is left open."""
+
+Labels = Sequence[Ints]
+
+
+def cell_totals(counts: Matrix, labels: Labels) -> Floats:
+    rows, columns = (membership(side, int(side.max()) + 1).astype(float) for side in labels)
+    return (rows.T @ counts @ columns).toarray()
+
+
+def _account(counts: Matrix, labels: Labels) -> tuple[int, float, float]:
+    """The rows' clusters, the nats that the grid saves on the counts, and that its labels cost."""
+    cells = cell_totals(counts, labels)
+    n, (height, width) = cells.sum(), cells.shape
+    shared = entropy(cells.sum(axis=1)) + entropy(cells.sum(axis=0)) - entropy(cells.ravel())
+    gain = n * shared - (height - 1) * (width - 1) / 2 * math.log1p(2 * math.pi * n / cells.size)
+    cost = 0.0
+    for side, k in zip(labels, cells.shape, strict=True):
+        cost += len(side) * entropy(np.bincount(side)) + (k - 1) / 2 * math.log(len(side))
+    return height, gain, cost
+
+
+def _cheapest_merge(cells: Floats, sizes: Ints) -> tuple[float, int, int]:
+    """The two rows of cells that lose the least information for each nat of labels saved."""
+
+    def length(table: Floats) -> Floats:
+        return xlogy(table.sum(axis=1), table.sum(axis=1)) - xlogy(table, table).sum(axis=1)
+
+    first, second = np.triu_indices(len(cells), 1)
+    lost = length(cells[first] + cells[second]) - length(cells)[first] - length(cells)[second]
+    prices = lost / length(np.column_stack([sizes[first], sizes[second]]))
+    pair = prices.argmin()
+    return float(prices[pair]), int(first[pair]), int(second[pair])
+
+
+def _merging_path(counts: Matrix, allowed: Sequence[range], seed: int) -> list[Labels]:
+    """From the most clusters allowed down to the fewest, one merge at a time."""
+    rng = generator(seed, "merging")
+    path = [cocluster(counts, *(ks[-1] for ks in allowed), rng)]
+    while True:
+        labels, cells = list(path[-1]), cell_totals(counts, path[-1])
+        merges = [
+            (*_cheapest_merge(table, np.bincount(labels[side])), side)
+            for side, table in enumerate((cells, cells.T))
+            if len(table) > allowed[side][0]
+        ]
+        if not merges:
+            return path
+        _, kept, gone, side = min(merges)
+        joined = np.where(labels[side] == gone, kept, labels[side])
+        labels[side] = joined - (joined > gone)
+        path.append(improve_both(counts, *labels, rng, rounds=2))
+
+
+def choose_grid(counts: Matrix, allowed: Sequence[range | None], repeats: int, seed: int) -> Labels:
+    """Labels for all rows and columns. Empty ones join the first cluster."""
+    used = [np.flatnonzero(counts.sum(axis=axis)) for axis in (1, 0)]
+    core = counts[used[0]][:, used[1]]
+    if (core.data % 1).any():  # Weights have no unit, so a typical one is taken as one count.
+        core = core / np.median(core.data)
+    limits = []
+    for ks, size in zip(allowed, core.shape, strict=True):
+        ks = ks or range(1, WIDEST + 1)
+        limits.append(range(min(ks[0], size), min(ks[-1], size) + 1))
+    path = _merging_path(core, limits, seed)
+    chosen = path[most_lasting([_account(core, labels) for labels in path])]
+    shape = [int(side.max()) + 1 for side in chosen]
+    rivals = spread_map(
+        lambda start: cocluster(core, *shape, generator(seed, start)), range(repeats)
+    )
+    best = max([chosen, *rivals], key=lambda labels: _account(core, labels)[1])
+    labels = [np.zeros(size, np.int32) for size in counts.shape]
+    for side in (0, 1):
+        labels[side][used[side]] = best[side]
+    return labels
+
+
+def place_counts(counts: Matrix, labels: Labels, seed: int) -> list[tuple[Ints, Floats]]:
+    """For each side, the labels once more counts have had their say, and each label's chance."""
+    labels = improve_both(counts, *labels, generator(seed, "placing"), rounds=3)
+    cells, placed = cell_totals(counts, labels) + 0.5, []
+    for side, (matrix, table) in enumerate(((counts, cells), (counts.T, cells.T))):
+        pooled = matrix @ membership(labels[1 - side], table.shape[1])
+        odds = pooled @ np.log(table / table.sum(axis=1, keepdims=True)).T
+        chances = softmax(odds + np.log(np.bincount(labels[side])), axis=1)
+        placed.append((labels[side], chances[np.arange(len(chances)), labels[side]]))
+    return placed
