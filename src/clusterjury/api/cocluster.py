@@ -6,7 +6,7 @@ from typing import Any
 
 from clusterjury.api.coclusters import CoClusters
 from clusterjury.api.cofitting import fit_counts, fit_graph, fit_rated
-from clusterjury.data.relations import read_relation
+from clusterjury.data.relations.reading import read_relation
 from clusterjury.data.relations.wide import from_networkx, is_networkx
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source

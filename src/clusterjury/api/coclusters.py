@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
 from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.data.cells import quoted
@@ -82,6 +83,8 @@ class CoClusters:
     counts: Floats
     """[row cluster, column cluster]: the ratings, observations or edges in each cell."""
     notes: tuple[str, ...] = ()
+    reason: str = ""
+    """For a graph, why this many clusters."""
 
     @property
     def k(self) -> int:
@@ -195,6 +198,21 @@ class CoClusters:
         )
         return replace(self, axes=tuple(axes), model=model.extended(side, theirs))
 
+    def label_frame(self, *, columns: bool = False) -> pl.DataFrame:
+        """Each row id, or each column id, with its cluster and confidence."""
+        if self.row_ids is None:
+            raise InputError("A saved model holds no ids; ask axes[0].clusters_of(ids) instead.")
+        axes = self.axes[1:] if columns else self.axes[:1]
+        name = "node" if self.kind == "graph" else axes[0].name
+        if len(axes) > 1 or name in ("cluster", "confidence"):
+            name = "id"
+        frames = []
+        for axis in axes:
+            assert axis.ids is not None
+            parts = {name: axis.ids.tolist(), "cluster": axis.labels, "confidence": axis.confidence}
+            frames.append(pl.DataFrame({"axis": axis.name} | parts if len(axes) > 1 else parts))
+        return pl.concat(frames, how="vertical_relaxed").with_columns(pl.col("confidence").round(4))
+
     def save(self, path: PathLike) -> None:
         """Write the model, with salted hashes in place of ids. `clusterjury.load` opens it."""
         archive.write(path, self)
@@ -216,6 +234,7 @@ class CoClusters:
                 "means": np.where(np.isnan(self.means), None, self.means).tolist(),  # type: ignore[call-overload]
                 "counts": self.counts.tolist(),
             },
+            "reason": self.reason,
             "notes": list(self.notes),
         }
 
@@ -237,8 +256,8 @@ class CoClusters:
                 "  " + " ".join(cell.replace("nan", "-").rjust(width) for cell in row)
                 for row in cells
             ]
-        lines += [str(self.guarantee), f"It assumes: {self.guarantee.assumptions}", *self.notes]
-        return "\n".join(lines)
+        lines += [str(self.guarantee), f"It assumes: {self.guarantee.assumptions}"]
+        return "\n".join(filter(None, [self.reason, *lines]))
 
     __repr__ = __str__
 

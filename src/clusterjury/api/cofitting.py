@@ -140,5 +140,5 @@ def fit_graph(
     if not graph.directed:
         counts /= 1 + np.eye(nodes.k)
     model = EdgeModel.of(graph, nodes.labels, delta)
-    notes = (selection.reason, *notes, *selection.notes)
-    return CoClusters("graph", axes, relation.value, model, means, counts, notes)
+    notes += selection.notes
+    return CoClusters("graph", axes, relation.value, model, means, counts, notes, selection.reason)

@@ -130,7 +130,7 @@ def _judge(graph: Graph, network: Network, natural: Blocks, best: Blocks) -> tup
     for block in row_blocks(graph.n_rows, (1 << 22) // natural.k):
         sure += float(model.proba(graph.take(block)).max(axis=1).sum()) / graph.n_rows
     reason = (
-        f"{natural.k} clusters describe the edges in {natural.saving / math.log(2):,.0f} fewer bits "
+        f"{natural.k} clusters describe the edges in {natural.saving / math.log(2):,.0f} bits less "
         f"than the degrees alone, and nodes are placed with mean confidence {sure:.2f}."
     )
     if best.k > natural.k:

@@ -22,7 +22,7 @@ MOST_HELD_OUT = 200_000
 
 @stored("density")
 class Density:
-    """p(x, y) = p(cell) p(x | its cluster) p(y | its cluster). Each axis ends with an unknown id."""
+    """p(x, y) = p(cell) p(x | its cluster) p(y | its cluster). An unknown id comes last."""
 
     labels: tuple[Ints, ...]
     margins: tuple[Floats, ...]

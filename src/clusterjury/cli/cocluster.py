@@ -1,0 +1,100 @@
+"""`clusterjury cocluster`."""
+
+from typing import Annotated, Literal
+
+from typer import Option
+
+from clusterjury.cli import options, output, parsing
+
+COLUMN_LABELS = "column_labels.csv"
+
+_KColumns = Annotated[
+    str | None, Option(metavar="K", help="The number of column clusters, or a range.")
+]
+_Rows = Annotated[str | None, Option(metavar="COLUMN", help="The ids of rows, such as users.")]
+_Columns = Annotated[
+    list[str] | None,
+    Option("--columns", metavar="COLUMNS", help="The ids of columns; for ratings, also several."),
+]
+_Value = Annotated[str | None, Option(metavar="COLUMN", help="The ratings, counts or weights.")]
+_Kind = Annotated[
+    Literal["ratings", "counts", "graph"] | None, Option(help="Where the data does not show it.")
+]
+_Loss = Annotated[
+    Literal["absolute", "squared", "zero_one"], Option(help="How an error in a rating counts.")
+]
+_Beta = Annotated[float | None, Option(metavar="X", help="The weight of that loss in the grid.")]
+_Ensemble = Annotated[bool, Option(help="Predict ratings from an ensemble, or from one grid.")]
+_Directed = Annotated[
+    bool | None, Option("--directed/--undirected", help="Whether edges have a direction.")
+]
+_Delta = Annotated[float, Option(metavar="X", help="The chance that the bound may fail.")]
+
+
+def cocluster(
+    data: options.Data,
+    out: options.Out = None,
+    k: options.K = None,
+    k_columns: _KColumns = None,
+    rows: _Rows = None,
+    columns: _Columns = None,
+    value: _Value = None,
+    kind: _Kind = None,
+    loss: _Loss = "absolute",
+    beta: _Beta = None,
+    ensemble: _Ensemble = True,
+    directed: _Directed = None,
+    delta: _Delta = 0.05,
+    id: options.Id = None,
+    ignore: options.Ignore = None,
+    missing: options.Missing = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+    max_k: options.MaxK = None,
+    effort: options.Effort = "normal",
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    progress: options.Progress = None,
+    json: options.Json = False,
+) -> None:
+    """Cluster both sides of ratings, counts or a graph, and bound the error of its predictions.
+
+    With --out, write labels.csv, column_labels.csv, result.json and model.cj.
+    """
+    names = output.LABELS, COLUMN_LABELS, output.SUMMARY, output.MODEL
+    output.check_outputs(output.in_folder(out, *names), [data])
+    from clusterjury.api import cocluster as api
+    from clusterjury.data.sources import open_source
+
+    result = api.cocluster(
+        k=parsing.ks(k),
+        k_columns=parsing.ks(k_columns),
+        seed=seed,
+        rows=rows,
+        columns=parsing.names(columns),
+        value=value,
+        kind=kind,
+        loss=loss,
+        beta=beta,
+        ensemble=ensemble,
+        directed=directed,
+        delta=delta,
+        id=parsing.names(id),
+        ignore=parsing.names(ignore),
+        missing=parsing.by_column(missing, "--missing"),
+        max_k=max_k,
+        effort=effort,
+        n_jobs=jobs,
+        client=scheduler,
+        progress=progress,
+        data=open_source(data, sheet=sheet, header=header, encoding=encoding),
+    )
+    writers: dict[str, output.Writer] = {
+        output.LABELS: output.table_writer(result.label_frame()),
+        COLUMN_LABELS: output.table_writer(result.label_frame(columns=True)),
+        output.SUMMARY: output.json_writer(result),
+        output.MODEL: result.save,
+    }
+    output.deliver(result, out, writers, as_json=json)

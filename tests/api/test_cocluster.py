@@ -1,0 +1,185 @@
+import json
+import zipfile
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+
+import clusterjury as cj
+from clusterjury.criteria.partitions import adjusted_rand
+from clusterjury.data.ratings import Ratings
+from clusterjury.models.grid import model as rating_model
+
+CENTRES = np.array([[1.2, 4.0, 3.0, 4.8], [4.6, 2.0, 3.0, 4.5], [3.0, 3.2, 1.3, 1.5]])
+EVERY_PAIR = np.argwhere(np.ones((90, 60)))
+
+
+def rated(n=3000, seed=0, step=1.0, noise=0.5):
+    rng = np.random.default_rng(seed)
+    pairs = rng.permutation(EVERY_PAIR)[:n]
+    values = rng.normal(CENTRES[pairs[:, 0] % 3, pairs[:, 1] % 4], noise)
+    return pairs, np.clip(np.rint(values / step) * step, 1, 5)
+
+
+def table(pairs, values):
+    users = [f"secret{user:02}" for user in pairs[:, 0]]
+    return pl.DataFrame({"user": users, "item": pairs[:, 1], "rating": values})
+
+
+@pytest.fixture(scope="module")
+def result():
+    return cj.cocluster(table(*rated()), rows="user", columns="item", value="rating", n_jobs=1)
+
+
+def test_a_planted_grid_is_found(result):
+    assert adjusted_rand(result.labels, np.arange(90) % 3) == 1
+    assert adjusted_rand(result.column_labels, np.arange(60) % 4) == 1
+    means = result.means[np.ix_(result.labels[:3], result.column_labels[:4])]
+    np.testing.assert_allclose(means, CENTRES, atol=0.2)
+    assert result.guarantee.observed < result.bound < result.guarantee.baseline
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["k_columns"] == 4
+
+
+@pytest.mark.parametrize("step", [0.5, 1e-6])
+@pytest.mark.parametrize("loss", ["absolute", "squared"])
+def test_any_scale_predicts_down_to_the_noise(loss, step):
+    pairs, values = rated(5400, step=step, noise=0.3)
+    model = cj.RatingCoClustering(loss=loss).fit(pairs[:3000], 1e6 + 100 * values[:3000])
+    errors = (model.predict(pairs[3000:]) - 1e6) / 100 - values[3000:]
+    error = np.abs(errors).mean() if loss == "absolute" else np.sqrt(np.mean(errors**2))
+    assert error < (0.26 if loss == "absolute" else 0.34)
+    assert error < model.bound_ / 100 < 0.5
+    assert model.n_clusters_ == (3, 4)
+    np.testing.assert_allclose(model.predict_proba(pairs[:50]).sum(axis=1), 1)
+
+
+def test_classes_without_order_on_three_axes():
+    rng = np.random.default_rng(0)
+    ids = rng.integers([20, 16, 6], size=(4000, 3))
+    classes = np.array([7, 1, 9, 4])[(ids % 2 @ [1, 1, 2]) % 4]
+    noisy = np.where(rng.random(4000) < 0.2, rng.permutation(classes), classes)
+    model = cj.RatingCoClustering(loss="zero_one").fit(ids, noisy)
+    assert model.n_clusters_ == (2, 2, 2)
+    np.testing.assert_array_equal(model.predict(ids), classes)
+    assert model.bound_ < 0.25
+
+
+def test_noise_is_one_cell_and_its_bound_proves_no_gain():
+    pairs, values = rated()
+    model = cj.RatingCoClustering().fit(pairs, np.random.default_rng(0).permutation(values))
+    assert model.n_clusters_ == (1, 1)
+    assert "does not prove a gain" in str(model.guarantee_)
+
+
+def test_a_handful_of_ratings_gets_a_vacuous_bound():
+    for n in (3, 4, 12):
+        model = cj.RatingCoClustering().fit(*rated(n))
+        assert "vacuous" in str(model.guarantee_)
+        assert 1 <= model.predict([(0, 0)])[0] <= 5
+
+
+def test_held_out_ratings_leave_no_trace_in_the_predictor(monkeypatch):
+    seen, certify = [], rating_model._certify
+    monkeypatch.setattr(
+        rating_model,
+        "_certify",
+        lambda f, held, *rest: seen.append(held) or certify(f, held, *rest),
+    )
+    pairs, values = rated()
+    first = cj.RatingCoClustering().fit(pairs, values)
+    held = np.isin(pairs @ [60, 1], (np.column_stack(seen[0].codes) - 1) @ [60, 1])
+    second = cj.RatingCoClustering().fit(pairs, np.where(held, 6 - values, values))
+    np.testing.assert_array_equal(first.predict_proba(EVERY_PAIR), second.predict_proba(EVERY_PAIR))
+    assert first.guarantee_.observed == pytest.approx(
+        np.abs(first.predict(pairs) - values)[held].mean()
+    )
+    assert second.bound_ > 2 * first.bound_
+
+
+def test_the_ratings_of_one_pair_are_held_out_together():
+    pairs, values = rated(500)
+    twice = Ratings(tuple(np.tile(pairs.T.astype(np.int32), 2)), (90, 60), np.tile(values, 2))
+    rest, held = twice.in_order().split(100, np.random.default_rng(0))
+    assert (len(held), rest.n_cells) == (200, 400)
+
+
+def tastes():
+    """Ratings without sharp clusters, which take the ensemble."""
+    rng = np.random.default_rng(0)
+    pairs = rng.permutation(EVERY_PAIR)
+    means = rng.normal(size=(90, 3)) @ rng.normal(size=(3, 60)) * 0.5 + rng.normal(3, 0.5, 60)
+    return pairs, means[tuple(pairs.T)] + rng.normal(0, 0.2, len(pairs))
+
+
+def test_order_workers_batches_and_a_reload_change_nothing(tmp_path):
+    data = table(*tastes())
+    first = cj.cocluster(data, loss="squared", effort="low", n_jobs=1)
+    assert first.model.forecast.ensemble.stages
+    cj.cocluster(data.reverse(), loss="squared", effort="low", n_jobs=3).save(tmp_path / "m.cj")
+    loaded, asked = cj.load(tmp_path / "m.cj"), data.select("item", "user").cast(pl.String)
+    np.testing.assert_array_equal(loaded.predict(asked), first.predict(data))
+    np.testing.assert_array_equal(loaded.predict(asked[7:8]), first.predict(data)[7:8])
+    np.testing.assert_array_equal(loaded.predict_proba(asked[:3]), first.predict_proba(data)[:3])
+    np.testing.assert_array_equal(loaded.axes[0].clusters_of(first.row_ids), first.labels)
+    with zipfile.ZipFile(tmp_path / "m.cj") as saved:
+        assert not any(b"secret" in saved.read(name) for name in saved.namelist())
+
+
+def test_new_users_are_placed_without_changing_the_old():
+    pairs, values = tastes()
+    is_new, is_told = pairs[:, 0] >= 80, pairs[:, 1] < 20
+    model = clone(cj.RatingCoClustering(loss="squared")).fit(pairs[~is_new], values[~is_new])
+    before = model.predict(pairs)
+    after = model.place(pairs[is_new & is_told], values[is_new & is_told]).predict(pairs)
+    np.testing.assert_array_equal(before[~is_new], after[~is_new])
+    errors = [np.std((guess - values)[is_new & ~is_told]) for guess in (before, after)]
+    assert errors[1] < 0.7 * errors[0] < 0.7 * values.std()
+    assert len(model.row_labels_) == 90
+
+
+def test_a_placed_user_joins_the_cluster_of_its_like(result):
+    new = {"user": ["new"] * 4, "item": [0, 1, 2, 3], "rating": [5, 2, 3, 4]}
+    assert result.place(new).labels[-1] == result.labels[1]
+    assert result.axes[0].clusters_of(["new"]).tolist() == [-1]
+
+
+def test_counts_give_a_density_with_both_bounds(tmp_path):
+    rng = np.random.default_rng(0)
+    rates = np.exp(CENTRES / 2)[np.arange(45)[:, None] % 3, np.arange(40) % 4]
+    rates = rates * rng.uniform(0.5, 2, (45, 1)) * (np.arange(45) < 44)[:, None]
+    cj.cocluster(sparse.csr_array(rng.poisson(rates))).save(tmp_path / "m.cj")
+    result = cj.load(tmp_path / "m.cj")
+    assert result.labels[-1] == -1
+    assert adjusted_rand(result.labels[:-1], np.arange(44) % 3) == 1
+    assert adjusted_rand(result.column_labels, np.arange(40) % 4) == 1
+    chances = result.predict_proba(np.argwhere(np.ones(rates.shape)))
+    assert chances.sum() == pytest.approx(1)
+    loss = -rates.ravel() @ np.log(chances) / rates.sum()
+    assert loss < result.bound < min(np.log(rates.size), result.published_bound)
+
+
+def test_independent_counts_are_one_cell_and_weights_have_no_bound():
+    counts = np.random.default_rng(0).poisson(np.outer(np.arange(1, 41), np.arange(1, 31)) / 100)
+    assert cj.cocluster(counts).means.shape == (1, 1)
+    assert cj.cocluster(sparse.csr_array(counts / 7), 2, 2).guarantee.vacuous
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"rows": "usr", "columns": "item"}, "Did you mean 'user'"),
+        ({"rows": "user"}, "both rows and columns"),
+        ({"rows": "user", "columns": "user"}, "twice"),
+        ({"rows": "item", "columns": "rating", "value": "user"}, "must hold numbers"),
+        ({"loss": "huber"}, "loss is"),
+        ({"beta": 0}, "beta is"),
+        ({"delta": 5}, "delta is"),
+        ({"kind": "text"}, "kind is"),
+        ({"k": [2, 5, 9]}, "gaps"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        cj.cocluster(table(*rated(100)), **options)

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+
+from clusterjury.criteria.grid_bounds import information
+from clusterjury.data.ratings import Ratings
+from clusterjury.models.grid import kernels, projections
+from clusterjury.models.grid.grid import Grid
+from clusterjury.models.grid.projections import Problem, Tradeoff, project, random_start
+from clusterjury.models.grid.scale import Scale, losses
+from tests.naive import grid as naive
+
+
+def example(sizes, shape, n=120, loss="absolute"):
+    rng = np.random.default_rng(0)
+    codes = tuple(rng.integers(size, size=n, dtype=np.int32) for size in sizes)
+    values = 1.0 + (codes[0] + codes[1]) % 2 * 2 + rng.integers(3, size=n)
+    memberships = [
+        rng.dirichlet(np.ones(k), size).astype("f4") for size, k in zip(sizes, shape, strict=True)
+    ]
+    ratings = Ratings(codes, sizes, values)
+    return ratings, Problem.of(ratings, Scale.of(values, loss)), memberships
+
+
+@pytest.mark.parametrize(("sizes", "shape"), [((9, 7), (18, 3)), ((6, 5, 4), (2, 3, 2))])
+def test_a_projection_agrees_with_the_papers_steps(sizes, shape):
+    _, problem, memberships = example(sizes, shape)
+    tallies = naive.tallies(problem.codes, problem.levels, memberships, 5)
+    np.testing.assert_allclose(problem.tallies(memberships), tallies, rtol=1e-4)
+    costs = Tradeoff("squared", 0.3).costs(tallies, problem.scale)
+    for axis, chances in enumerate(memberships):
+        sums = problem.sums(axis, memberships)
+        found, entropy = projections.assign(sums, axis, costs, chances.mean(axis=0))
+        expected = naive.reassigned(problem.codes, problem.levels, memberships, costs, axis)
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+        assert entropy == pytest.approx(-np.sum(expected * np.log(expected)), rel=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["absolute", "squared", "zero_one"])
+def test_the_objective_is_the_papers_and_never_rises(loss):
+    ratings, problem, _ = example((30, 20), (3, 3), 600, loss)
+    solution, objectives = random_start(problem, (3, 3), np.random.default_rng(1)), []
+    for _ in range(8):
+        solution = project(problem, solution.memberships, Tradeoff(loss, 1.5), 1)
+        objectives.append(solution.objective)
+    assert (np.diff(objectives) <= 1e-3).all()
+    left, right = (q[ids] for q, ids in zip(solution.memberships, ratings.codes, strict=True))
+    grid = Grid.of(solution, problem.scale, loss, 1.5)
+    each = losses(loss, ratings.values[:, None, None], grid.cell_labels)
+    summed = np.einsum("na,nb,nab->", left, right, each)
+    shared = sum(len(q) * information(q) for q in solution.memberships)
+    assert solution.objective == pytest.approx(1.5 * summed + shared, rel=1e-4)
+    assert grid.randomized_loss(ratings) == pytest.approx(summed / 600, rel=1e-4)
+
+
+def test_a_layers_scores_agree_with_sums_over_ratings():
+    rng = np.random.default_rng(0)
+    own, other = (rng.integers(size, size=60, dtype=np.int32) for size in (4, 9))
+    values, shifts, means, company = (
+        rng.normal(size=shape).astype("f4") for shape in (60, 9, (32, 32), (32, 32))
+    )
+    partners = rng.dirichlet(np.full(32, 0.2), 9).astype("f4")
+    sums, scores, offsets = (
+        np.zeros((4, 64), "f4"),
+        np.zeros((4, 32), "f4"),
+        np.zeros((4, 32), "f4"),
+    )
+    settings = np.array([1.2, 0.7, 30, 8], "f4")
+    kernels.moments(own, other, values, shifts, partners, sums)
+    kernels.score_layer(sums, means, company, settings, scores, offsets)
+    for row in range(4):
+        theirs = other[own == row]
+        left = values[own == row] - shifts[theirs]
+        expected = naive.layer_score(left, partners[theirs], means, company, *settings)
+        np.testing.assert_allclose([scores[row], offsets[row]], expected, atol=1e-3)
+
+
+def test_tilting_reaches_the_mean_and_changes_only_the_slope():
+    rng = np.random.default_rng(0)
+    levels, means = np.array([-2.0, -1, 0, 0.1, 6]), rng.uniform(-1.98, 5.9, 200)
+    logs = rng.normal(0, 3, (200, 5))
+    chances = logs.copy()
+    kernels.tilt(chances, levels, means)
+    np.testing.assert_allclose(chances @ levels, means, atol=1e-5)
+    slopes = np.diff(np.log(chances) - logs) / np.diff(levels)
+    assert np.ptp(slopes, axis=1).max() < 1e-6

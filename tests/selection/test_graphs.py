@@ -1,0 +1,110 @@
+import networkx as nx
+import numpy as np
+import pytest
+from scipy import sparse
+
+import clusterjury as cj
+from benchmarks import graphs
+from clusterjury.criteria.partitions import adjusted_rand
+from clusterjury.models.blocks.communities import descend
+from clusterjury.models.blocks.network import Network
+from tests.naive import grid as naive
+
+
+def planted(seed=0):
+    return graphs.planted([30] * 4, 14, 0.15, np.random.default_rng(seed))
+
+
+def test_no_merge_or_move_improves_on_a_settled_descent():
+    matrix = nx.to_scipy_sparse_array(nx.karate_club_graph(), dtype=float)
+    labels, rng = np.arange(34), np.random.default_rng(0)
+    for _ in range(4):
+        labels = descend(Network.of(matrix, False, 1), labels, 1.3, 0.0, rng)
+    rivals = [np.where(labels == a, b, labels) for a in set(labels) for b in set(labels)]
+    rivals += [
+        np.where(np.arange(34) == node, b, labels) for node in range(34) for b in set(labels)
+    ]
+    best = max(naive.modularity(matrix.toarray(), rival, 1.3) for rival in rivals)
+    assert naive.modularity(matrix.toarray(), labels, 1.3) == pytest.approx(best)
+
+
+@pytest.mark.parametrize(
+    "name", ["4 x 32, mixing 0.3", "weights only", "three parts", "directed cycle", "two levels"]
+)
+def test_planted_blocks_are_found(name):
+    matrix, truth = (graphs.COMMUNITIES | graphs.PATTERNS)[name](np.random.default_rng(5))
+    result = cj.cluster(matrix, kind="graph")
+    assert result.k == truth.max() + 1
+    assert adjusted_rand(result.labels, truth) > 0.8
+
+
+def test_clusters_too_faint_for_hard_labels_are_found_and_called_overlapping():
+    matrix, truth = graphs.planted([400] * 2, 6, 0.21, np.random.default_rng(0))
+    result = cj.cluster(matrix, kind="graph")
+    linked = result.labels >= 0
+    right = np.mean(result.labels[linked] == truth[linked])
+    assert (result.k, result.verdict) == (2, "overlapping")
+    assert result.confidence[linked].mean() == pytest.approx(max(right, 1 - right), abs=0.06)
+
+
+@pytest.mark.parametrize("name", list(graphs.RANDOM))
+def test_a_random_graph_is_one_cluster(name):
+    result = cj.cluster(graphs.RANDOM[name](np.random.default_rng(100)), kind="graph")
+    assert (result.k, result.verdict) == (1, "none")
+
+
+def test_the_unit_of_weights_and_the_workers_change_nothing():
+    matrix = graphs.weighted(80, 30, np.random.default_rng(0))[0]
+    first = cj.cluster(matrix, kind="graph", n_jobs=1)
+    np.testing.assert_array_equal(
+        first.labels, cj.cluster(matrix * 1e-9, kind="graph", n_jobs=3).labels
+    )
+
+
+@pytest.mark.parametrize(
+    "graph", [nx.complete_graph(25), nx.star_graph(24), nx.path_graph(25), nx.path_graph(3)]
+)
+def test_any_k_is_filled_on_degenerate_graphs(graph):
+    for k in (1, 2, 3, len(graph)):
+        assert len(set(cj.GraphClustering(k).fit(graph).labels_)) == k
+
+
+def test_limits_on_k_and_size_hold():
+    matrix = planted()[0]
+    assert cj.cluster(matrix, kind="graph", max_k=3).k in (2, 3)
+    assert cj.cluster(matrix, range(3, 7), kind="graph").k == 4
+    assert np.bincount(cj.cluster(matrix, kind="graph", min_size=40).labels).min() >= 40
+
+
+def test_a_saved_model_places_new_nodes_and_holds_no_names(tmp_path):
+    matrix, truth = planted()
+    edges = [(f"secret{a}", f"secret{b}") for a, b in np.argwhere(np.triu(matrix.toarray()))]
+    graph = nx.empty_graph([f"secret{node}" for node in range(121)])
+    graph.add_edges_from(edges)
+    result = cj.cluster(graph)
+    assert result.labels[-1] == -1
+    assert adjusted_rand(result.labels[:-1], truth) == 1
+    result.save(tmp_path / "model.cj")
+    loaded = cj.load(tmp_path / "model.cj")
+    np.testing.assert_array_equal(loaded.predict(graph), result.labels)
+    newcomer = nx.Graph([("new", f"secret{node}") for node in range(60, 66)])
+    assert loaded.predict(newcomer)[0] == result.labels[60]
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_the_bound_rests_on_the_error_of_predict(directed):
+    matrix = graphs.planted([60] * 2, 40, 0.05, np.random.default_rng(0), directed=directed)[0] * 3
+    model = cj.GraphClustering().fit(matrix)
+    off = ~np.eye(120, dtype=bool)
+    error = np.sqrt(np.mean((model.predict(np.argwhere(off)) - matrix.toarray()[off]) ** 2))
+    assert model.guarantee_.observed == pytest.approx(error, rel=1e-3)
+    assert error < model.bound_ < 1.5
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [(-planted()[0], "negative"), (sparse.eye(30), "no edge"), (np.ones((8, 6)), "square")],
+)
+def test_bad_graphs_are_refused(data, message):
+    with pytest.raises(ValueError, match=message):
+        cj.cluster(data, kind="graph")
