@@ -27,7 +27,7 @@ def reassigned(codes, levels, memberships, costs, axis):
 
 
 def layer_score(values, partners, means, company, beta, weight, halving, ridge):
-    """One id's log odds and offsets, from its values and its partners' [rating, cluster] chances."""
+    """One id's log odds and offsets, from its values and its partners' chances."""
     scores, offsets = [], []
     for cluster in range(means.shape[1]):
         gaps = values[:, None] - means[:, cluster]

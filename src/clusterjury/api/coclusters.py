@@ -7,12 +7,14 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from clusterjury.api.prediction import labels_frame
 from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.data.cells import quoted
 from clusterjury.data.ids import ABSENT, IdIndex, Ids
 from clusterjury.data.ratings import Ratings
 from clusterjury.data.relations.long import read_pairs, read_ratings
 from clusterjury.data.relations.relation import Kind
+from clusterjury.data.source import unique_names
 from clusterjury.data.sources import open_source
 from clusterjury.models.blocks.edges import EdgeModel
 from clusterjury.models.grid.density import Density
@@ -160,6 +162,23 @@ class CoClusters:
         with running():
             return self.model.proba(self.places(pairs))
 
+    def predict_frame(self, pairs: Any) -> pl.DataFrame:
+        """The ids as they were written, the prediction, and whether the model knew all the ids."""
+        source, names = open_source(pairs), [axis.name for axis in self.axes]
+        ids = {
+            name: pl.Series(cells)
+            for name, cells in zip(names, read_pairs(source, names), strict=True)
+        }
+        with running():
+            places = self.places(source)
+            found = {
+                "prediction": self.model.predict(places),
+                "known": np.min(places, axis=0) != ABSENT,
+            }
+        return pl.DataFrame(
+            dict(zip(unique_names([*ids, *found]), [*ids.values(), *found.values()], strict=True))
+        )
+
     def place(self, data: Any, values: Any = None) -> Self:
         """A result that also knows the new ids in some further ratings, without a refit.
 
@@ -209,13 +228,20 @@ class CoClusters:
         frames = []
         for axis in axes:
             assert axis.ids is not None
-            parts = {name: axis.ids.tolist(), "cluster": axis.labels, "confidence": axis.confidence}
-            frames.append(pl.DataFrame({"axis": axis.name} | parts if len(axes) > 1 else parts))
-        return pl.concat(frames, how="vertical_relaxed").with_columns(pl.col("confidence").round(4))
+            ids = {"axis": axis.name} if len(axes) > 1 else {}
+            frame = pl.DataFrame(ids | {name: axis.ids.tolist()})
+            frames.append(frame.hstack(labels_frame(axis.labels, axis.confidence)))
+        return pl.concat(frames, how="vertical_relaxed")
 
     def save(self, path: PathLike) -> None:
         """Write the model, with salted hashes in place of ids. `clusterjury.load` opens it."""
         archive.write(path, self)
+
+    def report(self, path: PathLike) -> None:
+        """Write one HTML page."""
+        from clusterjury.report import html
+
+        html.write_page(html.text_page(self), path)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that JSON can hold."""

@@ -61,9 +61,9 @@ def cocluster(
 ) -> None:
     """Cluster both sides of ratings, counts or a graph, and bound the error of its predictions.
 
-    With --out, write labels.csv, column_labels.csv, result.json and model.cj.
+    With --out, write labels.csv, column_labels.csv, result.json, report.html and model.cj.
     """
-    names = output.LABELS, COLUMN_LABELS, output.SUMMARY, output.MODEL
+    names = output.LABELS, COLUMN_LABELS, output.SUMMARY, output.REPORT, output.MODEL
     output.check_outputs(output.in_folder(out, *names), [data])
     from clusterjury.api import cocluster as api
     from clusterjury.data.sources import open_source
@@ -95,6 +95,7 @@ def cocluster(
         output.LABELS: output.table_writer(result.label_frame()),
         COLUMN_LABELS: output.table_writer(result.label_frame(columns=True)),
         output.SUMMARY: output.json_writer(result),
+        output.REPORT: result.report,
         output.MODEL: result.save,
     }
     output.deliver(result, out, writers, as_json=json)

@@ -7,9 +7,9 @@ resolution that the rates give (Newman, 2016). The cost of the labels joins it a
 import math
 
 import numpy as np
-from scipy import sparse
 
 from clusterjury.models.blocks.network import Blocks, Network, compacted, pooled_rates
+from clusterjury.models.bottleneck.moves import membership
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import kernel
 from clusterjury.runtime.tasks import checkpoint
@@ -105,7 +105,7 @@ def descend(
         groups, k = labels[groups], int(labels.max()) + 1
         if k == n:
             return groups
-        members = sparse.csr_array((np.ones(n), labels, np.arange(n + 1, dtype=np.int32)), (n, k))
+        members = membership(labels)
         links = members.T.tocsr() @ (links @ members)
         masses = np.column_stack([np.bincount(labels, part) for part in masses.T])
         labels = np.arange(k, dtype=np.int32)

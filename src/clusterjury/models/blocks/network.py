@@ -170,4 +170,9 @@ def _dispersion(links: Matrix) -> float:
     squares = float(links.data @ links.data)
     expected = (outgoing @ outgoing) * (incoming @ incoming) - np.sum((outgoing * incoming) ** 2)
     residual = squares - 2 * outgoing @ (links @ incoming) + expected
-    return max(float(residual), 1e-5 * squares) / float(links.data.sum())
+    total, n_pairs = float(links.data.sum()), links.shape[0] * (links.shape[0] - 1)
+    dispersion = max(float(residual), 1e-5 * squares) / total
+    if n_pairs / 2 < links.nnz < n_pairs:
+        # In a dense graph a missing edge must not be taken for more of a surprise than it is.
+        return max(dispersion, total / n_pairs / -math.log1p(-links.nnz / n_pairs))
+    return dispersion

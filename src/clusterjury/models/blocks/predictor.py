@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 from scipy.special import softmax
 
 from clusterjury.data.graph import Graph, Matrix
 from clusterjury.models.blocks.network import Blocks, Network
+from clusterjury.models.bottleneck.moves import membership
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.stored import stored
 
@@ -21,10 +21,7 @@ def log_odds(
     `nodes` says which node each row is, if any, since a node cannot link to itself. A row's own
     degree is fitted under each cluster, so only where its edges go counts.
     """
-    k, known = len(rates), labels >= 0
-    members = sparse.csr_array(
-        (known.astype(float), np.maximum(labels, 0), np.arange(len(labels) + 1)), (len(labels), k)
-    )
+    members = membership(labels).astype(float)
     odds = np.tile(np.log(members.sum(axis=0) + 0.5), (len(nodes), 1))
     for links, table, far in zip(sides, (rates, rates.T), degrees[::-1], strict=False):
         reached = links @ members

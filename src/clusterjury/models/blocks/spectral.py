@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from clusterjury.models.blocks.network import Network, compacted
-from clusterjury.models.kmeans.search import fit_kmeans
+from clusterjury.models.kmeans import fit_kmeans
 from clusterjury.runtime.arrays import Floats, Ints
 
 DENSE_NODES = 200

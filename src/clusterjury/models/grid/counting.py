@@ -22,7 +22,7 @@ Labels = Sequence[Ints]
 
 
 def cell_totals(counts: Matrix, labels: Labels) -> Floats:
-    rows, columns = (membership(side, int(side.max()) + 1).astype(float) for side in labels)
+    rows, columns = (membership(side).astype(float) for side in labels)
     return (rows.T @ counts @ columns).toarray()
 
 
@@ -98,7 +98,7 @@ def place_counts(counts: Matrix, labels: Labels, seed: int) -> list[tuple[Ints, 
     labels = improve_both(counts, *labels, generator(seed, "placing"), rounds=3)
     cells, placed = cell_totals(counts, labels) + 0.5, []
     for side, (matrix, table) in enumerate(((counts, cells), (counts.T, cells.T))):
-        pooled = matrix @ membership(labels[1 - side], table.shape[1])
+        pooled = matrix @ membership(labels[1 - side])
         odds = pooled @ np.log(table / table.sum(axis=1, keepdims=True)).T
         chances = softmax(odds + np.log(np.bincount(labels[side])), axis=1)
         placed.append((labels[side], chances[np.arange(len(chances)), labels[side]]))
