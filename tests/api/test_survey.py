@@ -4,7 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from clusterjury.api.survey import survey
+from clusterjury.api.cluster import cluster
+from clusterjury.api.survey import survey, survey_of
+from clusterjury.cli.app import run
 from clusterjury.runtime.errors import InputError
 from tests.naive import survey as naive
 
@@ -104,6 +106,22 @@ def test_awkward_covariates_are_named():
     assert "10 rows" in notes
     assert "determine 'twice'" in notes
     assert result.tables["covariates"].filter(column="sure")["low"].is_null().all()
+
+
+def test_the_command_writes_each_table(tmp_path, capsys):
+    made_up(300, 0.9).with_row_index("class").write_csv(tmp_path / "in.csv")
+    options = ["-k", 3, "--id", "class", "--covariates", "x", "--outcomes", "y", "--bootstrap", 0]
+    assert run(["survey", tmp_path / "in.csv", *options, "--out", tmp_path]) == 0
+    assert "three-step, BCH" in capsys.readouterr().out
+    assert pl.read_csv(tmp_path / "fits.csv")["parameters"].to_list() == [6, 13, 20, 27]
+    assert pl.read_csv(tmp_path / "labels.csv").shape == (300, 5)
+
+
+def test_classes_are_numbered_as_the_clusters_are():
+    result = cluster(made_up(600, 0.95), 3, covariates="x", describe="y")
+    classes = survey_of(result.job, result.record.request, (result.labels + 1) % 3, compare=False)
+    assert np.mean(classes.labels == (result.labels + 1) % 3) > 0.9
+    assert len(classes.record.outcomes) == 3
 
 
 def test_equal_variances_save_parameters():

@@ -165,12 +165,22 @@ def test_pandas_types():
     np.testing.assert_array_equal(table.numbers[:2], [[1, 1, 1], [np.nan] * 3])
 
 
+def test_a_name_is_never_read_as_a_pattern():
+    table = load({"*": ["$1", "$2", "$4"], "^a.*$": list("xyx")}).table
+    assert (table.numbers[:, 0].tolist(), table.codes[:, 0].tolist()) == ([1, 2, 4], [0, 1, 0])
+
+
 def test_roles_split_the_columns():
     data = {name: RANDOM.normal(size=9) for name in "abcde"} | {"key": ["007"] * 9}
     loaded = load(data, id="key", describe="b", covariates=["c"], target=3, ignore="e")
     tables = (loaded.table, loaded.describe, loaded.covariates, loaded.target)
     assert [[c.name for c in table.schema.columns] for table in tables] == [list(x) for x in "abcd"]
     assert loaded.ids["key"][0] == "007"
+
+
+def test_commas_separate_names_unless_they_are_part_of_one():
+    names = ("a", "b", "a,b", "c")
+    assert Roles.of(ignore=["a,b", "c, b"]).find("ignore", names) == ("a,b", "c", "b")
 
 
 def test_new_rows_use_the_frozen_coding(tmp_path):

@@ -35,10 +35,6 @@ from clusterjury.selection.request import Request
 STARTS = 24
 USUAL_MAX_K, MAX_K = 10, 50
 MAX_TESTED_ROWS = 100_000
-SCOPE = (
-    "These figures describe one maximum-likelihood mixture, unmerged, whose columns are "
-    "independent within a class. Its classes need not be separate clusters."
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +74,7 @@ class Analysis:
         )
         assignment = Assignment.of(information)
         effects, means, step_notes = _third_step(assignment, covariates, outcomes)
-        notes = [SCOPE, *self._cautions(information, chosen, rows), *test_notes, *step_notes]
+        notes = [*self._cautions(information, chosen, rows), *test_notes, *step_notes]
         if self.clusters is not None:
             share = np.average(assignment.labels == self.clusters, weights=table.weights)
             notes.append(f"The most probable class is the cluster for {share:.0%} of the rows.")

@@ -12,6 +12,7 @@ from clusterjury.api.kinds import tables
 from clusterjury.api.labelling import by_blocks
 from clusterjury.api.latent_classes import Analysis
 from clusterjury.data.cells import quoted
+from clusterjury.data.export import side_by_side
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 from clusterjury.data.table import Table
@@ -21,6 +22,7 @@ from clusterjury.records.survey import SurveyRecord
 from clusterjury.report.survey import survey_tables, survey_text
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.files import PathLike
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.request import Effort, Request
 
@@ -52,8 +54,24 @@ class Survey:
     def to_dict(self) -> dict[str, Any]:
         return asdict(self.record)
 
-    def __repr__(self) -> str:
+    def to_frame(self) -> pl.DataFrame:
+        """For each row any ids, its class, and its chance of being in each class."""
+        chances = (pl.Series(f"chance_{at}", each) for at, each in enumerate(self.posterior.T))
+        return side_by_side(
+            [*(() if self.ids is None else self.ids), pl.Series("class", self.labels), *chances]
+        )
+
+    def report(self, path: PathLike) -> None:
+        """Write the tables as one HTML page."""
+        from clusterjury.report import html
+
+        html.write_page(html.text_page(self), path)
+
+    def __str__(self) -> str:
         return survey_text(self.record)
+
+    def __repr__(self) -> str:
+        return "\n".join([str(self), "", *self.notes])
 
 
 def survey(

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import clusterjury
-from clusterjury.cli import cluster, cocluster, predict
+from clusterjury.cli import cluster, cocluster, predict, survey
 from clusterjury.cli.output import tell
 from clusterjury.runtime.errors import InputError
 
@@ -25,6 +25,7 @@ app = typer.Typer(
 app.command()(cluster.cluster)
 app.command()(cocluster.cocluster)
 app.command()(predict.predict)
+app.command()(survey.survey)
 
 
 def _show_version(wanted: bool) -> None:

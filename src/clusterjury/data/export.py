@@ -31,7 +31,11 @@ def check_not_input(outputs: Iterable[PathLike], inputs: Iterable[PathLike | Non
 def beside_input(source: Source, added: pl.DataFrame) -> pl.DataFrame:
     """The input's columns, then the added ones, renamed where the input has their names."""
     ids = [] if source.row_names is None else [source.row_names]
-    columns = [*ids, *([] if source.kind == "matrix" else source.frame), *added]
+    return side_by_side([*ids, *([] if source.kind == "matrix" else source.frame), *added])
+
+
+def side_by_side(columns: list[pl.Series]) -> pl.DataFrame:
+    """A frame in which a repeated name gets a suffix."""
     return pl.DataFrame(dict(zip(unique_names(c.name for c in columns), columns, strict=True)))
 
 
@@ -50,7 +54,9 @@ def write_frame(
         if suffix == ".parquet":
             frame.write_parquet(file)
         elif suffix == ".jsonl":
-            frame.write_ndjson(file)
+            pl.DataFrame(
+                {c.name: c if c.dtype.is_nested() else _flat(c) for c in frame}
+            ).write_ndjson(file)
         elif suffix == ".xlsx":
             file.write(_workbook(frame))
         else:
@@ -73,10 +79,10 @@ def _defused(column: pl.Series) -> pl.Series:
 
 def _flat(column: pl.Series) -> pl.Series:
     """As numbers, booleans, dates or text."""
-    kind = column.dtype
+    kind, column = column.dtype, column.alias("")  # Polars reads a name like ^...$ as a pattern.
     if kind.is_nested() or kind in (pl.Object, pl.Binary, pl.Duration):
         texts = [None if cell is None else str(cell) for cell in column.to_list()]
-        return pl.Series(column.name, texts, pl.String)
+        return pl.Series(texts, dtype=pl.String)
     return column.cast(pl.String) if kind in (pl.Categorical, pl.Enum, pl.Null) else column
 
 
@@ -98,7 +104,7 @@ def _workbook(frame: pl.DataFrame) -> bytes:
     ) as book:
         sheet = book.add_worksheet()
         for at, column in enumerate(columns):
-            sheet.write_string(0, at, column.name)
+            sheet.write_string(0, at, frame.columns[at])
             write = sheet.write_string if column.dtype == pl.String else sheet.write
             for row, cell in enumerate(column, 1):
                 if cell is not None:

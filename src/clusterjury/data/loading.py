@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 
 from clusterjury.data.cells import Cells, listed, quoted
+from clusterjury.data.clues import Clues, Guess
 from clusterjury.data.encoding import encode_levels, encode_numbers, within_range
-from clusterjury.data.inference import Guess, Inference
+from clusterjury.data.inference import type_column
 from clusterjury.data.roles import Roles, suggest
 from clusterjury.data.schema import Schema
 from clusterjury.data.source import Source
@@ -46,7 +47,7 @@ def load_table(source: Source, roles: Roles) -> Loaded:
     schema, notes = _infer(source, roles, names, frequencies, clustered=True)
     if not schema.columns:
         reasons = "; ".join(f"{quoted(name)}: {schema.set_aside[name]}" for name in names[:4])
-        raise InputError(f"No column can be clustered ({reasons}). Give one a type in types.")
+        raise InputError(f"No column can be clustered ({reasons}). Check them, or set types.")
     table = _encode(schema, source, {name: name for name in names})
     if weights is not frequencies:
         weights, frequencies = row_weights(source, roles, table.usable)
@@ -126,11 +127,9 @@ def _infer(
     for name in names:
         codes = roles.every_missing + missing.get(name, ())
         declared, insisted = types.get(name, every_type), picked or name in types
-        inference = Inference(
-            source, name, cells(name), repeats, declared, codes, insisted, distinct_rows
-        )
-        guesses[name] = inference.guess()
-        notes += inference.notes
+        clues = Clues(source, name, cells(name), repeats, declared, codes, insisted, distinct_rows)
+        guesses[name] = type_column(clues)
+        notes += clues.notes
     kept = {
         name: guess.column for name, guess in guesses.items() if guess.column and not guess.reason
     }

@@ -100,7 +100,15 @@ def find_columns(names: Sequence[str], wanted: Any, option: str) -> tuple[str, .
     """The names that `wanted` (a name, a position or a list of them) refers to."""
     keys = _names(wanted, option)
     known = set(names) if keys else set()
-    return tuple(dict.fromkeys(_find(names, known, key, option) for key in keys))
+    parts = [part for key in keys for part in _split(key, known)]
+    return tuple(dict.fromkeys(_find(names, known, part, option) for part in parts))
+
+
+def _split(key: str | int, known: set[str]) -> Sequence[str | int]:
+    """Commas separate names, unless the whole is the name of a column."""
+    if isinstance(key, int) or key.strip() in known:
+        return [key]
+    return list(filter(str.strip, key.split(","))) or [key]
 
 
 def _find(names: Sequence[str], known: set[str], key: str | int, option: str) -> str:

@@ -112,7 +112,7 @@ class Source:
         """One column, without a copy where the input is a frame or an array."""
         position = self._positions[name]
         if isinstance(self.content, pl.DataFrame):
-            return self.content.to_series(position)
+            return self.content.to_series(position).alias("")  # Polars reads ^...$ as a pattern.
         if self.kind == "matrix":
             return self.content[:, [position]].toarray().ravel()
         return self.content[:, position]

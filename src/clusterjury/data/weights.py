@@ -38,7 +38,10 @@ def row_weights(source: Source, roles: Roles, usable: Bools | None = None) -> tu
 
 def _given(source: Source, roles: Roles, option: str, values: Floats | None) -> Floats | None:
     if getattr(roles, option) is not None:
-        values = read_numbers(source, roles.find(option, source.names)[0]).copy()
+        name, *others = roles.find(option, source.names)
+        if others:
+            raise InputError(f"{option} names several columns; give one.")
+        values = read_numbers(source, name).copy()
     if values is None:
         return None
     if values.shape != (source.n_rows,):

@@ -4,6 +4,11 @@ from dataclasses import dataclass
 
 from clusterjury.models.survey.estimates import Estimate, WaldTest
 
+SCOPE = (
+    "These figures describe one maximum-likelihood mixture, unmerged, whose columns are "
+    "independent within a class. Its classes need not be separate clusters."
+)
+
 
 @dataclass(frozen=True)
 class FitRow:
@@ -40,3 +45,4 @@ class SurveyRecord:
     outcomes: tuple[Estimate, ...]
     outcome_tests: tuple[WaldTest, ...]
     notes: tuple[str, ...]
+    scope: str = SCOPE

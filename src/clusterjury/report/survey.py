@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from typing import Any
 
 import polars as pl
 
 from clusterjury.models.survey.estimates import Estimate
-from clusterjury.records.survey import SurveyRecord
+from clusterjury.records.survey import SCOPE, SurveyRecord
+from clusterjury.report.text import plain
 
 _FIGURES = dict.fromkeys(("value", "error", "low", "high"), pl.Float64)
 _ESTIMATE = {"column": pl.String, "level": pl.String, "group": pl.Int64} | _FIGURES
-_TEST = {"role": pl.String, "column": pl.String, "statistic": pl.Float64}
-_TEST |= {"freedom": pl.Int64, "p_value": pl.Float64}  # type: ignore[dict-item]
+_TEST: dict[str, Any] = {"role": pl.String, "column": pl.String, "statistic": pl.Float64}
+_TEST |= {"freedom": pl.Int64, "p_value": pl.Float64}
 
 
 def survey_tables(record: SurveyRecord) -> dict[str, pl.DataFrame]:
@@ -103,11 +105,11 @@ def _with_interval(estimate: Estimate) -> str:
 def survey_text(record: SurveyRecord) -> str:
     lines = [f"Latent classes: k = {record.k}, n = {record.n:,.0f}"]
     for title, rows in survey_sections(record).items():
-        cells = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
+        cells = [[plain(cell) for cell in row] for row in rows]
         first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
         lines += ["", title]
         lines += [
             "  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip()
             for name, *rest in cells
         ]
-    return "\n".join([*lines, "", *record.notes])
+    return "\n".join([*lines, "", SCOPE])

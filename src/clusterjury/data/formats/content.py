@@ -7,6 +7,7 @@ import io
 import lzma
 import sys
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
@@ -36,21 +37,24 @@ def read_bytes(path: Path | None) -> tuple[bytes, str]:
     if path is not None and path.is_file():
         data = path.read_bytes()
     else:
-        data = _drain(sys.stdin.buffer if path is None else path.open("rb"), MAX_UNPACKED_BYTES)
+        data = _drain(
+            sys.stdin.buffer if path is None else path.open("rb"), lambda: MAX_UNPACKED_BYTES
+        )
     suffix = suffix_of(path.name) if path else ""
     for magic, opener in _OPENERS.items():
         if data.startswith(magic) and (magic != b"BZh" or data[4:10] == b"1AY&SY"):
-            return _drain(opener(io.BytesIO(data)), len(data)), suffix
+            packed = io.BytesIO(data)
+            return _drain(opener(packed), packed.tell), suffix
     if data.startswith(b"PK\x03\x04"):
         return _unzip(data, suffix)
     return data, suffix
 
 
-def _drain(stream: IO[bytes], packed_size: int) -> bytes:
+def _drain(stream: IO[bytes], packed_size: Callable[[], int]) -> bytes:
     whole = io.BytesIO()
     with stream:
         while part := stream.read(1 << 24):
-            check_unpacked(whole.tell() + len(part), packed_size)
+            check_unpacked(whole.tell() + len(part), packed_size())
             whole.write(part)
     return whole.getvalue()
 

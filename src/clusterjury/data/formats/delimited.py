@@ -111,6 +111,10 @@ def _detect(data: bytes) -> tuple[bytes, _Dialect]:
         words = rows[-1].split()
         spaced = len(words) > 1 and 2 * sum(map(is_figure, words)) > len(words)
         return data, _Dialect(" " if spaced and len(rows[0].split()) > 1 else ",")
+    # One that splits the header and every row alike beats those that only turn up inside cells.
+    present = [mark for mark in present if _splits_evenly(rows, mark)] or present
+    if present == ["\t"] and _has_bare_quotes(data):
+        return data, _Dialect("\t", "")
     if len(present) == 1 and not re.search(rf"\\\"|(?m:^|[{_SEPARATORS}] ?)'.*'", sample):
         return data, _Dialect(present[0])
     import clevercsv  # It takes as long to import as polars, so only where there is a choice.
@@ -118,11 +122,21 @@ def _detect(data: bytes) -> tuple[bytes, _Dialect]:
     found = clevercsv.Detector().detect("\n".join(rows[:HEAD_ROWS]) + "\n", delimiters=present)
     if found is None or not found.delimiter:
         return data, _Dialect(max(_SEPARATORS, key=rows[0].count))
-    # A sample without quotes says nothing of the rest, unless its quotes are plain text.
+    # A sample without quotes says nothing of the rest.
     quote = "'" if found.quotechar == "'" else '"'
-    if found.delimiter == "\t" and not found.quotechar and '"' in sample:
-        quote = ""
     return data, _Dialect(found.delimiter, quote, "\\" if found.escapechar == "\\" else None)
+
+
+def _splits_evenly(lines: list[str], separator: str) -> bool:
+    widths = [len(row) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
+    # The last row may be cut short, or be a note.
+    return widths[0] > 1 and all(width == widths[0] for width in widths[:-1])
+
+
+def _has_bare_quotes(data: bytes) -> bool:
+    """Whether each line is a row of tabs, and a cell opens with a quote but does not end in one."""
+    opens = b'"' in data and re.search(rb'(?m)(?:^|\t)"(?:[^\t\n]*[^"\t\r\n])?(?:\t|\r?$)', data)
+    return bool(opens) and len({line.count(b"\t") for line in data.splitlines() if line}) == 1
 
 
 def _as_documents(data: bytes, dialect: _Dialect) -> Source | None:

@@ -77,7 +77,11 @@ def locate(rows: list[Row], header: bool | None) -> Layout:
     names, start = rows[top], top + 1
     if len(names) == width - 1:  # R leaves out the name of its row names.
         names = ["", *names] if any(columns[-1]) else [*names, ""]
-    while start < first_data and len(rows[start]) == width and _is_legend(rows[start], numeric):
+    while (
+        start < first_data
+        and len(rows[start]) == width
+        and _is_legend(rows[start], rows[first_data:], numeric)
+    ):
         notes.append("A row of units or descriptions below the header was skipped.")
         start += 1
     return Layout(len(names), names, start, tuple(dict.fromkeys(notes)))
@@ -119,8 +123,10 @@ def _is_header(first: Row, body: list[Row], numeric: list[int]) -> bool:
     return corner or len(numbers) >= 5 or (fractions and len(numbers) > 1)
 
 
-def _is_legend(row: Row, numeric: list[int]) -> bool:
+def _is_legend(row: Row, body: list[Row], numeric: list[int]) -> bool:
     """Whether a row without figures gives units or the wording of questions."""
+    if any(a == b and _is_word(a) for other in body for a, b in zip(row, other, strict=False)):
+        return False
     words = [row[at] for at in numeric if _is_word(row[at])]
     others = [cell for at, cell in enumerate(row) if cell and at not in numeric]
     return len(set(words)) >= 2 or (not others and bool(words or "-" in row))

@@ -32,7 +32,7 @@ def outcome_means(assignment: Assignment, table: Table) -> Relations:
         means, covariance = _means(assignment, np.nan_to_num(values.astype(float)), seen)
         variances = np.diag(covariance).reshape(means.shape)
         for (group, at), mean in np.ndenumerate(means):
-            pair = (mean, variances[group, at])
+            pair = (float(mean), float(variances[group][at]))
             found.estimates.append(
                 proportion(name, column.levels[at], group, *pair, sizes[group])
                 if column.levels
