@@ -128,7 +128,7 @@ def test_errors_name_the_cause(cells, options, message):
 
 def test_spellings_of_one_answer_and_of_no_answer():
     table = load(
-        {"a": ["None", " none", "Some", "None", "NA", "?", None, "98 Refused"]}, missing=98
+        {"a": ["None", " none.", "Some", "None", "NA", "?", None, "98 Refused"]}, missing=98
     ).table
     assert table.schema.columns[0].levels == ("None", "Some")
     assert table.codes[:, 0].tolist() == [0, 0, 1, 0] + [MISSING] * 4

@@ -13,7 +13,7 @@ Cells = pl.Series | Floats
 """One column of an input."""
 
 BLANKS = frozenset(
-    {"", "na", "n/a", "n.a.", "nan", "null", "<na>", "nat", "\\n", "(blank)", "(null)"}
+    {"", "na", "n/a", "n.a", "n.a.", "nan", "null", "<na>", "nat", "\\n", "(blank)", "(null)"}
     | {"?", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
     | {"#n/a", "#na", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
 )
@@ -35,7 +35,9 @@ def tidy(text: str) -> str:
 
 def fold(text: str) -> str:
     """Equal for spellings of one answer."""
-    return tidy(text).casefold().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    text = unicodedata.normalize("NFKC", tidy(text)).casefold()
+    text = text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    return text.removesuffix(".") if text[-2:-1].isalpha() else text
 
 
 def blanks_among(answers: Collection[str]) -> frozenset[str]:
@@ -52,7 +54,9 @@ def has_code(answer: str, codes: Collection[str]) -> bool:
 
 
 def is_among(texts: pl.Series, words: Iterable[str]) -> Bools:
-    return texts.str.strip_chars().str.to_lowercase().is_in(list(words)).to_numpy()
+    """Whether each text is one of the folded words."""
+    forms = [word + end for word in words for end in ("", ".")]
+    return texts.str.strip_chars().str.to_lowercase().is_in(forms).to_numpy()
 
 
 def holds_numbers(cells: Cells) -> bool:

@@ -94,9 +94,9 @@ def _read_text(data: bytes, suffix: str, path: Path | None, options: Options) ->
         from clusterjury.data.formats.arff import read_arff
 
         return read_arff(data.decode())
-    if suffix in (".jsonl", ".ndjson"):
+    if suffix in (".jsonl", ".ndjson") and not head.startswith(b"["):
         return records.read_json_lines(data)
-    if suffix == ".json" or re.match(rb'\{\s*"|\[\s*[{\[]', head):
+    if suffix in (".json", ".jsonl", ".ndjson") or re.match(rb'\{\s*"|\[\s*[{\[]', head):
         return records.read_json(data)
     if suffix == ".mat":
         return matrices.read_cluto(data, path)

@@ -16,16 +16,12 @@ from clusterjury.runtime.errors import InputError
 
 
 def read_workbook(data: bytes, options: Options) -> Source:
-    """The chosen sheet, or else the first visible one that has rows."""
+    """The chosen sheet, or else the first that holds a table."""
     _check_extent(data)
     book = fastexcel.read_excel(data)
     names = book.sheet_names
-    for name in names if options.sheet is None else [pick(names, options.sheet)]:
-        sheet = book.load_sheet(name, header_row=None, dtypes="string")
-        if options.sheet is not None or (sheet.height > 1 and sheet.visible == "visible"):
-            break
-    else:
-        raise InputError("no sheet holds a table. Export the data again.")
+    sheet = _first_table(book) if options.sheet is None else _load(book, pick(names, options.sheet))
+    name = sheet.name
     numbers = book.load_sheet(name, header_row=None, dtypes="float").to_polars()
     grid = pl.DataFrame([_in_full(*pair) for pair in zip(sheet.to_polars(), numbers, strict=True)])
     rows = [[(cell or "").strip() for cell in row] for row in grid.head(HEAD_ROWS).rows()]
@@ -36,7 +32,22 @@ def read_workbook(data: bytes, options: Options) -> Source:
     notes = (
         (f"Read the sheet {quoted(name)}; sheet can choose {listed(others)}.",) if others else ()
     )
-    return finish(grid[layout.start :], layout, notes)
+    body = grid[layout.start :].filter(~pl.all_horizontal(pl.all().is_null()))
+    return finish(body, layout, notes)
+
+
+def _load(book: fastexcel.ExcelReader, name: str) -> fastexcel.ExcelSheet:
+    return book.load_sheet(name, header_row=None, dtypes="string")
+
+
+def _first_table(book: fastexcel.ExcelReader) -> fastexcel.ExcelSheet:
+    """Passing over hidden sheets and covers. If all are small, the largest."""
+    passed = []
+    for sheet in (_load(book, name) for name in book.sheet_names):
+        if sheet.visible == "visible" and sheet.width > 1 and sheet.height > 10:
+            return sheet
+        passed.append(sheet)
+    return max(passed, key=lambda sheet: (sheet.visible == "visible", sheet.width * sheet.height))
 
 
 def pick(names: list[str], sheet: str | int) -> str:
