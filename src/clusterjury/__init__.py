@@ -14,6 +14,7 @@ _HOMES = {
     "audit": "api.audit",
     "cocluster": "api.cocluster",
     "consensus": "api.consensus",
+    "survey": "api.survey",
     "AutoCluster": "estimators.auto",
     "Mixture": "estimators.mixture",
     "NMLClustering": "estimators.nml",

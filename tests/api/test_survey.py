@@ -121,7 +121,7 @@ def test_classes_are_numbered_as_the_clusters_are():
     result = cluster(made_up(600, 0.95), 3, covariates="x", describe="y")
     classes = survey_of(result.job, result.record.request, (result.labels + 1) % 3, compare=False)
     assert np.mean(classes.labels == (result.labels + 1) % 3) > 0.9
-    assert len(classes.record.outcomes) == 3
+    assert len(result.survey(compare=False).record.outcomes) == 3
 
 
 def test_equal_variances_save_parameters():

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -26,6 +26,9 @@ from clusterjury.runtime.files import PathLike
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.outcome import Candidate, Verdict
 from clusterjury.selection.request import Request
+
+if TYPE_CHECKING:
+    from clusterjury.api.survey import Survey
 
 
 def _frozen(array: Floats, dtype: type) -> Floats:
@@ -148,6 +151,16 @@ class Result:
                 views += views_with_bounds(self.job, selection, new)
                 views = tuple(sorted(views, key=lambda view: view.level.k))
         return Result(replace(self.record, views=views, k=k), self.job)
+
+    def survey(self, *, bootstrap: int = 99, compare: bool = True) -> "Survey":
+        """Latent class statistics for k classes, with the `describe` columns as outcomes.
+
+        `compare=False` fits no other k, which leaves out the bootstrap test too.
+        """
+        from clusterjury.api.survey import survey_of
+
+        request, labels = self.record.request, self.record.view.labels
+        return survey_of(self.job, request, labels, bootstrap=bootstrap, compare=compare)
 
     def predict(self, new: Any) -> Ints:
         """The cluster of each new row, or -1 where it holds no usable value."""

@@ -129,7 +129,10 @@ def survey_of(
     )
     assert table is not None
     analysis = Analysis(
-        table, request, clusters=None if labels is None else labels[job.kept], **options
+        table,
+        request,
+        clusters=None if labels is None else labels[job.kept].astype(np.int64),
+        **options,
     )
     with running():
         record, fit, design = analysis.run(covariates, outcomes)
