@@ -44,6 +44,9 @@ def deliberate(
         labels, rng = side[member], generator(seed, "turn", turn, member)
         return Partition(rows, labels, int(labels.max()) + 1).settle(rng, 3, 0.01).labels
 
+    def view(side: int, labels: Ints) -> Matrix:
+        return (matrix, transposed)[side] @ membership(labels)
+
     members = range(len(labelings))
     sides = [list(labelings), parallel_map(first_columns, members)]
     for turn in range(2 * rounds - 1):

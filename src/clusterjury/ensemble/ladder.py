@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from clusterjury.criteria.words import WordCoder
-from clusterjury.ensemble.jury import pilot, size_penalty
+from clusterjury.ensemble.jury import best_of, leaning, pilot
 from clusterjury.ensemble.voting import agreement
 from clusterjury.models.bottleneck.annealing import reheat
 from clusterjury.models.bottleneck.emphasis import Corpus
@@ -38,7 +38,7 @@ def descend(corpus: Corpus, ks: Sequence[int], seed: int, size: int) -> tuple[Co
 
     def rung(k: int) -> Rung:
         opinions = [found[k] for found, _ in descents]
-        best = max((Partition(rows, labels, k) for labels in opinions), key=Partition.worth)
+        best = best_of(rows, opinions, k)
         best.settle(generator(seed, "rung", k), 2)
         gains = best.gains()[np.arange(rows.n_rows), best.labels] - alone
         information = float(np.average(gains, weights=rows.masses))
@@ -63,16 +63,13 @@ def finest(corpus: Corpus, coder: WordCoder, most: int, seed: int) -> Ints:
     """Form `most` topics, and merge them while the code gets shorter."""
     rng = generator(seed, "finest")
     partition, _ = pilot(corpus, most, rng)
-    reheat(partition, rng, 2)
+    rows = reheat(partition, rng, 2).rows
     # The second pass merges the remains of clusters that the first has drained.
     for _ in range(2):
         pairs = merge_by_overlap(partition)
         k = coder.shortest_cut(partition.labels, pairs)
         if k == partition.k:
             break
-        partition = Partition(partition.rows, cut(pairs, k)[partition.labels], k)
-        partition = Partition(
-            partition.rows.penalized(size_penalty(partition)), partition.labels, k
-        )
-        partition.settle(rng, 4)
+        labels = cut(pairs, k)[partition.labels]
+        partition = Partition(leaning(rows, labels, k), labels, k).settle(rng, 4)
     return partition.labels

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from clusterjury.data.counts import Counts
-from clusterjury.ensemble.jury import decide, juror, size_penalty
+from clusterjury.ensemble.jury import best_of, decide, hear, leaning
 from clusterjury.ensemble.voting import likeness
 from clusterjury.models.bottleneck.annealing import melting_point
 from clusterjury.models.bottleneck.emphasis import Corpus
@@ -39,7 +39,7 @@ def topic_level(
     partition, rng = Partition(rows, start, k), generator(seed, "level", k)
     melting = melting_point(partition)
     # A negative penalty evens out the sizes.
-    for penalty in (size_penalty(partition), 0, -melting, -4 * melting, -16 * melting):
+    for penalty in (leaning(rows, start, k).penalty, 0, -melting, -4 * melting, -16 * melting):
         partition = Partition(rows.penalized(penalty), partition.labels, k).settle(rng, 4)
         topics = Topics.of(corpus.emphasis, partition)
         found = topics.labels(counts)
@@ -66,11 +66,8 @@ def _refit(counts: Counts, k: int, weights: Floats, seed: int) -> Ints:
     chosen = counts.reweighted(weights).take(kept)
     corpus, k = Corpus.of(chosen), min(k, len(kept))
     size = 1 if k > 48 else 4 if chosen.matrix.nnz < _SMALL_CELLS else 2
-    heard = [juror(corpus, k, seed, member + 1) for member in range(size)]
-    corpus = corpus.stressing(np.mean([relevance for _, relevance in heard], axis=0))
-    rows = Rows.of(corpus.matrix)
-    rows = rows.penalized(size_penalty(Partition(rows, heard[0][0], k)))
-    options = [Partition(rows, labels, k) for labels, _ in heard]
+    corpus, opinions = hear(corpus, k, seed, range(1, size + 1))
+    rows = leaning(Rows.of(corpus.matrix), opinions[0], k)
     if size > 1:
-        options.append(decide(rows, [labels for labels, _ in heard], k, seed, 4))
-    return Topics.of(corpus.emphasis, max(options, key=Partition.worth)).labels(counts)
+        opinions.append(decide(rows, opinions, k, seed, 4).labels)
+    return Topics.of(corpus.emphasis, best_of(rows, opinions, k)).labels(counts)

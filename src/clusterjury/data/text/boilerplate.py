@@ -19,8 +19,9 @@ from clusterjury.runtime.arrays import Bools, Ints
 from clusterjury.runtime.tasks import checkpoint, row_blocks
 
 _RUN = 4
+_PHRASE = 7
 _FEWEST_DOCUMENTS = 8
-_WITNESSES = 64
+_WITNESSES = 128
 """How many of the documents that hold a passage are examined."""
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -29,7 +30,12 @@ def without_boilerplate(tokens: Tokens, passages: Ints) -> Bools:
     """Which tokens to keep. A document that holds no other known word keeps them all."""
     if not len(passages):
         return np.ones(len(tokens.codes), bool)
-    kept = ~_covered(_places(_hashes(_shapes(tokens), _RUN), passages) >= 0)
+    covered = _covered(_places(_hashes(_shapes(tokens), _RUN), passages) >= 0)
+    # A few words in the middle of a line are a turn of phrase.
+    edges = np.append(0, np.flatnonzero(np.diff(covered)) + 1)
+    lengths = np.diff(edges, append=len(covered))
+    is_passage = (lengths >= _PHRASE) | np.logical_or.reduceat(tokens.codes == BREAK, edges)
+    kept = ~(covered & np.repeat(is_passage, lengths))
     is_emptied = np.diff(tokens.counted(kept & (tokens.codes >= 0))) == 0
     return kept | np.repeat(is_emptied, np.diff(tokens.starts))
 
@@ -156,14 +162,21 @@ def _tells(holders: Any, presence: Any) -> Bools:
     sizes = np.diff(witnesses.indptr)
     usual = np.bincount(presence.indices, minlength=presence.shape[1]) / presence.shape[0]
     surprise = np.log(1 + np.count_nonzero(usual)) + 2
+    lengths = np.diff(presence.indptr)
+    wordiness = (witnesses @ lengths / sizes + 0.1) / (lengths.mean() + 0.1)
     telling = np.zeros(len(sizes))
     for block in row_blocks(len(sizes), 512):
         checkpoint()
         seen = (witnesses[block] @ presence).tocoo()
         several = seen.data >= 3
-        rows, expected = seen.row[several] + block.start, usual[seen.col[several]]
+        rows = seen.row[several] + block.start
+        expected = 1 - (1 - usual[seen.col[several]]) ** wordiness[rows]
         share = seen.data[several] / sizes[rows]
         chernoff = sizes[rows] * (rel_entr(share, expected) + rel_entr(1 - share, 1 - expected))
         is_telling = (share > 1.5 * expected) & (share < 0.9) & (chernoff > surprise)
         telling += np.bincount(rows, share * is_telling, len(sizes))
-    return telling >= 0.5
+    # A formula that stands in for the text, as in a table of results, marks a kind of document.
+    logs = np.log1p(lengths)
+    shortfall = logs.mean() - witnesses @ logs / sizes
+    is_formula = shortfall > np.maximum(0.7, 4 * logs.std() / np.sqrt(sizes))
+    return is_formula | (telling >= 0.5)
