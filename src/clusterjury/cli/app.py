@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import clusterjury
-from clusterjury.cli import cluster, cocluster, predict, survey
+from clusterjury.cli import audit, cluster, cocluster, predict, survey
 from clusterjury.cli.output import tell
 from clusterjury.runtime.errors import InputError
 
@@ -23,6 +23,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(cluster.cluster)
+app.command()(audit.audit)
 app.command()(cocluster.cocluster)
 app.command()(predict.predict)
 app.command()(survey.survey)

@@ -10,10 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clusterjury.criteria.bounds import holdout_bound, kl_lower, kl_upper
+from clusterjury.criteria.betting import betting_bound
+from clusterjury.criteria.bounds import kl_lower, kl_upper
 from clusterjury.data.table import Table
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.stored import stored
 
 INDEPENDENT_ROWS = "Rows are independent draws from one population, and so are future rows."
 UNCOVERED_WEIGHTS = (
@@ -27,7 +29,7 @@ def refuse_sampling_weights(table: Table) -> None:
         raise InputError(UNCOVERED_WEIGHTS)
 
 
-@dataclass(frozen=True)
+@stored("clipped_mean")
 class ClippedMean:
     """The population's mean of a figure that is clipped to [low, high]."""
 
@@ -38,27 +40,43 @@ class ClippedMean:
     high: float
 
 
+@stored("density_certificate")
+class DensityCertificate:
+    """For a mixture fitted to half of the rows. The two bounds hold together."""
+
+    bits: ClippedMean
+    """A new row takes at most `bits.bound`, on average."""
+    gain: ClippedMean
+    """The mixture saves at least `gain.bound` bits on it, over one population."""
+    delta: float
+    n: int
+
+    def __str__(self) -> str:
+        gain = self.gain
+        claim = f"at least {gain.bound:.2f}" if gain.bound > 0 else "no proven number of"
+        return (
+            f"With {100 * (1 - self.delta):g}% confidence, a model of these clusters saves {claim} "
+            f"bits on a new row (each row's saving clipped to {gain.low:.1f} to {gain.high:.1f}; "
+            "rows taken as independent)."
+        )
+
+
 def clipping_range(values: Floats, weights: Floats) -> tuple[float, float]:
     """The middle 99% of the training rows' values. A wider range would loosen the bound."""
     low, high = np.quantile(values, [0.005, 0.995], weights=weights, method="inverted_cdf")
     return float(low), float(max(high, low + 1e-9))
 
 
-def at_most(
-    values: Floats, weights: Floats, n: float, limits: tuple[float, float], delta: float
-) -> ClippedMean:
-    """`limits` must be set without the `n` test rows that gave `values`."""
-    low, high = limits
-    seen = float(np.average(np.clip(values, low, high), weights=weights))
-    bound = holdout_bound((seen - low) / (high - low), n, delta)
-    return ClippedMean(seen, low + (high - low) * bound, low, high)
+def at_most(values: Floats, low: float, high: float, delta: float) -> ClippedMean:
+    """`values` are those of test rows in random order, and the limits were set without them."""
+    clipped = np.clip(values, low, high)
+    bound = betting_bound((clipped - low) / (high - low), delta)
+    return ClippedMean(float(clipped.mean()), low + (high - low) * bound, low, high)
 
 
-def at_least(
-    values: Floats, weights: Floats, n: float, limits: tuple[float, float], delta: float
-) -> ClippedMean:
-    mirrored = at_most(-values, weights, n, (-limits[1], -limits[0]), delta)
-    return ClippedMean(-mirrored.seen, -mirrored.bound, *limits)
+def at_least(values: Floats, low: float, high: float, delta: float) -> ClippedMean:
+    mirrored = at_most(-values, -high, -low, delta)
+    return ClippedMean(-mirrored.seen, -mirrored.bound, low, high)
 
 
 @dataclass(frozen=True)

@@ -56,11 +56,8 @@ class Evidence:
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, without the figures for single rows."""
         stability, held = self.stability, self.held_out
-        figures = {
-            name: np.where(np.isnan(value), None, value).tolist()  # type: ignore[call-overload]
-            for name in ("jaccard", "recurs", "dissolves", "mean", "wins")
-            for value in [getattr(stability, name)]
-        }
+        names = ("jaccard", "recurs", "dissolves", "mean", "wins")
+        figures = {name: _listed(getattr(stability, name)) for name in names}
         rivals = [
             {"wins": rival.wins, "moved": rival.moved, "disputed": list(rival.disputed)}
             for rival in stability.rivals
@@ -73,3 +70,7 @@ class Evidence:
             "null": self.null and asdict(self.null),
             "held_out": held and {**asdict(held), "gain": held.gain},
         }
+
+
+def _listed(values: Any) -> Any:
+    return np.where(np.isnan(values), np.array(None), values).tolist()

@@ -98,6 +98,13 @@ class Units:
         return np.bincount(rows, minlength=len(self.counts)) * self._each
 
 
+def unweighted(weights: Floats, size: int, rng: np.random.Generator) -> Ints:
+    """`size` rows in random order, each listed as nearly in proportion to its weight as can be."""
+    running = np.cumsum(weights)
+    marks = (np.arange(size) + rng.uniform(1e-6, 1 - 1e-6)) * running[-1] / size
+    return rng.permutation(np.searchsorted(running, marks))
+
+
 def _copies_are_coincidences(table: Table) -> bool:
     """Whether the table is so coarse that separate observations give equal rows anyway.
 

@@ -105,6 +105,7 @@ def summarize(labels: Ints, comparisons: Sequence[Comparison], weights: Floats) 
     stays = np.zeros(len(labels), np.float32)
     for comparison in comparisons:
         stays += comparison.stays
+    stays[weights == 0] = np.nan
     return Stability(
         resamples=len(comparisons),
         jaccard=jaccards.mean(axis=0),

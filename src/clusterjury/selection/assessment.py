@@ -82,11 +82,17 @@ def gather(
     seed: int,
     surrogate: str | None = None,
 ) -> Evidence:
-    """The evidence for any labels from 0 without gaps, at the price of `2 * rounds` refits."""
+    """The evidence for labels from 0 without gaps, at the price of `2 * rounds` refits.
+
+    Rows labelled -1 are noise: they are fitted and predicted, but have no stability.
+    """
+    noise = labels < 0
+    groups = np.where(noise, labels.max() + 1, labels)
+    labels, counted = np.maximum(labels, 0), data.weights * ~noise
     units, seed = Units.of(data), derive(seed, "evidence")
     if not labels.any() or units.total < 4:
-        return Evidence(summarize(labels, [], data.weights))
-    sizes = np.bincount(labels, data.weights)
+        return Evidence(summarize(labels, [], counted))
+    sizes = np.bincount(labels, counted)
     wanted = SMALLEST_CLUSTER_ROWS * sizes.sum() / sizes[sizes > 0].min()
     most = math.ceil(np.clip(wanted, *SAMPLE_ROWS))
 
@@ -95,10 +101,10 @@ def gather(
 
     def measure(*fits: Fit) -> list[tuple[Comparison, Part]]:
         done = (fit for fit in fits if len(fit.labels))
-        return [(compare(labels, fit.labels, data.weights), Part.of(*fit)) for fit in done]
+        return [(compare(labels, fit.labels, counted), Part.of(*fit)) for fit in done]
 
     played = resample(_forgiving(refit), scheme, measure, rounds, seed) if refit else []
-    stability = summarize(labels, [one for turn in played for one, _ in turn], data.weights)
+    stability = summarize(labels, [one for turn in played for one, _ in turn], counted)
     null = null_reference(data, labels, units, seed) if stability.resamples else None
     evidence = Evidence(stability, null, surrogate=surrogate)
     if (coder := coder_for(data)) is None:
@@ -106,7 +112,7 @@ def gather(
     # Labels fitted to one half have not seen the other, as the given labels have.
     parts = [part for _, part in played[0]] if played and not surrogate else []
     if len(parts) < 2:
-        parts = [Part.of(half, labels) for half in scheme(generator(seed, "held out"))]
+        parts = [Part.of(half, groups) for half in scheme(generator(seed, "held out"))]
     size = min(units.total, 2 * most, data.weights.sum())
     return replace(evidence, held_out=held_out(data, coder, parts[0], parts[1], size))
 

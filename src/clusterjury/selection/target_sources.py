@@ -50,7 +50,7 @@ class Recipe:
         if self.origin == "mixture":
             sample = design.sample(_SEARCH_ROWS, generator(seed, "sample"))
             most = max(fewest, MOST_COMPONENTS)
-            found = best_at_each_k(sweep(sample, min_k=fewest, max_k=most, seed=seed, restarts=1))
+            found = best_at_each_k(sweep(sample, min_k=fewest, max_k=most, seed=seed))
             _, fit = min(found.values(), key=lambda s: (s.fit.k < fewest, s.cost))
         else:
             labels = table.codes[:, 0] if self.origin == "levels" else classes

@@ -79,7 +79,11 @@ class _Halves:
 
 def select_for_target(table: Table, target: Table, request: Request) -> TargetSelection:
     """`target` holds one column for the same rows. The levels never read it."""
-    name = _checked_name(table, target, request)
+    if request.method not in (None, "mixture") or request.metric or request.column_weights:
+        raise InputError(
+            "target chooses the columns and method; leave out method, metric and column_weights."
+        )
+    name = checked_target(table, target)
     known = np.flatnonzero(target.usable)
     units = Units.of(table.take(known))
     train, test = units.halves(generator(request.seed, "target"), MOST_ROWS)
@@ -110,14 +114,11 @@ def select_for_target(table: Table, target: Table, request: Request) -> TargetSe
     return replace(selection, guarantees=guarantees, columns=tuple(columns))
 
 
-def _checked_name(table: Table, target: Table, request: Request) -> str:
+def checked_target(table: Table, target: Table) -> str:
+    """Its name."""
     names = [column.name for column in target.schema.columns]
     if len(names) > 1:
         raise InputError(f"target names {listed(names)}; give one column, and describe the rest.")
-    if request.method not in (None, "mixture") or request.metric or request.column_weights:
-        raise InputError(
-            "target chooses the columns and method; leave out method, metric and column_weights."
-        )
     if table.frequencies @ target.usable < FEWEST_ROWS or target.usable.sum() < 2:
         raise InputError(
             f"Too few rows have a value for {quoted(names[0])}; a target needs {FEWEST_ROWS}."

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
+from clusterjury.data.counts import Counts
 from clusterjury.data.dataset import Dataset
 from clusterjury.data.table import Table
 from clusterjury.evidence.held_out import Coder
@@ -28,28 +29,29 @@ def best_within(design: Design, labels: Ints) -> Fit:
     return fit_within(design, form, labels)
 
 
-def table_coder(train: Table, test: Table) -> Callable[[Ints], Floats]:
-    """Numbers are coded to the precision with which they were recorded."""
-    encoding = plain_encoding(train)
-    seen, unseen = design_of(train, encoding), design_of(test, encoding)
-    layout, numbers = unseen.layout, unseen.numbers.astype(float)
-    precision = ~np.isnan(numbers) @ np.log(layout.steps)
-    # One imagined row from a heavy-tailed model keeps an outlier from deciding the mean.
-    escape = -np.nansum(np.log(np.pi * (1 + numbers**2)), axis=1)
-    escape -= (unseen.slots != layout.starts[1:] - 1) @ np.log(layout.arities)
+class TableCode:
+    """Bits for each test row, with numbers coded to the precision that they were recorded in."""
 
-    def bits(labels: Ints) -> Floats:
-        nats = posterior(unseen, best_within(seen, labels))[1]
-        mixed = np.logaddexp(nats + math.log(seen.size), escape) - math.log(seen.size + 1)
-        return -(mixed + precision) / math.log(2)
+    def __init__(self, train: Table, test: Table) -> None:
+        encoding = plain_encoding(train)
+        self.seen, self.unseen = design_of(train, encoding), design_of(test, encoding)
+        layout, numbers = self.unseen.layout, self.unseen.numbers.astype(float)
+        self._precision = ~np.isnan(numbers) @ np.log(layout.steps)
+        # One imagined row from a heavy-tailed model keeps an outlier from deciding the mean.
+        self._escape = -np.nansum(np.log(np.pi * (1 + numbers**2)), axis=1)
+        self._escape -= (self.unseen.slots != layout.starts[1:] - 1) @ np.log(layout.arities)
 
-    return bits
+    def bits(self, fit: Fit) -> Floats:
+        n, nats = self.seen.size, posterior(self.unseen, fit)[1]
+        mixed = np.logaddexp(nats + math.log(n), self._escape) - math.log(n + 1)
+        return -(mixed + self._precision) / math.log(2)
+
+    def __call__(self, labels: Ints) -> Floats:
+        return self.bits(best_within(self.seen, labels))
 
 
-def counts_coder(train: Any, test: Any) -> Callable[[Ints], Floats]:
+def counts_coder(train: Counts, test: Counts) -> Callable[[Ints], Floats]:
     """A multinomial in each cluster, drawn towards the whole as far as left-out rows advise."""
-    from scipy.sparse import csr_array
-
     matrix, weights = train.matrix, train.weights
     whole = matrix.T @ weights + 0.5
     whole /= whole.sum()
@@ -74,5 +76,5 @@ def counts_coder(train: Any, test: Any) -> Callable[[Ints], Floats]:
 def coder_for(data: Dataset) -> Coder | None:
     """None for a graph, whose rows cannot be told apart from its columns."""
     if isinstance(data, Table):
-        return table_coder
-    return counts_coder if hasattr(data, "vocabulary") else None
+        return TableCode
+    return counts_coder if isinstance(data, Counts) else None

@@ -1,0 +1,69 @@
+"""`clusterjury audit`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from clusterjury.cli import options, output, parsing
+
+Labels = Annotated[
+    list[str],
+    Option(metavar="COLUMN_OR_FILE", help="The labels to judge. Repeat it to rank several."),
+]
+
+
+def audit(
+    data: options.Data,
+    labels: Labels,
+    out: options.Out = None,
+    columns: options.Columns = None,
+    ignore: options.Ignore = None,
+    id: options.Id = None,
+    text: options.Text = None,
+    types: options.Types = None,
+    missing: options.Missing = None,
+    weights: options.Weights = None,
+    frequencies: options.Frequencies = None,
+    scale: options.Scale = "auto",
+    kind: options.Kind = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+    effort: options.Effort = "normal",
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    progress: options.Progress = None,
+    json: options.Json = False,
+) -> None:
+    """Say how far labels from any tool can be trusted, and rank several on one scale.
+
+    A file of labels has one line for each row, or a column named cluster. A label of -1 or none
+    marks noise. With --out, write result.json.
+    """
+    output.check_outputs(output.in_folder(out, output.SUMMARY), [data, *labels])
+    from clusterjury.api import audit as api
+
+    result = api.audit(
+        data,
+        {name: name for name in labels},
+        seed=seed,
+        columns=parsing.names(columns),
+        ignore=parsing.names(ignore),
+        id=parsing.names(id),
+        text=parsing.names(text),
+        types=parsing.by_column(types, "--types"),
+        missing=parsing.by_column(missing, "--missing"),
+        weights=weights,
+        frequencies=frequencies,
+        scale=scale,
+        kind=kind,
+        sheet=sheet,
+        header=header,
+        encoding=encoding,
+        effort=effort,
+        n_jobs=jobs,
+        client=scheduler,
+        progress=progress,
+    )
+    output.deliver(result, out, {output.SUMMARY: output.json_writer(result)}, as_json=json)

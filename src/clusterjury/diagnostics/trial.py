@@ -1,0 +1,120 @@
+"""What every diagnostic starts from: the data, a method to refit, and checked options."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from clusterjury.api.subject import Subject
+from clusterjury.data.roles import Roles
+from clusterjury.data.table import Table
+from clusterjury.evidence.resampling import Refit, Units
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.seeds import derive
+from clusterjury.runtime.tasks import running
+from clusterjury.selection.surrogates import kmeans_refit
+
+_FEWEST_ROWS = 4
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} is {value!r}; give a whole number, {least} or more.")
+    return int(value)
+
+
+def check_share(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise InputError(f"{name} is {value!r}; give a share between 0 and 1.")
+    return float(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    subject: Subject
+    clusterer: Any
+    seed: int
+
+    @cached_property
+    def units(self) -> Units:
+        return Units.of(self.subject.data)
+
+    @property
+    def table(self) -> Table:
+        if not isinstance(self.subject.data, Table):
+            raise InputError(f"This applies to tables, not to {self.subject.job.kind}.")
+        return self.subject.data
+
+    def numbers(self) -> Floats:
+        if coded := self.table.take(slice(0)).as_numbers().schema.coded:
+            raise InputError(f"This needs numbers, and {coded[0].name!r} is not; put it in ignore.")
+        return self.subject.points
+
+    @cached_property
+    def given(self) -> Ints | None:
+        """The user's labels, with noise as a last cluster."""
+        if not self.subject.labelings:
+            return None
+        if len(self.subject.labelings) > 1:
+            raise InputError("Give one labeling here; audit compares several.")
+        labels, names = self.subject.labels(next(iter(self.subject.labelings)))
+        return np.where(labels < 0, len(names), labels)
+
+    @cached_property
+    def labels(self) -> Ints:
+        """The user's labels, or else the clusterer's on all rows."""
+        if self.given is not None:
+            return self.given
+        return self.refit(self.units.weights, derive(self.seed, "whole"))
+
+    @property
+    def k(self) -> int | None:
+        """If the clusterer was given as a number of clusters."""
+        if not isinstance(self.clusterer, Real):
+            return None
+        if check_count("k", self.clusterer) > self.subject.data.n_rows:
+            raise InputError(f"k is above the {self.subject.data.n_rows} distinct rows; lower it.")
+        return int(self.clusterer)  # type: ignore[call-overload]
+
+    @cached_property
+    def refit(self) -> Refit:
+        if self.k is None:
+            return self.subject.refit_of(self.clusterer, self.given)
+        if not isinstance(self.subject.data, Table):
+            raise InputError("A bare k means k-means, which needs a table; give a clusterer.")
+        return kmeans_refit(self.subject.points, self.k)
+
+    def method(self, points: Floats) -> Refit:
+        """The same method on other points."""
+        if self.k is not None:
+            return kmeans_refit(points, self.k)
+        from clusterjury.evidence.clusterers import ClustererRefit
+
+        return ClustererRefit(self.clusterer, points, points)
+
+
+@contextmanager
+def trial(
+    data: Any,
+    clusterer: Any,
+    labels: Any = None,
+    *,
+    rounds: int = 1,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    client: Any = None,
+    kind: str | None = None,
+    **roles: Any,
+) -> Iterator[Trial]:
+    check_count("rounds", rounds)
+    with running(n_jobs, client=client):
+        subject = Subject.of(data, labels, Roles.of(**roles), kind)
+        opened = Trial(subject, clusterer, check_count("seed", seed, least=0))
+        if opened.units.total < _FEWEST_ROWS:
+            raise InputError(f"There are too few usable rows; give {_FEWEST_ROWS} or more.")
+        yield opened
