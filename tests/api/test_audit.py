@@ -14,8 +14,8 @@ from sklearn.preprocessing import OneHotEncoder
 import clusterjury as cj
 from benchmarks import planted_labels
 from clusterjury.cli.app import run
+from clusterjury.models.kmeans.refit import KMeansRefit
 from clusterjury.records import archive
-from clusterjury.selection.surrogates import kmeans_refit
 
 TRUTH = np.arange(300) % 3
 POINTS = 10 * np.eye(3)[TRUTH, :2] + np.random.default_rng(0).normal(size=(300, 2))
@@ -34,7 +34,7 @@ def test_planted_labels_rank_first():
 
 def test_kmeans_labels_on_noise_get_none():
     noise = np.random.default_rng(0).normal(size=(400, 3))
-    assert cj.audit(noise, kmeans_refit(noise, 3)(np.ones(400), 0)).verdict == "none"
+    assert cj.audit(noise, KMeansRefit(noise, 3)(np.ones(400), 0)).verdict == "none"
 
 
 def test_bare_labels_name_their_surrogate_and_claim_no_bound(tmp_path):

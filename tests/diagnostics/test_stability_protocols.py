@@ -3,6 +3,7 @@ import pytest
 from sklearn.cluster import DBSCAN, KMeans
 
 from clusterjury import diagnostics as dx
+from clusterjury.models.kmeans.refit import KMeansRefit
 
 RNG = np.random.default_rng(0)
 TRUTH = np.arange(450) % 3
@@ -71,3 +72,11 @@ def test_workers_and_repeated_rows_change_nothing():
 def test_bad_options_are_refused(options):
     with pytest.raises(ValueError, match=r"give|choose"):
         dx.instability(BLOBS, 3, **options)
+
+
+def test_refits_of_many_rows_follow_their_weights():
+    groups = np.arange(30_000) % 3
+    refit = KMeansRefit((10.0 * groups + RNG.normal(size=30_000))[:, None], 2)
+    for left_out, together in ((0, (0, 1)), (2, (1, 2))):
+        labels = refit(1.0 * (groups != left_out), 0)
+        assert len(set(labels[np.isin(groups, together)])) == 1 < len(set(labels))

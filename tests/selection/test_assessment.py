@@ -11,17 +11,18 @@ from clusterjury.data.sources import open_source
 from clusterjury.data.table import Table
 from clusterjury.evidence.resampling import Units
 from clusterjury.models.kmeans import Centres, fit_kmeans
+from clusterjury.models.kmeans.refit import KMeansRefit
 from clusterjury.records import archive
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.assessment import assess, assess_level, gather
 from clusterjury.selection.outcome import Candidate, Level, Selection
 from clusterjury.selection.request import Request
-from clusterjury.selection.surrogates import kmeans_refit, points_of
+from clusterjury.selection.surrogates import points_of
 
 
 def level_of(points, k):
-    return Level("kmeans", Centres.of(fit_kmeans(points, k)), np.arange(k), kmeans_refit(points, k))
+    return Level("kmeans", Centres.of(fit_kmeans(points, k)), np.arange(k), KMeansRefit(points, k))
 
 
 def blobs(centres, rows=100, seed=0):
@@ -106,7 +107,7 @@ def test_common_answer_patterns_are_divided_and_workers_change_nothing():
     group = rng.random(2000) < 0.5
     frame = pl.DataFrame({f"q{i}": group ^ (rng.random(2000) < 0.1) for i in range(5)})
     table, _ = load_table(open_source(frame), Roles.of()).table.distinct()
-    refit = kmeans_refit(points_of(table), 2)
+    refit = KMeansRefit(points_of(table), 2)
     found = []
     for n_jobs in (1, 2):
         with running(n_jobs):

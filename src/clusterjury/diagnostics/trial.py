@@ -13,11 +13,11 @@ from clusterjury.api.subject import Subject
 from clusterjury.data.roles import Roles
 from clusterjury.data.table import Table
 from clusterjury.evidence.resampling import Refit, Units
+from clusterjury.models.kmeans.refit import KMeansRefit
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import derive
 from clusterjury.runtime.tasks import running
-from clusterjury.selection.surrogates import kmeans_refit
 
 _FEWEST_ROWS = 4
 
@@ -87,12 +87,12 @@ class Trial:
             return self.subject.refit_of(self.clusterer, self.given)
         if not isinstance(self.subject.data, Table):
             raise InputError("A bare k means k-means, which needs a table; give a clusterer.")
-        return kmeans_refit(self.subject.points, self.k)
+        return KMeansRefit(self.subject.points, self.k)
 
     def method(self, points: Floats) -> Refit:
         """The same method on other points."""
         if self.k is not None:
-            return kmeans_refit(points, self.k)
+            return KMeansRefit(points, self.k)
         from clusterjury.evidence.clusterers import ClustererRefit
 
         return ClustererRefit(self.clusterer, points, points)

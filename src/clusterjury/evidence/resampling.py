@@ -65,6 +65,10 @@ class Units:
         few = self.total <= 4 * len(self.counts)
         return np.repeat(np.arange(len(self.counts)), self.counts) if few else None
 
+    @cached_property
+    def _one_each(self) -> bool:
+        return bool(np.all(self.counts == 1))
+
     def disjoint(self, rng: np.random.Generator, *sizes: int) -> list[Floats]:
         """Samples of so many units each, no two of which share a unit."""
         if self._rows is not None:
@@ -86,7 +90,8 @@ class Units:
     def bootstrap(self, rng: np.random.Generator) -> list[Floats]:
         """One sample of full size, drawn with replacement."""
         if self._rows is not None:
-            return [self._weigh(self._rows[rng.integers(self.total, size=self.total)])]
+            drawn = rng.integers(self.total, size=self.total)
+            return [self._weigh(drawn if self._one_each else self._rows[drawn])]
         return [rng.multinomial(self.total, self.counts / self.total) * self._each]
 
     def independent_size(self, sample: Floats) -> float:

@@ -10,9 +10,10 @@ from clusterjury.data.dataset import Dataset
 from clusterjury.data.table import Table
 from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.resampling import Refit
+from clusterjury.models.kmeans.refit import KMeansRefit
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.selection.outcome import Selection, Verdict
-from clusterjury.selection.surrogates import kmeans_refit, points_of
+from clusterjury.selection.surrogates import points_of
 
 _RELATED = 0.2
 """An adjusted Rand index from which labels follow a level, at least in part."""
@@ -30,7 +31,7 @@ def kmeans_surrogates(data: Dataset, k: int, seed: int) -> Iterator[Surrogate]:
     if not isinstance(data, Table):
         return
     for standard in (True, False):
-        refit = kmeans_refit(points_of(data, standard=standard), k)
+        refit = KMeansRefit(points_of(data, standard=standard), k)
         name = "k-means on standardized columns" if standard else "k-means"
         yield Surrogate(name, refit, refit(data.weights, seed))
 

@@ -10,7 +10,7 @@ from clusterjury.evidence.held_out import rows_of
 from clusterjury.evidence.protocols import fresh_stability, recurrence
 from clusterjury.evidence.record import NullReference
 from clusterjury.evidence.resampling import Refit, Units
-from clusterjury.models.kmeans import fit_kmeans
+from clusterjury.models.kmeans.refit import KMeansRefit
 from clusterjury.models.mixture import moves
 from clusterjury.models.mixture.design import design_of
 from clusterjury.models.mixture.em import Form, labels_of, run
@@ -40,10 +40,6 @@ def points_of(table: Table, *, standard: bool = True) -> Floats:
         sizes = np.bincount(codes[known], table.weights[known])
         marks.append(codes[:, None] == np.argsort(-sizes, kind="stable")[:_COMMON_LEVELS])
     return np.hstack([numbers, *marks]) if marks else numbers
-
-
-def kmeans_refit(points: Floats, k: int, patience: int = 3) -> Refit:
-    return lambda weights, seed: fit_kmeans(points, k, weights, seed, patience=patience).labels
 
 
 def matched_gaussian(
@@ -76,7 +72,7 @@ def null_reference(data: Dataset, labels: Ints, units: Units, seed: int) -> Null
             # A random projection keeps the shape that matters to k-means, and costs less.
             points = points @ rng.standard_normal((points.shape[1], _NULL_COLUMNS))
         clouds = (matched_gaussian(points, table.weights, size, rng) for _ in range(2))
-        refits = [kmeans_refit(cloud, k, patience=1) for cloud in clouds]
+        refits = [KMeansRefit(cloud, k, patience=1) for cloud in clouds]
         description = "k-means on one Gaussian with the same correlations"
     figures = [fresh_stability(refit, even, 1, derive(seed, i)) for i, refit in enumerate(refits)]
     return NullReference(float(np.mean(np.nan_to_num(figures))), description)

@@ -63,7 +63,7 @@ def fit_kmeans(
     if start is not None:
         start = cloud.frame.enter(start).clip(-(2.0**52), 2.0**52)
     best = search.run(cloud, start)
-    if _is_blurred(cloud, best):
+    if is_blurred(cloud, best):
         frame = replace(cloud.frame, exact=True)
         cloud = ExactCloud(cloud.points, cloud.exact_weights[: cloud.n_rows], frame)
         best = search.run(cloud, start)
@@ -103,7 +103,7 @@ def nearest_centres(points: Floats, centres: Floats, frame: Frame) -> Ints:
     return labels.astype(np.intp)
 
 
-def _is_blurred(cloud: Cloud, best: Optimum) -> bool:
+def is_blurred(cloud: Cloud, best: Optimum) -> bool:
     """Whether single precision misstates the inertia, and so may have misled the search."""
     remoteness = best.masses @ squared_lengths(best.centres)
     if remoteness < 1e8 * best.inertia:
