@@ -82,7 +82,7 @@ def _levels(clues: Clues, texts: pl.Series, frequencies: Floats) -> tuple[str, .
     merged = next((forms for forms in answers.values() if len(forms) > 1), None)
     if merged and not isinstance(clues.declared, tuple):
         clues.notes.append(
-            f"In column {quoted(clues.name)}, answers that differ only in how they are typed, such as "
+            f"In column {quoted(clues.name)}, spellings of the same answer, such as "
             f"{listed(merged, 3)}, are read as one."
         )
     return tuple(max(forms, key=forms.__getitem__) for forms in answers.values())
