@@ -59,6 +59,13 @@ def is_among(texts: pl.Series, words: Iterable[str]) -> Bools:
     return texts.str.strip_chars().str.to_lowercase().is_in(forms).to_numpy()
 
 
+def all_match(texts: pl.Series, pattern: str) -> bool:
+    """Nulls aside. Most columns fail in their first cells, which saves a call into polars."""
+    if not all(re.fullmatch(pattern, text) for text in texts.head(8).to_list() if text):
+        return False
+    return bool(texts.str.contains(f"^(?:{pattern})$").all())
+
+
 def holds_numbers(cells: Cells) -> bool:
     return isinstance(cells, np.ndarray) or cells.dtype.is_numeric()
 

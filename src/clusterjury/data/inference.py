@@ -10,6 +10,7 @@ from clusterjury.data import numerals
 from clusterjury.data.categories import type_words
 from clusterjury.data.cells import (
     NUMBER_BLANKS,
+    all_match,
     as_floats,
     fold,
     holds_numbers,
@@ -149,6 +150,4 @@ def _from_numerals(clues: Clues, texts: pl.Series, frequencies: Floats) -> Guess
 
 def _padded(texts: pl.Series) -> bool:
     """Whether these are codes such as 0042, whose zeros a number would lose."""
-    if not texts.head(16).str.contains(r"^[0-9]+$").all():
-        return False
-    return bool(texts.str.contains(r"^0[0-9]{3,}$").any() and texts.str.contains("^[0-9]+$").all())
+    return all_match(texts, "[0-9]+") and bool(texts.str.contains("^0[0-9]{3,}$").any())

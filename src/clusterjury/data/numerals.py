@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
+from clusterjury.data.cells import all_match
 from clusterjury.runtime.arrays import Floats
 
 # Two Windows code pages store Ł and £ as the same byte, so a file may not show which it means.
@@ -80,10 +81,9 @@ def decimal_mark(texts: pl.Series, unit: str, table_mark: Callable[[], str | Non
 
 def may_group_by_points(texts: pl.Series) -> bool:
     """Whether the point in plain numbers such as 3.750 could separate thousands."""
-    for part in (texts.head(64), texts):
-        if not part.str.contains(r"^-?(?:[0-9]{1,3}|[1-9][0-9]{0,2}\.[0-9]{3})$").all():
-            return False
-    return bool(texts.str.contains(".", literal=True).any())
+    return all_match(texts, r"-?(?:[0-9]{1,3}|[1-9][0-9]{0,2}\.[0-9]{3})") and bool(
+        texts.str.contains(".", literal=True).any()
+    )
 
 
 def number_texts(values: Floats) -> tuple[str, ...]:

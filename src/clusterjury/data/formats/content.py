@@ -77,6 +77,8 @@ def _unzip(data: bytes, suffix: str) -> tuple[bytes, str]:
 def as_utf8(data: bytes, encoding: str | None = None) -> bytes:
     """Text in any common encoding as UTF-8, without a byte-order mark."""
     if encoding is None:
+        if data.isascii() and b"\0" not in data:  # Detecting takes as long as parsing.
+            return data
         found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
         encoding = found["encoding"] or "utf-8"
     try:
