@@ -11,6 +11,7 @@ _HOMES = {
     "cluster": "api.cluster",
     "load": "api.load",
     "Result": "api.result",
+    "DriftWarning": "api.drift",
     "audit": "api.audit",
     "cocluster": "api.cocluster",
     "consensus": "api.consensus",

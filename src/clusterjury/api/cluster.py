@@ -1,6 +1,7 @@
 """`cluster`: the one call."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from clusterjury.api.fitting import fit
@@ -37,6 +38,7 @@ def cluster(
     embed: str | None = None,
     sheet: str | int | None = None,
     header: bool | None = None,
+    encoding: str | None = None,
     max_k: int | None = None,
     min_size: float | None = None,
     effort: Effort = "normal",
@@ -67,6 +69,7 @@ def cluster(
         method: Force one method, and with `metric` its distance.
         embed: A sentence-embedding model for short documents.
         sheet, header: The sheet of a workbook; whether a file's first row names its columns.
+        encoding: How a file's text is stored, where it is not detected.
         max_k: The most clusters to consider.
         min_size: The fewest rows in a cluster, or below 1 the smallest share.
         effort: "low", "normal" or "high".
@@ -101,6 +104,9 @@ def cluster(
         weights=weights,
         frequencies=frequencies,
     )
+    options: dict[str, Any] = {"sheet": sheet, "header": header, "encoding": encoding}
+    options |= {"kind": kind, "embed": embed}
+    reading = {name: value for name, value in options.items() if value is not None}
     with running(n_jobs, progress=progress, client=client):
-        job = prepare(data, roles, kind, sheet=sheet, header=header, embed=embed)
-        return Result(fit(job, request, roles), job)
+        job = prepare(data, roles, **reading)
+        return Result(replace(fit(job, request, roles), reading=reading), job)

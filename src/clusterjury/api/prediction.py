@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from clusterjury.api.drift import drift_of
 from clusterjury.api.labelling import assign
-from clusterjury.data.cells import quoted
 from clusterjury.data.loading import row_ids
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source, unique_names
@@ -32,9 +32,14 @@ class Labelled:
         return pl.DataFrame([*map(pl.Series.alias, self.ids, names), *self.frame])
 
 
-def labels_frame(labels: Ints, confidence: Floats) -> pl.DataFrame:
+def labels_frame(labels: Ints, confidence: Floats, names: tuple[str, ...] = ()) -> pl.DataFrame:
+    """With a `name` column once the user has named a cluster."""
     rounded = np.round(confidence.astype(np.float64), 4)
-    return pl.DataFrame({"cluster": labels.astype(np.int64), "confidence": rounded})
+    frame = pl.DataFrame({"cluster": labels.astype(np.int64), "confidence": rounded})
+    if not names:
+        return frame
+    known = pl.Series("name", [*(name or None for name in names), None], pl.String)
+    return frame.with_columns(known.gather(frame["cluster"]))
 
 
 def labelled(model: Any, source: Source, id: list[str] | None = None) -> Labelled:
@@ -51,16 +56,18 @@ def labelled(model: Any, source: Source, id: list[str] | None = None) -> Labelle
 
 
 def _ids_at_hand(record: Clustering, source: Source) -> list[str]:
-    return [name for name in map(str, record.roles.id) if name in source.names]
+    return [name for key in map(str, record.roles.id) for name in _named(key, source)]
+
+
+def _named(key: str, source: Source) -> list[str]:
+    parts = [key] if key in source.names else map(str.strip, key.split(","))
+    return [name for name in parts if name in source.names]
 
 
 def _label(record: Clustering, source: Source) -> tuple[pl.DataFrame, list[str]]:
     data = record.reader.encode(source)
     ((labels, confidence),) = assign([record.view.level], data)
-    notes = [
-        f"Column {quoted(name)} has values that the model never saw, read as missing ({count:,})."
-        for name, count in getattr(data, "unseen", {}).items()
-    ]
+    notes = list(drift_of(record, data, labels, quick=True).sentences)
     if unusable := int(np.sum(labels < 0)):
         notes.append(f"Rows with no usable value have the label -1 ({unusable:,} of them).")
-    return labels_frame(labels, confidence), notes
+    return labels_frame(labels, confidence, record.view.names), notes

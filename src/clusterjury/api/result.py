@@ -1,5 +1,7 @@
 """What `cluster` returns."""
 
+import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -7,18 +9,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from clusterjury.api import editing
+from clusterjury.api.drift import Drift, DriftWarning, drift_of, outlyingness
+from clusterjury.api.editing import Cluster, find_cluster
 from clusterjury.api.fitting import evidence_for, select, views_with_bounds
 from clusterjury.api.job import Job
 from clusterjury.api.labelling import assign, by_blocks
 from clusterjury.api.prediction import Labelled, labels_frame
+from clusterjury.api.refitting import refitted, same_rows
+from clusterjury.api.showing import names_of, profiled, rows_of
 from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.data.export import beside_input, check_not_input, write_frame
 from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.stability import Stability
 from clusterjury.evidence.targets import ColumnBound
 from clusterjury.records import archive
-from clusterjury.records.clustering import Clustering
+from clusterjury.records.clustering import Clustering, View
+from clusterjury.records.topics import Topic
 from clusterjury.report import html, terminal
+from clusterjury.report.clustering import ClusteringReport
 from clusterjury.report.summary import summarize
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
@@ -29,6 +38,7 @@ from clusterjury.selection.request import Request
 
 if TYPE_CHECKING:
     from clusterjury.api.survey import Survey
+    from clusterjury.report.canvas import Chart
 
 
 def _frozen(array: Floats, dtype: type) -> Floats:
@@ -61,10 +71,7 @@ class Result:
     @cached_property
     def outlyingness(self) -> Floats:
         """For each row, the share of the rows that are less unusual. NaN where the label is -1."""
-        strangeness = self.record.strangeness
-        known = np.sort(strangeness[~np.isnan(strangeness)])
-        shares = np.searchsorted(known, strangeness) / max(len(known), 1)
-        return _frozen(np.where(np.isnan(strangeness), np.nan, shares), np.float64)
+        return _frozen(outlyingness(self.record, self.record.strangeness), np.float64)
 
     @property
     def verdict(self) -> Verdict:
@@ -128,7 +135,22 @@ class Result:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return self.record.notes
+        return (*self.record.notes, *self.record.view.edits)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Each cluster's name: the one given to `rename`, or else what most sets it apart."""
+        return names_of(self._profiled, self.job)
+
+    @property
+    def profiles(self) -> list[dict[str, Any]]:
+        """For each cluster its name, size, stability and traits, with their effect sizes."""
+        return self.to_dict()["clusters"]
+
+    @property
+    def topics(self) -> tuple[Topic, ...]:
+        """For documents and counts, each cluster's telling words."""
+        return self._profiled.topics
 
     @property
     def levels(self) -> tuple[int, ...]:
@@ -163,9 +185,13 @@ class Result:
         return survey_of(self.job, request, labels, bootstrap=bootstrap, compare=compare)
 
     def predict(self, new: Any) -> Ints:
-        """The cluster of each new row, or -1 where it holds no usable value."""
+        """The cluster of each new row, or -1. Warns if the rows are unlike the fitted ones."""
         with running():
-            ((labels, _),) = assign([self.record.view.level], self.record.reader.encode(new))
+            data = self.record.reader.encode(new)
+            ((labels, _),) = assign([self.record.view.level], data)
+            drift = drift_of(self.record, data, labels, quick=True)
+        if not drift.resembles:
+            warnings.warn(" ".join(drift.sentences), DriftWarning, stacklevel=2)
         return labels.astype(np.int64)
 
     def predict_proba(self, new: Any) -> Floats:
@@ -173,16 +199,53 @@ class Result:
         with running():
             return by_blocks(self.record.view.level.proba, self.record.reader.encode(new))
 
+    def drift(self, new: Any) -> Drift:
+        """How the new rows differ from the fitted ones."""
+        with running():
+            data = self.record.reader.encode(new)
+            return drift_of(self.record, data, assign([self.record.view.level], data)[0][0])
+
+    def merge(self, *clusters: Cluster | Iterable[Cluster]) -> "Result":
+        """Join clusters, given by number or name. The union takes the lowest of their numbers."""
+        lists = (x if isinstance(x, Iterable) and not isinstance(x, str) else [x] for x in clusters)
+        numbers = [find_cluster(cluster, self.names) for each in lists for cluster in each]
+        with running():
+            return self._showing(editing.merged(self.record.view, numbers, self.job))
+
+    def split(self, cluster: Cluster, k: int = 2, data: Any = None) -> "Result":
+        """Cut one cluster into k. The largest part keeps its number and the others come last."""
+        number, whole = find_cluster(cluster, self.names), self.with_data(data)
+        job, request = whole._needed_job("split a cluster"), self.record.request
+        with running():
+            return whole._showing(editing.split(self.record.view, number, k, job, request))
+
+    def rename(self, names: Mapping[Any, str] | Iterable[str]) -> "Result":
+        """Name all clusters with a list, or some with a dict from their numbers or old names."""
+        return self._showing(editing.renamed(self._shown.view, names, self.names))
+
+    def refit(self, data: Any, k: int | Iterable[int] | str | None = None) -> "Result":
+        """Fit new data with the same options. Clusters keep their numbers and given names.
+
+        k stays as it is, unless it is given or "auto". `notes` say which clusters changed.
+        """
+        with running():
+            return Result(*refitted(self.record, data, k))
+
+    def with_data(self, data: Any) -> "Result":
+        """A loaded result with its rows again. They must be those of the fit, in their order."""
+        if data is None:
+            return self
+        with running():
+            return Result(self.record, same_rows(self.record, data))
+
     def save(self, path: PathLike) -> None:
         """Write the model, without ids or rows. `clusterjury.load` opens it."""
         self._spare_input(path)
-        shown = self.record.view
-        views = (replace(v, evidence=self.evidence) if v is shown else v for v in self.record.views)
-        archive.write(path, replace(self.record, views=tuple(views)))
+        archive.write(path, self._shown)
 
     def to_frame(self) -> pl.DataFrame:
         """The ids if any, `cluster` and `confidence`, with one row for each row of the input."""
-        frame = labels_frame(self.labels, self.confidence)
+        frame = labels_frame(self.labels, self.confidence, self.record.view.names)
         return Labelled(frame, self.job and self.job.ids).with_ids
 
     def write_labels(self, path: PathLike) -> None:
@@ -190,21 +253,31 @@ class Result:
         self._spare_input(path)
         write_frame(self.to_frame(), path)
 
-    def export(self, path: PathLike) -> None:
+    def export(self, path: PathLike, data: Any = None) -> None:
         """Write the input with its labels, as csv, tsv, parquet, jsonl or xlsx."""
-        if self.job is None or self.job.source is None:
-            raise InputError("This result no longer has its rows; give the data again.")
-        self._spare_input(path)
-        write_frame(beside_input(self.job.source, labels_frame(self.labels, self.confidence)), path)
+        whole = self.with_data(data)
+        source = whole._needed_job("export it").source
+        whole._spare_input(path)
+        labels = labels_frame(self.labels, self.confidence, self.record.view.names)
+        write_frame(whole.to_frame() if source is None else beside_input(source, labels), path)
 
-    def report(self, path: PathLike) -> None:
-        """Write one HTML file that needs no network."""
-        self._spare_input(path)
-        html.write_page(html.text_page(self), path)
+    def report(self, path: PathLike, data: Any = None) -> None:
+        """Write one HTML file that needs no network. After a reload, `data` adds the map."""
+        whole = self.with_data(data)
+        whole._spare_input(path)
+        with running():
+            html.write_page(whole._report.page(), path)
+
+    def chart(self, name: str = "map") -> "Chart":
+        """One chart of the report as a Matplotlib figure: "map", "evidence" or "levels"."""
+        if name == "map":
+            self._needed_job("draw the map")
+        with running():
+            return self._report.named_chart(name)
 
     def to_dict(self) -> dict[str, Any]:
         """What result.json holds: plain values, with None for what was not measured."""
-        return summarize(self.record, self.evidence)
+        return summarize(self._shown, self.evidence, self.names)
 
     def __str__(self) -> str:
         return terminal.render(self.to_dict())
@@ -212,6 +285,32 @@ class Result:
     def __repr__(self) -> str:
         rows = len(self.record.view.labels)
         return f"Result(k={self.k}, verdict={self.verdict!r}, rows={rows})"
+
+    def _repr_html_(self) -> str:
+        with running():
+            return html.framed(self._report.page())
+
+    @cached_property
+    def _profiled(self) -> View:
+        with running():
+            return self.record.view if self.job is None else profiled(self.record.view, self.job)
+
+    @cached_property
+    def _shown(self) -> Clustering:
+        """The record with all that is worked out on demand."""
+        return self.record.showing(replace(self._profiled, evidence=self.evidence))
+
+    @cached_property
+    def _report(self) -> ClusteringReport:
+        return ClusteringReport(self._shown, self.to_dict(), self.job and rows_of(self.job))
+
+    def _showing(self, view: View) -> "Result":
+        return replace(self, record=self.record.showing(view))
+
+    def _needed_job(self, purpose: str) -> Job:
+        if self.job is None:
+            raise InputError(f"A saved model holds no rows; give the data again to {purpose}.")
+        return self.job
 
     def _spare_input(self, path: PathLike) -> None:
         if self.job and self.job.source:

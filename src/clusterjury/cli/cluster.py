@@ -50,18 +50,18 @@ def cluster(
     """
     check_result_outputs(out, export, [data])
     from clusterjury.api import cluster as api
-    from clusterjury.data.sources import open_source
 
     result = api.cluster(
+        data,
         k=parsing.ks(k),
         seed=seed,
-        columns=parsing.names(columns),
-        ignore=parsing.names(ignore),
-        id=parsing.names(id),
-        text=parsing.names(text),
-        describe=parsing.names(describe),
-        covariates=parsing.names(covariates),
-        target=parsing.names(target),
+        columns=columns,
+        ignore=ignore,
+        id=id,
+        text=text,
+        describe=describe,
+        covariates=covariates,
+        target=target,
         types=parsing.by_column(types, "--types"),
         missing=parsing.by_column(missing, "--missing"),
         weights=weights,
@@ -72,18 +72,22 @@ def cluster(
         method=method,
         metric=metric,
         embed=embed,
+        sheet=sheet,
+        header=header,
+        encoding=encoding,
         max_k=max_k,
         min_size=min_size,
         effort=effort,
         n_jobs=jobs,
         client=scheduler,
         progress=progress,
-        data=open_source(data, sheet=sheet, header=header, encoding=encoding),
     )
     deliver_result(result, out, export, as_json=json)
 
 
-def check_result_outputs(out: str | None, export: str | None, inputs: list[str | Path]) -> None:
+def check_result_outputs(
+    out: str | None, export: str | None, inputs: list[str | Path | None]
+) -> None:
     files = output.in_folder(out, output.LABELS, output.SUMMARY, output.REPORT, output.MODEL)
     output.check_outputs(files + output.table_file(export), inputs)
 

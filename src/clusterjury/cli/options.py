@@ -93,3 +93,10 @@ Progress = Annotated[
     bool | None,
     Option("--progress/--no-progress", help="Show a bar on long work; by default in a terminal."),
 ]
+
+FittedData = Annotated[
+    str | None, Argument(metavar="DATA", help="The data that the model was fitted on.")
+]
+Level = Annotated[
+    int | None, Option("-k", "--k", metavar="K", help="Use the level with this many clusters.")
+]

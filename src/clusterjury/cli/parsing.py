@@ -22,10 +22,10 @@ def ks(text: str | None, option: str = "-k") -> int | range | list[int] | None:
 
 def names(given: list[str] | None) -> list[str] | None:
     """From an option that may be repeated, or list its values with commas."""
-    return [part for text in given for part in _split(text)] if given else None
+    return [part for text in given for part in split(text)] if given else None
 
 
-def _split(text: str) -> list[str]:
+def split(text: str) -> list[str]:
     return [part.strip() for part in text.split(",") if part.strip()]
 
 
@@ -42,7 +42,7 @@ def by_column(given: list[str] | None, option: str) -> dict[str, Any] | list[str
             raise InputError(
                 f"{option} {text!r} names no column, while others do. Write each as COLUMN=VALUE."
             )
-        for index, part in enumerate(_split(rest) or [""]):
+        for index, part in enumerate(split(rest) or [""]):
             # A level such as "<=50" holds an equals sign, and starts no new column.
             if index and (start := re.fullmatch(r"(.*[^<>=])=(.*)", part)):
                 name, part = start.groups()

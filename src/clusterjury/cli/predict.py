@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from clusterjury.cli import options, output, parsing
+from clusterjury.cli import options, output
 
 _Out = Annotated[
     str | None,
@@ -48,7 +48,7 @@ def predict(
     fitted = load(output.model_path(model))
     with running(jobs):
         source = open_source(data, sheet=sheet, header=header, encoding=encoding)
-        found = labelled(fitted, source, parsing.names(id))
+        found = labelled(fitted, source, id)
     writers = {path: output.table_writer(found.with_ids) for path in labels}
     writers |= {path: output.table_writer(beside_input(source, found.frame)) for path in exported}
     output.write_all(writers)

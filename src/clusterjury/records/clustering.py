@@ -1,12 +1,15 @@
 """The whole outcome of clustering rows, as it is saved. It holds no ids and no rows."""
 
-from dataclasses import field
+from dataclasses import field, replace
 
 from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.data.dataset import Reader
 from clusterjury.data.roles import Roles
 from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.targets import ColumnBound
+from clusterjury.models.predictor import Predictor
+from clusterjury.records.profiles import Profile
+from clusterjury.records.topics import Topic
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.stored import stored
 from clusterjury.selection.outcome import Candidate, Level, Verdict
@@ -31,12 +34,23 @@ class View:
     """None until it is asked for, except at the headline."""
     guarantee: Guarantee | None = None
     """On the error of predicting the target."""
+    profile: Profile | None = None
+    """Of the clustered columns. Like `described` and `topics`, it is filled in when shown."""
+    described: Profile | None = None
+    topics: tuple[Topic, ...] = ()
+    names: tuple[str, ...] = ()
+    """The user's own. A cluster whose name is empty gets an automatic one."""
+    edits: tuple[str, ...] = ()
+    """The merges and splits that led here, in words."""
 
     def __post_init__(self) -> None:
         if self.labels.ndim != 1 or self.labels.shape != self.confidence.shape:
             raise ValueError("labels and confidence differ in length")
         if self.sizes.shape != (self.level.k,) or self.labels.max() >= self.level.k:
             raise ValueError("labels name a cluster that the level lacks")
+        parts = [self.topics, self.names, *(p.values for p in (self.profile, self.described) if p)]
+        if any(len(part) not in (0, self.level.k) for part in parts):
+            raise ValueError("names or profiles do not match the clusters")
 
 
 @stored("clustering")
@@ -56,10 +70,24 @@ class Clustering:
     roles: Roles
     column_bounds: tuple[ColumnBound, ...] = ()
     """How well each column alone predicts the target, best first."""
+    reading: dict[str, str | int | bool] = field(default_factory=dict)
+    """The options that said how to read the input, such as `sheet`."""
+    chosen_k: int = 0
+    """The k that the verdict speaks for, whichever view is shown."""
+    yardstick: Predictor | None = None
+    """What measured `strangeness`. Both start as the headline's."""
 
     def __post_init__(self) -> None:
         if all(view.level.k != self.k for view in self.views):
             raise ValueError("the headline is not among the levels")
+        if self.yardstick is None:
+            object.__setattr__(self, "chosen_k", self.k)
+            object.__setattr__(self, "yardstick", self.view.level.predictor)
+
+    def showing(self, view: View) -> "Clustering":
+        """With `view` as the headline, in place of any other of as many clusters."""
+        views = {each.level.k: each for each in (*self.views, view)}
+        return replace(self, views=tuple(views[k] for k in sorted(views)), k=view.level.k)
 
     @property
     def view(self) -> View:

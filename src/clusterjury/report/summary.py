@@ -1,5 +1,6 @@
 """The plain data behind `to_dict`, result.json, the terminal text and the report."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -8,51 +9,114 @@ import numpy as np
 import clusterjury
 from clusterjury.data.schema import Schema
 from clusterjury.evidence.record import Evidence
-from clusterjury.records.clustering import Clustering
+from clusterjury.records.clustering import Clustering, View
+from clusterjury.records.profiles import Profile
+from clusterjury.report.naming import figure
 from clusterjury.report.text import plain_data
 from clusterjury.report.wording import Summary, headline
 
 
-def summarize(record: Clustering, evidence: Evidence) -> Summary:
+def summarize(record: Clustering, evidence: Evidence, names: Sequence[str]) -> Summary:
     view = record.view
-    placed = view.labels >= 0
-    labels = view.labels[placed]
-    rows = np.bincount(labels, minlength=record.k)
-    confidence = np.bincount(labels, view.confidence[placed], record.k) / np.maximum(rows, 1)
-    clusters = [
-        {
-            "cluster": cluster,
-            "size": rows[cluster],
-            "share": view.sizes[cluster] / view.sizes.sum(),
-            "confidence": confidence[cluster],
-            "stability": evidence.stability.jaccard[cluster],
-        }
-        for cluster in range(record.k)
-    ]
+    clusters = describe_clusters(view, evidence, names)
     summary = {
         "version": clusterjury.__version__,
         "kind": record.kind,
         "verdict": record.verdict,
         "k": record.k,
-        "headline": headline({"k": record.k, "verdict": record.verdict}),
+        "headline": headline(record.verdict, record.k, _origin(record), record.chosen_k),
         "reason": record.reason,
         "method": view.level.method,
         "n_rows": len(view.labels),
-        "unassigned": len(view.labels) - len(labels),
-        "sizes": rows,
+        "unassigned": np.sum(view.labels < 0),
+        "sizes": [cluster["size"] for cluster in clusters],
         "stability": evidence.stability.jaccard,
         "code_length": view.code_length,
         "clusters": clusters,
         **_columns(record),
+        "profile": comparison(view.profile),
+        "described": comparison(view.described),
         "evidence": evidence.to_dict(),
         "guarantee": view.guarantee and asdict(view.guarantee) | {"sentence": str(view.guarantee)},
         "column_bounds": [asdict(column) for column in record.column_bounds],
         "levels": [each.level.k for each in record.views],
         "candidates": [asdict(candidate) for candidate in record.candidates],
-        "notes": record.notes,
+        "notes": (*record.notes, *view.edits),
         "seed": record.request.seed,
     }
     return plain_data(summary)
+
+
+def _origin(record: Clustering) -> str:
+    if record.view.edits or record.k != record.chosen_k:
+        return "view"
+    return "asked" if len(record.request.ks or ()) == 1 else "chosen"
+
+
+def describe_clusters(view: View, evidence: Evidence, names: Sequence[str]) -> list[Summary]:
+    k, shifted = view.level.k, view.labels.astype(np.intp) + 1
+    rows = np.bincount(shifted, minlength=k + 1)[1:]
+    confidence = np.bincount(shifted, view.confidence, k + 1)[1:] / np.maximum(rows, 1)
+    return [
+        {
+            "cluster": cluster,
+            "name": names[cluster],
+            "size": rows[cluster],
+            "share": view.sizes[cluster] / view.sizes.sum(),
+            "confidence": confidence[cluster],
+            "stability": evidence.stability.jaccard[cluster],
+            "traits": traits(view.profile, cluster),
+            "words": _words(view, cluster),
+        }
+        for cluster in range(k)
+    ]
+
+
+def traits(profile: Profile | None, cluster: int) -> list[Summary]:
+    if profile is None:
+        return []
+    return [
+        {
+            "column": feature.column,
+            "level": feature.level,
+            "value": value,
+            "elsewhere": elsewhere,
+            "effect": profile.effects[cluster, index],
+            "shown": [figure(feature, value), figure(feature, elsewhere)],
+        }
+        for index in profile.traits(cluster)
+        for feature in [profile.features[index]]
+        for value, elsewhere in [
+            (profile.values[cluster, index], profile.elsewhere[cluster, index])
+        ]
+    ]
+
+
+def _words(view: View, cluster: int) -> list[Summary]:
+    if not view.topics:
+        return []
+    topic = view.topics[cluster]
+    words = zip(topic.words, topic.shares, topic.elsewhere, strict=True)
+    return [{"word": word, "share": share, "elsewhere": other} for word, share, other in words]
+
+
+def comparison(profile: Profile | None) -> list[Summary]:
+    """One entry for each mean or share, with its figure in every cluster."""
+    if profile is None:
+        return []
+    return [
+        {
+            "column": feature.column,
+            "level": feature.level,
+            "overall": feature.overall,
+            "values": values,
+            "effects": effects,
+            "shown": [figure(feature, value) for value in (feature.overall, *values)],
+        }
+        for feature, values, effects in zip(
+            profile.features, profile.values.T.tolist(), profile.effects.T.tolist(), strict=True
+        )
+    ]
 
 
 def _columns(record: Clustering) -> dict[str, Any]:

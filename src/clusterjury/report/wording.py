@@ -23,21 +23,43 @@ def percent(share: float | None) -> str:
     return ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
 
 
+def number(value: float | None, decimals: int | None = None) -> str:
+    if value is None or value != value:
+        return "-"
+    if decimals is None and abs(value) < 1000:
+        return f"{value:z.3g}"
+    return f"{value:z,.{decimals or 0}f}"
+
+
 def joined(texts: Iterable[object], most: int = 8) -> str:
     texts = list(texts)
     shown = ", ".join(plain(text, 80) for text in texts[:most])
     return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
 
 
-def headline(summary: Summary) -> str:
-    """The verdict is about the data, so it stands beside a k that the user chose."""
-    k, verdict = summary["k"], summary["verdict"]
+def headline(verdict: str, k: int, origin: str = "chosen", chosen_k: int = 0) -> str:
+    """The verdict is about the data, so it stands apart from a k that the user picked.
+
+    `origin` is "chosen" by the search, "asked" of it, or another "view" than its own.
+    """
     if verdict == "too_little_data":
         return "Too little data to tell" + (f"; cut into {k} segments" if k > 1 else "")
     if verdict == "none":
         return "No clusters" + (
-            f"; {k} segments of one population" if k > 1 else ": one population"
+            f": {k} segments of one population" if k > 1 else ": one population"
         )
-    if k == 1:
-        return f"One group as asked, but the data has {verdict} clusters"
+    if origin == "view" and chosen_k > 1:
+        return f"{counted(k, 'group')}, as a view of {chosen_k} {verdict} clusters"
+    if origin != "chosen" or k == 1:
+        return f"{counted(k, 'cluster')} as asked; the data has {verdict} groups"
     return f"{k} {verdict} clusters"
+
+
+MEANINGS = {
+    "separated": "The groups have gaps between them.",
+    "overlapping": "The groups explain the data better than one population does, but they shade "
+    "into each other, so rows near a border could go either way.",
+    "none": "Nothing shows more than one population. It can still be cut into segments, but their "
+    "borders are a convenience and not a finding.",
+    "too_little_data": "There are too few rows to tell clusters from chance.",
+}

@@ -24,6 +24,7 @@ def prepare(
     *,
     sheet: str | int | None = None,
     header: bool | None = None,
+    encoding: str | None = None,
     embed: str | None = None,
 ) -> Job:
     """Read `data` as `kind`, or as the kind that it shows itself to be."""
@@ -34,7 +35,7 @@ def prepare(
     if type(data).__module__.startswith("networkx"):
         source, kind = data, "graph"
     else:
-        source = open_source(data, sheet=sheet, header=header)
+        source = open_source(data, sheet=sheet, header=header, encoding=encoding)
         shown = {"table": "text" if roles.text else "table", "matrix": "counts"}
         kind = kind or shown.get(source.kind, source.kind)
     if embed is not None and kind != "text":

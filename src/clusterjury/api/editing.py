@@ -1,0 +1,142 @@
+"""Merge, split and rename clusters. Each gives a new view, which saves and predicts."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from clusterjury.api.fitting import select
+from clusterjury.api.job import Job
+from clusterjury.api.labelling import views_of
+from clusterjury.criteria.partitions import overlaps
+from clusterjury.data.cells import quoted
+from clusterjury.evidence.resampling import Refit
+from clusterjury.records.clustering import View
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.errors import InputError
+from clusterjury.selection.edits import Merged, Split
+from clusterjury.selection.outcome import Level
+from clusterjury.selection.request import Request
+
+Cluster = int | str
+"""A cluster's number or name."""
+
+
+def find_cluster(cluster: Any, names: Sequence[str]) -> int:
+    if isinstance(cluster, str) and cluster in names:
+        return names.index(cluster)
+    is_number = isinstance(cluster, Integral) and not isinstance(cluster, bool)
+    if is_number and 0 <= cluster < len(names):
+        return int(cluster)
+    raise InputError(
+        f"There is no cluster {quoted(cluster)}; give a name, or a number up to {len(names) - 1}."
+    )
+
+
+def renamed(view: View, new: Any, names: Sequence[str]) -> View:
+    if isinstance(new, Iterable) and not isinstance(new, Mapping | str):
+        new = dict(enumerate(new))
+        if len(new) != len(names):
+            raise InputError(f"There are {len(names)} clusters; give a name for each, or a dict.")
+    if not isinstance(new, Mapping) or not all(isinstance(name, str) for name in new.values()):
+        raise InputError('Give the new names as a list or a dict, such as {0: "regulars"}.')
+    own = list(view.names or [""] * len(names))
+    for cluster, name in new.items():
+        own[find_cluster(cluster, names)] = name.strip()
+    shown = [name or old for name, old in zip(own, names, strict=True)]
+    if twice := next((name for name in own if name and shown.count(name) > 1), None):
+        raise InputError(f"Two clusters would be named {quoted(twice)}; merge them or rename one.")
+    return replace(view, names=tuple(own) if any(own) else ())
+
+
+def merged(view: View, clusters: Sequence[int], job: Job | None) -> View:
+    """The union takes the lowest of the numbers, and later clusters move down to leave no gap."""
+    clusters = sorted(set(clusters))
+    if len(clusters) < 2:
+        raise InputError("Name at least two different clusters to merge.")
+    into = np.arange(view.level.k)
+    into[clusters] = clusters[0]
+    into = np.unique(into, return_inverse=True)[1]
+    level = Level("merged", Merged(view.level, into), np.arange(into.max() + 1))
+    edit = f"Clusters {', '.join(map(str, clusters))} of {view.level.k} were merged by hand."
+    if job is None:
+        labels = np.append(into, -1).astype(view.labels.dtype)[view.labels]
+        new = View(level, labels, view.confidence, np.bincount(into, view.sizes), np.nan)
+        edit += " Without the data, each row kept the confidence it had."
+    else:
+        (new,) = views_of(job, [replace(level, refit=_refit_as(view, job, into))], renumber=False)
+    parts = [
+        [x for x, to in zip(view.names, into, strict=False) if x and to == i] for i in level.groups
+    ]
+    names = tuple(" + ".join(part) for part in parts) if view.names else ()
+    return replace(new, names=names, edits=(*view.edits, edit))
+
+
+def _labels_of_rows(view: View, job: Job) -> Ints:
+    return view.labels[job.first_copies].astype(np.intp)
+
+
+def _homes(refitted: Ints, labels: Ints, weights: Floats) -> Ints:
+    """For each refitted cluster, the original one that most of its rows come from."""
+    table = overlaps(refitted, labels, weights)
+    order = np.argsort(table.shared, kind="stable")
+    homes = np.zeros(refitted.max() + 1, np.intp)
+    homes[table.first[order]] = table.second[order]
+    return homes
+
+
+def _refit_as(view: View, job: Job, into: Ints) -> Refit | None:
+    """Fit the old clusters afresh, and merge the ones that stand for the same rows."""
+    if (refit := view.level.refit) is None:
+        return None
+    labels, all_weights = into[_labels_of_rows(view, job)], job.rows.weights
+
+    def refit_and_merge(weights: Floats, seed: int) -> Ints:
+        refitted = refit(weights, seed)
+        return _homes(refitted, labels, all_weights)[refitted]
+
+    return refit_and_merge
+
+
+def split(view: View, cluster: int, k: int, job: Job, request: Request) -> View:
+    (k,) = Request.of([k]).ks or ()
+    if k < 2:
+        raise InputError("A split needs k of 2 or more.")
+    inner = replace(job, data=job.data.reweighted(job.data.weights * (view.labels == cluster)))
+    selection = select(inner, replace(request, ks=(k,), max_k=None, min_size=0.0))
+    if selection.k < 2:
+        raise InputError(f"The rows of cluster {cluster} are all alike, so it cannot be split.")
+    (parts,) = views_of(inner, [level for level in selection.levels if level.k == selection.k])
+    predictor = Split(view.level, cluster, parts.level)
+    refit = _refit_and_split(view, parts, job, job.input_place[inner.first_copies], predictor)
+    level = Level("split", predictor, np.arange(view.level.k + selection.k - 1), refit)
+    (new,) = views_of(job, [level], renumber=False)
+    names = [*view.names, *[""] * (selection.k - 1)] if view.names else []
+    for part, number in enumerate(predictor.numbers if names and names[cluster] else (), 1):
+        names[number] = f"{view.names[cluster]} ({part})"
+    edit = f"Cluster {cluster} of {view.level.k} was split in {selection.k} by hand."
+    if selection.verdict == "none":
+        edit += " Its rows look like one population, so the parts are only segments."
+    return replace(new, names=tuple(names), edits=(*view.edits, edit))
+
+
+def _refit_and_split(view: View, parts: View, job: Job, inner: Ints, model: Split) -> Refit | None:
+    """Fit the old clusters afresh, and the parts afresh on the `inner` rows."""
+    outer_refit, inner_refit = view.level.refit, parts.level.refit
+    if inner_refit is None or (outer_refit is None and view.level.k > 1):
+        return None
+    labels, all_weights = _labels_of_rows(view, job), job.rows.weights
+    first_parts = _labels_of_rows(parts, job)
+
+    def refit(weights: Floats, seed: int) -> Ints:
+        if np.count_nonzero(weights[inner]) < model.parts.k:
+            raise InputError("The resample holds too few rows of the cluster.")
+        refitted = outer_refit(weights, seed) if outer_refit else labels
+        new_parts, fresh = first_parts.copy(), inner_refit(weights[inner], seed)
+        new_parts[inner] = _homes(fresh, first_parts[inner], all_weights[inner])[fresh]
+        stands_in = _homes(refitted, labels, all_weights)[refitted] == model.cluster
+        return np.where(stands_in, refitted.max() + 1 + new_parts, refitted)
+
+    return refit

@@ -1,0 +1,109 @@
+"""Give a saved result its rows again, or fit it to new ones."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from clusterjury.api.fitting import evidence_for, fit
+from clusterjury.api.job import Job
+from clusterjury.api.kinds import prepare
+from clusterjury.api.labelling import assign, views_of
+from clusterjury.criteria.partitions import best_matching, cluster_jaccard
+from clusterjury.evidence.stability import DISSOLVES
+from clusterjury.records.clustering import Clustering, View
+from clusterjury.runtime.arrays import Ints
+from clusterjury.runtime.errors import InputError
+from clusterjury.selection.request import Request
+
+_CHECKED_ROWS = 2000
+
+
+def _read(record: Clustering, data: Any) -> tuple[Job, Any]:
+    """The data as the options of the fit read it afresh, and as the fitted model encodes it."""
+    roles = replace(record.roles, weight_values=None, frequency_values=None)
+    reading: dict[str, Any] = {**record.reading, "kind": record.kind}
+    job = prepare(data, roles, **reading)
+    return job, record.reader.encode(data if job.source is None else job.source)
+
+
+def same_rows(record: Clustering, data: Any) -> Job:
+    job, encoded = _read(record, data)
+    labels, some = record.view.labels, slice(None, None, 1 + job.data.n_rows // _CHECKED_ROWS)
+    if encoded.n_rows != len(labels):
+        problem = f"it has {encoded.n_rows:,} rows and not {len(labels):,}"
+    else:
+        sample, usable = encoded.take(some), labels[some] >= 0
+        now = record.yardstick.strangeness(sample) if record.yardstick else np.nan
+        is_same = np.isclose(now, record.strangeness[some], rtol=1e-3, atol=1e-3, equal_nan=True)
+        is_same &= assign([record.view.level], sample)[0][0] == labels[some]
+        # Another processor may round a close call the other way.
+        if np.sum(usable & ~is_same) <= 0.002 * len(usable):
+            repeats = (
+                {"frequencies": job.data.frequencies} if hasattr(encoded, "frequencies") else {}
+            )
+            encoded = replace(encoded, weights=job.data.weights, **repeats)
+            return replace(job, data=encoded, reader=record.reader)
+        problem = "its values or their order differ"
+    raise InputError(
+        f"This is not the data that the model was fitted on: {problem}. "
+        "For new rows use predict or refit."
+    )
+
+
+def refitted(record: Clustering, data: Any, k: Any) -> tuple[Clustering, Job]:
+    """A fresh fit whose clusters take the numbers and names of the old ones that they match."""
+    job, encoded = _read(record, data)
+    old = record.view
+    ((before, _),) = assign([old.level], encoded)
+    ks = None if isinstance(k, str) and k == "auto" else Request.of(record.k if k is None else k).ks
+    request = replace(record.request, ks=ks, max_k=None if ks else record.request.max_k)
+    roles = replace(record.roles, weight_values=None, frequency_values=None)
+    new = replace(fit(job, request, roles), reading=record.reading)
+    both = job.kept[before[job.kept] >= 0]
+    if not len(both):
+        raise InputError("The old model can place none of these rows; cluster them afresh.")
+    pair = new.view.labels[both].astype(np.intp), before[both].astype(np.intp)
+    ancestors, overlap = np.full(new.k, -1), np.zeros(new.k)
+    ancestors[: pair[0].max() + 1] = best_matching(*pair, job.data.weights[both])
+    overlap[: pair[0].max() + 1] = cluster_jaccard(*pair, job.data.weights[both])
+    numbers = _numbers(ancestors)
+    view = _renumbered(new, numbers, job)
+    order = np.argsort(numbers)
+    ancestors, overlap = ancestors[order], overlap[order]
+    names = tuple(old.names[i] if i >= 0 else "" for i in ancestors) if old.names else ()
+    new = replace(new, notes=(*new.notes, *_changes(ancestors, overlap, record.k)))
+    return new.showing(replace(view, names=names)), job
+
+
+def _numbers(ancestors: Ints) -> Ints:
+    """Each cluster takes its ancestor's number where that leaves no gap, and else a free one."""
+    keeps = (ancestors >= 0) & (ancestors < len(ancestors))
+    numbers = ancestors.copy()
+    numbers[~keeps] = np.setdiff1d(np.arange(len(ancestors)), ancestors[keeps])
+    return numbers
+
+
+def _renumbered(record: Clustering, numbers: Ints, job: Job) -> View:
+    view = record.view
+    if np.array_equal(numbers, np.arange(record.k)):
+        return view
+    level = replace(view.level, groups=numbers[view.level.groups])
+    (new,) = views_of(job, [level], renumber=False)
+    return replace(new, guarantee=view.guarantee, evidence=evidence_for(job, new, record.request))
+
+
+def _changes(ancestors: Ints, overlap: Any, old_k: int) -> list[str]:
+    notes = []
+    for cluster, ancestor in enumerate(ancestors.tolist()):
+        if ancestor < 0:
+            notes.append(f"Cluster {cluster} is new.")
+        elif ancestor != cluster:
+            notes.append(f"Cluster {cluster} was cluster {ancestor} before the refit.")
+        if ancestor >= 0 and overlap[cluster] <= DISSOLVES:
+            notes.append(
+                f"Cluster {cluster} has changed much: it overlaps its old self by "
+                f"{overlap[cluster]:.2f} (Jaccard)."
+            )
+    gone = np.setdiff1d(np.arange(old_k), ancestors).tolist()
+    return notes + [f"The old cluster {cluster} has no counterpart." for cluster in gone]

@@ -1,0 +1,62 @@
+"""Fill in what is worked out only when a view is shown: profiles, topics and names."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from clusterjury.api.job import Job
+from clusterjury.data.counts import Counts
+from clusterjury.data.graph import Graph
+from clusterjury.data.table import Table
+from clusterjury.records.clustering import View
+from clusterjury.records.profiles import profile_of
+from clusterjury.records.topics import Topic, describe_topics
+from clusterjury.report.naming import automatic_names
+from clusterjury.report.networks import hubs, link_figures
+from clusterjury.report.rows import Rows
+from clusterjury.report.sampling import sample_rows
+from clusterjury.runtime.arrays import Ints
+
+_TOPIC_ROWS = 20_000
+
+
+def rows_of(job: Job) -> Rows:
+    counts = job.data if isinstance(job.data, Counts) else getattr(job, "counts", None)
+    return Rows(job.data, job.source, job.ids, counts)
+
+
+def profiled(view: View, job: Job) -> View:
+    if view.profile or view.topics:
+        return view
+    labels, k, counts = view.labels, view.level.k, rows_of(job).counts
+    view = replace(view, described=job.describe and profile_of(job.describe, labels, k))
+    if counts is not None:
+        return replace(view, topics=_topics(counts, labels, k))
+    if isinstance(job.data, Graph):
+        return replace(view, profile=profile_of(link_figures(job.data, labels), labels, k))
+    if isinstance(job.data, Table) and job.kind == "table":
+        return replace(view, profile=profile_of(job.data, labels, k))
+    return view
+
+
+def _topics(counts: Counts, labels: Ints, k: int) -> tuple[Topic, ...]:
+    if counts.n_rows <= _TOPIC_ROWS:
+        return describe_topics(counts, labels, k)
+    rows = sample_rows(labels, _TOPIC_ROWS)
+    drawn = labels[rows].astype(np.intp)
+    stands_for = np.bincount(labels[labels >= 0])[drawn] / np.bincount(drawn)[drawn]
+    sample = counts.take(rows).reweighted(counts.weights[rows] * stands_for)
+    return tuple(
+        replace(topic, typical_rows=tuple(rows[list(topic.typical_rows)].tolist()))
+        for topic in describe_topics(sample, drawn, k)
+    )
+
+
+def names_of(view: View, job: Job | None) -> tuple[str, ...]:
+    """The user's names, and automatic ones for the rest. A hub's id is never saved."""
+    suggested = None
+    if job is not None and isinstance(job.data, Graph):
+        best = hubs(job.data, view.labels, view.level.k)
+        suggested = [f"around {', '.join(map(rows_of(job).label, x[:2].tolist()))}" for x in best]
+    automatic = automatic_names(view, suggested)
+    return tuple(own or name for own, name in zip(view.names or automatic, automatic, strict=True))

@@ -1,0 +1,142 @@
+"""The charts of a report. Importing this module imports Matplotlib."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.collections import PolyCollection
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from clusterjury.report.canvas import Chart, drawing
+from clusterjury.report.maps import Map
+from clusterjury.report.palette import INK, MUTED, colour, marker
+from clusterjury.runtime.arrays import Floats, Ints
+
+_MOST_NUMBERED = 40
+_MOST_STYLES = 70
+
+
+def _short(value: float, _: object = None) -> str:
+    for size, letter in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if 10 * size <= abs(value) < 1e4 * size:
+            return f"{value / size:z.6g}{letter}"
+    return f"{value:z.6g}"
+
+
+def map_chart(layout: Map) -> Chart:
+    whole = ~np.isnan(layout.points).any(axis=1)
+    points, labels = layout.points[whole], layout.labels[whole]
+    clusters = np.unique(labels)
+    size = float(np.clip(75 / np.sqrt(len(points) + 1), 2.6, 5))
+    edge = 0.15 if layout.has_units else 0.07
+    with drawing(4.2, left=edge, bottom=0.9 * edge, top=0.02) as (chart, axes):
+        for style in np.unique(labels % _MOST_STYLES):
+            x, y = points[labels % _MOST_STYLES == style].T
+            axes.plot(x, y, marker(style), color=colour(style), ms=size, mew=0, alpha=0.65)
+        for cluster in clusters if 1 < len(clusters) <= _MOST_NUMBERED else ():
+            own = points[labels == cluster]
+            # On a member, since the middle of a ring lies outside it.
+            offsets = (own - np.median(own, axis=0)) / (np.ptp(points, axis=0) + 1e-300)
+            x, y = own[np.square(offsets).sum(axis=1).argmin()]
+            box = {
+                "boxstyle": "circle,pad=0.2",
+                "fc": "#ffffffdd",
+                "ec": colour(cluster),
+                "lw": 1.5,
+            }
+            font = 11 if len(clusters) <= 10 else 8
+            axes.text(x, y, cluster, ha="center", va="center", size=font, weight="bold", bbox=box)
+        for axis, title in zip((axes.xaxis, axes.yaxis), layout.axes, strict=True):
+            axis.set_label_text(title)
+            if layout.has_units and title:
+                axis.set_major_locator(MaxNLocator(5))
+                axis.set_major_formatter(FuncFormatter(_short))
+            else:
+                axis.set_ticks([])
+        if not any(layout.axes):
+            axes.set_axis_off()
+    return chart
+
+
+def curve_chart(curve: dict[int, float], chosen: int, title: str, mark: str = "chosen") -> Chart:
+    """A figure for each number of clusters."""
+    ks = sorted(curve)
+    with drawing() as (chart, axes):
+        axes.plot(ks, [curve[k] for k in ks], "o-", color=MUTED, ms=4, lw=1.5)
+        if chosen in curve:
+            axes.axvline(chosen, color=colour(0), lw=1, ls=":")
+            axes.plot(chosen, curve[chosen], "o", color=colour(0), ms=11)
+            late = ks.index(chosen) > 0.6 * len(ks)
+            axes.annotate(
+                f" {mark}: {chosen} ",
+                (chosen, 0.06),
+                xycoords=axes.get_xaxis_transform(),
+                ha="right" if late else "left",
+                color=colour(0),
+                weight="bold",
+            )
+        if ks[-1] > 16:
+            axes.set_xscale("log")
+            axes.minorticks_off()
+            ticks = (base * 10**power for power in range(5) for base in (1, 2, 5))
+            axes.set_xticks([tick for tick in ticks if ks[0] <= tick <= ks[-1]] or ks[:1])
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(10, integer=True))
+        axes.yaxis.set_major_locator(MaxNLocator(5))
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(FuncFormatter(_short))
+        axes.set(xlabel="number of clusters", ylabel=title)
+    return chart
+
+
+def levels_chart(
+    labelings: Sequence[Ints], ks: Sequence[int], shown: int, weights: Floats
+) -> Chart:
+    """Bands of rows that stay together, coloured by their cluster in labeling number `shown`."""
+    paths, place = np.unique(np.column_stack(labelings), axis=0, return_inverse=True)
+    sizes = np.bincount(place.ravel(), weights)
+    largest = np.argsort(-sizes, kind="stable")[:250]
+    paths, sizes = paths[largest], sizes[largest] / sizes[largest].sum()
+    ranks = _untangled(paths, sizes)
+    tops, nodes = np.empty(paths.shape), []
+    for level, own in enumerate(ranks.T):
+        order = np.lexsort((*ranks.T[::-1], own))
+        gap = 0.12 / max(own.max(), 4)
+        tops[order, level] = np.cumsum(sizes[order]) - sizes[order]
+        tops[:, level] += (own - own.max() / 2) * gap
+        for rank in range(own.max() + 1):
+            inside = own == rank
+            cluster = paths[inside, level][0]
+            nodes.append((level, cluster, tops[inside, level].min(), sizes[inside].sum()))
+    steps = np.linspace(0, len(ks) - 1, 10 * len(ks) - 9)
+    before, eased = steps.astype(int), (1 - np.cos(np.pi * (steps % 1))) / 2
+    curves = tops[:, before] * (1 - eased) + tops[:, np.minimum(before + 1, len(ks) - 1)] * eased
+    bands = [
+        np.column_stack([np.r_[steps, steps[::-1]], np.r_[curve, curve[::-1] + size]])
+        for curve, size in zip(curves, sizes, strict=True)
+    ]
+    with drawing(left=0.03) as (chart, axes):
+        fills = [colour(cluster) for cluster in paths[:, shown]]
+        axes.add_collection(PolyCollection(bands, facecolors=fills, linewidths=0, alpha=0.55))
+        levels, _, starts, heights = np.array(nodes).T
+        widths = np.where(levels == shown, 15, 4)
+        axes.vlines(levels, starts, starts + heights, INK, lw=widths, capstyle="butt")
+        for level, cluster, start, height in nodes:
+            if level == shown and height > 0.05:
+                middle = start + height / 2
+                axes.text(level, middle, cluster, color="white", ha="center", va="center", size=9)
+        axes.set_xticks(range(len(ks)), [str(k) for k in ks])
+        axes.get_xticklabels()[shown].set(weight="bold", color=INK)
+        axes.set(xlim=(-0.15, len(ks) - 0.85), ylim=(1.08, -0.08), yticks=[])
+        axes.set_xlabel("number of clusters")
+        axes.spines[:].set_visible(False)
+    return chart
+
+
+def _untangled(paths: Ints, sizes: Floats) -> Ints:
+    """[path, level]: its cluster's place, which is beside where the cluster's rows came from."""
+    ranks, before = np.empty(paths.shape, int), np.zeros(len(paths))
+    for level, labels in enumerate(paths.T):
+        labels = np.unique(labels, return_inverse=True)[1]
+        middles = np.bincount(labels, sizes * before) / np.bincount(labels, sizes)
+        before = ranks[:, level] = np.argsort(np.argsort(middles.round(9), kind="stable"))[labels]
+    return ranks

@@ -1,0 +1,133 @@
+"""Lay a sample of rows out on a plane."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from clusterjury.data.table import MISSING, Table
+from clusterjury.report.text import plain
+from clusterjury.runtime.arrays import Floats, Ints
+
+MOST_COLUMNS = 100
+_MOST_LEVELS, _MOST_FEATURES = 12, 300
+_FARTHEST = 4.0
+"""Standard deviations: a few remote rows must not take up the whole map."""
+
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    points: Floats
+    """[row, 2]."""
+    labels: Ints
+    caption: str
+    axes: tuple[str, str] = ("", "")
+    has_units: bool = False
+    centrality: Floats | None = None
+    """Higher for rows that are more typical of their cluster."""
+
+
+def _members(labels: Ints) -> Any:
+    """[cluster, row]: multiplying by it takes each cluster's mean."""
+    rows = np.arange(len(labels))
+    return sparse.csr_array((1 / np.bincount(labels)[labels], (labels, rows)))
+
+
+def _features(table: Table) -> tuple[Floats, list[str]]:
+    """Centred columns of about equal spread, and what a high value of each means."""
+    gaps = np.isnan(table.numbers)
+    seen = np.maximum((~gaps).sum(axis=0), 1)
+    numbers = np.where(gaps, 0, table.numbers - np.nansum(table.numbers, axis=0) / seen)
+    spread = np.sqrt((numbers**2).sum(axis=0) / seen)
+    parts = [np.clip(numbers / np.where(spread > 0, spread, 1), -_FARTHEST, _FARTHEST)]
+    names = [plain(column.name, 22) for column in table.schema.numeric]
+    for column, codes in zip(table.schema.coded, table.codes.T, strict=True):
+        known = codes != MISSING
+        common = np.argsort(-np.bincount(codes[known], minlength=1), kind="stable")[:_MOST_LEVELS]
+        marks = codes[:, None] == common
+        parts.append((marks - marks.sum(axis=0) / max(known.sum(), 1)) * known[:, None] * 2**0.5)
+        names += [plain(f"{column.name}: {column.levels[level]}", 26) for level in common]
+    return np.hstack(parts)[:, :_MOST_FEATURES], names[:_MOST_FEATURES]
+
+
+def _axis_title(loadings: Floats, names: list[str]) -> str:
+    return f"{names[loadings.argmax()]} \N{RIGHTWARDS ARROW}" if loadings.max() > 0 else ""
+
+
+def table_map(table: Table, labels: Ints, *, by_clusters: bool) -> Map:
+    """The columns themselves if there are two, and otherwise a projection.
+
+    Turning the plane to face the clusters would show gaps in any noise with enough columns, so
+    `by_clusters` is only for data that has been found to hold some.
+    """
+    table = table.as_numbers()
+    features, names = _features(table)
+    centres = (_members(labels) @ features)[labels]
+    centrality = -np.square(features - centres).sum(axis=1)
+    centrality -= np.isnan(table.numbers).sum(axis=1) + (table.codes == MISSING).sum(axis=1)
+    rng, columns = np.random.default_rng(0), table.schema.columns
+    if len(columns) <= 2 and all(column.type in ("number", "count") for column in columns):
+        points = np.column_stack([table.numbers, rng.random(len(labels))])[:, :2]
+        titles = [plain(column.name, 40) for column in columns]
+        caption = "Each mark is a row." + " Their heights are random." * (len(columns) == 1)
+        return Map(points, labels, caption, (titles[0], [*titles, ""][1]), True, centrality)
+    stressed = centres + 0.4 * (features - centres) if by_clusters else features
+    axes = np.linalg.eigh(stressed.T @ stressed)[1][:, ::-1][:, :2]
+    axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
+    axes = np.pad(axes, ((0, 0), (0, 2 - axes.shape[1])))
+    points = features @ axes
+    caption = "Each mark is a row, on the plane that shows most of the variation"
+    caption += " between clusters." if by_clusters else "."
+    caption += " Each axis blends many columns and is named after its main one."
+    if len(np.unique(points.round(6), axis=0)) < 0.7 * len(points):
+        points = points + rng.normal(0, 0.06 * max(points.std(), 1e-9), points.shape)
+        caption += " Equal rows are shaken apart."
+    first, second = (_axis_title(loadings, names) for loadings in axes.T)
+    return Map(points, labels, caption, (first, second), False, centrality)
+
+
+def sparse_map(matrix: Any, labels: Ints, noun: str, *, by_clusters: bool) -> Map:
+    """For documents by words, or nodes by neighbours: too many directions for one plane."""
+    matrix = sparse.csr_array(matrix, dtype=float).log1p()
+    holders = np.bincount(matrix.indices, minlength=matrix.shape[1])
+    matrix.data *= np.log1p(len(labels) / holders[matrix.indices])
+    lengths = np.sqrt(matrix.power(2).sum(axis=1))
+    matrix = sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ matrix
+    if not by_clusters or not labels.any():
+        caption = f"Each mark is a {noun}, on the plane that shows most of the variation."
+        return Map(_leading_plane(matrix), labels, caption)
+    likeness = (matrix @ (_members(labels) @ matrix).T).toarray()
+    # A row's likeness to itself would pull it to its own cluster even in noise.
+    sizes, own = np.bincount(labels)[labels], (np.arange(len(labels)), labels)
+    likeness[own] = (likeness[own] * sizes - (lengths > 0)) / np.maximum(sizes - 1, 1)
+    pulls = (np.maximum(likeness, 0) / np.maximum(likeness.max(axis=1), 1e-12)[:, None]) ** 3
+    pulls /= np.maximum(pulls.sum(axis=1, keepdims=True), 1e-12)
+    k = pulls.shape[1]
+    angles = np.empty(k)
+    angles[_tour(_members(labels) @ pulls)] = np.pi - 2 * np.pi * np.arange(k) / k
+    points = pulls @ np.column_stack([np.cos(angles), np.sin(angles)])
+    points += np.random.default_rng(0).normal(0, min(0.07, 0.5 / k), points.shape)
+    caption = (
+        f"Clusters stand in a ring, alike ones side by side. Each mark is a {noun}, pulled towards "
+        "the clusters that it resembles: those near the middle resemble several."
+    )
+    return Map(points, labels, caption)
+
+
+def _leading_plane(matrix: Any) -> Floats:
+    """Two principal components, by subspace iteration."""
+    basis = np.random.default_rng(0).normal(size=(matrix.shape[0], 6))
+    for _ in range(12):
+        basis = matrix @ (matrix.T @ (basis - basis.mean(axis=0)))
+        basis = np.linalg.svd(basis - basis.mean(axis=0), full_matrices=False)[0]
+    return np.pad(basis, ((0, 0), (0, 1)))[:, :2]
+
+
+def _tour(ties: Floats) -> list[int]:
+    """An order in which each cluster is followed by the most alike of those left."""
+    ties, order = ties + ties.T, [0]
+    for _ in range(len(ties) - 1):
+        ties[:, order[-1]] = -np.inf
+        order.append(int(ties[order[-1]].argmax()))
+    return order

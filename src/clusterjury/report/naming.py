@@ -1,0 +1,68 @@
+"""Say a profile in the user's own column names and units, and name clusters by it."""
+
+import math
+from collections import Counter
+from datetime import datetime, timedelta
+
+from clusterjury.records.clustering import View
+from clusterjury.records.profiles import Feature, Profile
+from clusterjury.report.text import plain
+from clusterjury.report.wording import percent
+
+_CURRENCIES = "$€£¥₹₩"
+_LONG_NAME = 44
+
+
+def figure(feature: Feature, value: float) -> str:
+    """With as many digits as the column's spread makes telling."""
+    if not math.isfinite(value):
+        return "-"
+    if feature.level is not None:
+        return percent(round(value, 9))
+    if feature.is_date and -719_000 < value < 2_932_000:
+        moment = datetime(1970, 1, 1) + timedelta(days=value)
+        return moment.isoformat(" ", "minutes")[: 10 if feature.spread > 3 else None]
+    decimals = 1 - math.floor(math.log10(feature.spread or abs(value) or 1))
+    text = f"{value:z,.{max(decimals, 0)}f}" if -12 < decimals < 7 else f"{value:.3g}"
+    if abs(value) < 10_000:
+        text = text.replace(",", "")
+    unit = feature.unit
+    return unit + text if unit in _CURRENCIES else text + (unit if unit == "%" else f" {unit}")
+
+
+def phrase(feature: Feature, effect: float) -> str:
+    """Such as "high income" or "plan: free"."""
+    column = plain(feature.column, 40)
+    if feature.level is not None:
+        return f"{column}: {'' if effect > 0 else 'not '}{plain(feature.level, 40)}"
+    words = ("early", "late") if feature.is_date else ("low", "high")
+    return f"{words[bool(effect > 0)]} {column}"
+
+
+def _phrases(profile: Profile, cluster: int) -> list[str]:
+    if math.isnan(profile.values[cluster].sum()) and not profile.effects[cluster].any():
+        return []
+    traits = profile.traits(cluster)
+    found = [phrase(profile.features[i], profile.effects[cluster, i]) for i in traits]
+    return found or ["near the average"]
+
+
+def automatic_names(view: View, suggested: list[str] | None = None) -> tuple[str, ...]:
+    """Each cluster's strongest traits: as few as tell it from every other cluster."""
+    k = view.level.k
+    if k == 1:
+        return ("all rows",)
+    if suggested:
+        traits, lengths = [[name] for name in suggested], [1] * k
+    elif view.topics:
+        traits, lengths = [[plain(word, 30) for word in t.words] for t in view.topics], [3] * k
+    else:
+        traits = [_phrases(view.profile, i) if view.profile else [] for i in range(k)]
+        lengths = [2 if len(", ".join(each[:2])) <= _LONG_NAME else 1 for each in traits]
+    for _ in range(3):
+        keys = [frozenset(each[:length]) for each, length in zip(traits, lengths, strict=True)]
+        seen = Counter(keys)
+        lengths = [length + (seen[key] > 1) for length, key in zip(lengths, keys, strict=True)]
+    names = [", ".join(traits[i][: lengths[i]]) or f"cluster {i}" for i in range(k)]
+    repeats = Counter(names)
+    return tuple(name if repeats[name] == 1 else f"{name} ({i})" for i, name in enumerate(names))
