@@ -5,9 +5,10 @@ their clusters. Weights are divided by their dispersion first, so their unit doe
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 import numpy as np
 from scipy import sparse
@@ -72,7 +73,7 @@ class Network:
         seen, expected = self.cells(labels)
         gains = {
             family: self._gain(seen, expected, family)
-            for family in ("uniform", "communities", "blocks")
+            for family in get_args(Family)
         }
         family = max(gains, key=lambda name: gains[name])
         rates = pooled_rates(seen, expected, family)
@@ -138,7 +139,7 @@ def pooled_rates(seen: Floats, expected: Floats, family: Family) -> Floats:
         return (seen + 1) / (expected + 1)
     between = (seen.sum() - seen.trace() + 1) / (expected.sum() - expected.trace() + 1)
     rates = np.full(seen.shape, between)
-    inside = np.trace if family == "uniform" else np.diag
+    inside: Callable[[Floats], Floats] = np.trace if family == "uniform" else np.diag
     np.fill_diagonal(rates, (inside(seen) + 1) / (inside(expected) + 1))
     return rates
 

@@ -54,7 +54,7 @@ def _cheapest_merge(cells: Floats, sizes: Ints) -> tuple[float, int, int]:
 def _merging_path(counts: Matrix, allowed: Sequence[range], seed: int) -> list[Labels]:
     """From the most clusters allowed down to the fewest, one merge at a time."""
     rng = generator(seed, "merging")
-    path = [cocluster(counts, *(ks[-1] for ks in allowed), rng)]
+    path: list[Labels] = [cocluster(counts, allowed[0][-1], allowed[1][-1], rng)]
     while True:
         labels, cells = list(path[-1]), cell_totals(counts, path[-1])
         merges = [
@@ -67,7 +67,7 @@ def _merging_path(counts: Matrix, allowed: Sequence[range], seed: int) -> list[L
         _, kept, gone, side = min(merges)
         joined = np.where(labels[side] == gone, kept, labels[side])
         labels[side] = joined - (joined > gone)
-        path.append(improve_both(counts, *labels, rng, rounds=2))
+        path.append(improve_both(counts, labels[0], labels[1], rng, rounds=2))
 
 
 def choose_grid(counts: Matrix, allowed: Sequence[range | None], repeats: int, seed: int) -> Labels:
@@ -82,9 +82,9 @@ def choose_grid(counts: Matrix, allowed: Sequence[range | None], repeats: int, s
         limits.append(range(min(ks[0], size), min(ks[-1], size) + 1))
     path = _merging_path(core, limits, seed)
     chosen = path[most_lasting([_account(core, labels) for labels in path])]
-    shape = [int(side.max()) + 1 for side in chosen]
+    k, k_columns = [int(side.max()) + 1 for side in chosen]
     rivals = spread_map(
-        lambda start: cocluster(core, *shape, generator(seed, start)), range(repeats)
+        lambda start: cocluster(core, k, k_columns, generator(seed, start)), range(repeats)
     )
     best = max([chosen, *rivals], key=lambda labels: _account(core, labels)[1])
     labels = [np.zeros(size, np.int32) for size in counts.shape]
@@ -95,7 +95,7 @@ def choose_grid(counts: Matrix, allowed: Sequence[range | None], repeats: int, s
 
 def place_counts(counts: Matrix, labels: Labels, seed: int) -> list[tuple[Ints, Floats]]:
     """For each side, the labels once more counts have had their say, and each label's chance."""
-    labels = improve_both(counts, *labels, generator(seed, "placing"), rounds=3)
+    labels = improve_both(counts, labels[0], labels[1], generator(seed, "placing"), rounds=3)
     cells, placed = cell_totals(counts, labels) + 0.5, []
     for side, (matrix, table) in enumerate(((counts, cells), (counts.T, cells.T))):
         pooled = matrix @ membership(labels[1 - side])

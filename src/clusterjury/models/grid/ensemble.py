@@ -81,7 +81,8 @@ def _fit_stage(ratings: Ratings, left: Floats, recipe: Recipe, size: int, *task:
 
 def follow_plan(empty: Ensemble, ratings: Ratings, plan: Plan, size: int, seed: int) -> Ensemble:
     """Fit the planned stages, the first with `size` layers and the later with half as many."""
-    left, stages = empty.standardized(ratings.values), []
+    left = empty.standardized(ratings.values)
+    stages: list[Stage] = []
     for recipe, step in plan:
         if stages:
             left -= stages[-1].predict(ratings.codes, ratings.sizes)

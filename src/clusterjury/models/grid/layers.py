@@ -122,8 +122,8 @@ def _assign(
     company = np.log((counts + 1) / (counts + 1).sum(axis=1, keepdims=True))
     settings = [recipe.beta / variance, recipe.company, COMPANY_HALVING, OFFSET_RIDGE]
     scores, offsets = (aligned_zeros(len(sums), LAYER_CLUSTERS) for _ in range(2))
-    tables = (np.ascontiguousarray(table.T, np.float32) for table in (means, company))
-    kernels.score_layer(sums, *tables, np.array(settings, np.float32), scores, offsets)
+    means, company = (np.ascontiguousarray(table.T, np.float32) for table in (means, company))
+    kernels.score_layer(sums, means, company, np.array(settings, np.float32), scores, offsets)
     if amplified:
         amplify(scores)
     scores += np.log(shares + 1e-6).astype(np.float32)

@@ -29,7 +29,7 @@ def losses(loss: Loss, truth: Floats, guess: Floats | float) -> Floats:
 
 def worst_loss(loss: Loss, width: float) -> float:
     """The loss of missing by `width`."""
-    return float(losses(loss, np.float64(width), 0.0))
+    return float(losses(loss, np.array(width), 0.0))
 
 
 def in_own_units(loss: Loss, mean: float) -> float:
