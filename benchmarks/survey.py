@@ -72,7 +72,8 @@ def closest(found, wanted):
 
 def coverage(_, draws=1000):
     """How often 95% intervals hold the truth, and 5% tests reject a true null."""
-    cases = [(1000, 0.8, False), (300, 0.95, False), (1000, 0.85, True), (200, 0.8, False)]
+    cases = [(1000, 0.8, False), (300, 0.95, False), (1000, 0.85, True)]
+    cases += [(500, 0.8, False), (200, 0.8, False)]
     for n_rows, strength, weighted in cases:
         held, entropies = defaultdict(list), []
         for draw in range(draws):

@@ -155,6 +155,9 @@ class Analysis:
             'Only one start reached the best likelihood; effort "high" tries more.': (
                 fit.k > 1 and chosen.replications == 1
             ),
+            "With under 1,000 rows and entropy under 0.8, intervals tend to be too narrow.": (
+                information.design.size < 1000 and (chosen.entropy or 1) < 0.8
+            ),
             "The fit had not converged when it stopped.": not fit.converged,
             'A class has no spread in some column; try variances "equal", or fewer classes.': (
                 fit.floored > 0
