@@ -1,0 +1,70 @@
+"""How surely values along a line thin out between two crowds."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.jit import kernel
+
+SHRINK = 1.25
+MOST_WIDTHS = 100
+
+
+class Valley(NamedTuple):
+    strength: float
+    """The log likelihood ratio against an even spread, less the log of the places searched."""
+    floor: float
+    """The count in the valley over the count in the lower of the crowds beside it."""
+
+
+NO_VALLEY = Valley(0.0, 1.0)
+
+
+@kernel
+def _scan(values: Floats, low: float, high: float, width: float) -> tuple[float, float]:
+    n = len(values)
+    counts, later = np.zeros(n, np.int64), np.zeros(n + 1, np.int64)
+    strength, floor = 0.0, 1.0
+    for _ in range(MOST_WIDTHS):
+        end = 0
+        for i in range(n):
+            while end < n and (end <= i or values[end] < values[i] + width):
+                end += 1
+            counts[i] = end - i
+        for i in range(n - 1, -1, -1):
+            later[i] = max(later[i + 1], counts[i])
+        # An empty window beside one of b values earns b log 2, and narrower ones earn less.
+        if later[0] * math.log(2) <= max(strength, 3.0):
+            break
+        start = earlier = 0
+        for i in range(n):
+            while start < i and values[start] <= values[i] - width:
+                start += 1
+            earlier = max(earlier, i - start + 1)
+            if values[i] > high:
+                break
+            inside, beside = counts[i] - 1, min(earlier, later[i + counts[i]])
+            if values[i] + width >= low and (beside - inside) * math.log(2) > strength:
+                both = inside + beside
+                ratio = beside * math.log(2 * beside / both) + math.log(both / n)
+                ratio += inside * math.log(2 * max(inside, 1) / both)
+                if ratio > strength:
+                    strength, floor = ratio, inside / beside
+        width /= SHRINK
+    return strength, floor
+
+
+def deepest_valley(values: Floats, low: float = -np.inf, high: float = np.inf) -> Valley:
+    """Of ascending values: the window that touches [low, high] and is most clearly a dip.
+
+    Under a unimodal density, a window is expected to hold no fewer values than any equally wide
+    window on one of its two sides. So each window is tested, as a binomial, against the fullest
+    window to its left and the fullest to its right, whichever holds less.
+    """
+    trim = min(3, len(values) // 8)
+    width = float(values[-1 - trim] - values[trim]) / 2 if len(values) else 0.0
+    if not width > 0:
+        return NO_VALLEY
+    return Valley(*_scan(np.array(values, np.float64), float(low), float(high), width))

@@ -1,0 +1,154 @@
+"""How well one smooth population explains numeric points, for clusters to be measured against.
+
+Costs are in nats: minus the log-likelihood, plus half the log of the rows for each parameter.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+from scipy.special import gammaln, ndtri
+
+from clusterjury.runtime.arrays import Floats
+
+Warp = Callable[[Floats], tuple[Floats, Floats]]
+"""Maps [point, column] to values meant to be Gaussian, and gives the log of its slope."""
+
+GAUSSIAN = 0.5 * np.log(2 * np.pi * np.e)
+SUMMARY = 400
+
+
+def _plain(values: Floats) -> tuple[Floats, Floats]:
+    return values, np.zeros(values.shape)
+
+
+def _skewed(values: Floats, sign: int, power: float, margin: float) -> tuple[Floats, Floats]:
+    values = sign * values
+    logs = np.log(values - values.min(axis=0) + margin)
+    return np.exp(power * logs) / power if power else logs, (power - 1) * logs
+
+
+def _long_tailed(values: Floats, origin: float, bend: float) -> tuple[Floats, Floats]:
+    return np.arcsinh((values - origin) / bend), -np.log(np.hypot(values - origin, bend))
+
+
+def _bounded(values: Floats, margin: float) -> tuple[Floats, Floats]:
+    span = np.ptp(values, axis=0) + 2 * margin
+    scores = ndtri((values - values.min(axis=0) + margin) / span)
+    slopes = scores**2 / 2 + np.log(np.sqrt(2 * np.pi) / span)
+    # Scores spread wider than 1 would describe a density with a peak at each end.
+    excess = np.maximum(scores.var(axis=0), 1)
+    return scores, slopes - (excess - 1 - np.log(excess)) / 2
+
+
+def _warps() -> Iterator[tuple[Warp, int]]:
+    """Each with its number of parameters. Values have median 0 and spread 1."""
+    yield _plain, 0
+    for sign in (1, -1):
+        for power, margins in ((0, (0.03, 0.1, 0.3, 1, 3)), (0.3, (0.002, 0.03)), (0.6, (0.01,))):
+            yield from ((partial(_skewed, sign=sign, power=power, margin=m), 1) for m in margins)
+    for bend in (0.3, 0.6, 1.2, 2.4):
+        yield partial(_long_tailed, origin=0, bend=bend), 1
+    for origin in (-1, -0.4, 0.4, 1):
+        yield partial(_long_tailed, origin=origin, bend=0.7), 2
+    for margin in (0.003, 0.03, 0.15):
+        yield partial(_bounded, margin=margin), 1
+
+
+def make_gaussian(points: Floats) -> tuple[Floats, float]:
+    """Warp each column as suits it best. Returns the columns, and what the warps cost."""
+    n = len(points)
+    ordered = np.sort(points, axis=0)
+    centre = ordered[n // 2]
+    spread = np.maximum((ordered[-1 - n // 6] - ordered[n // 6]) / 2, 1e-9 * points.std(axis=0))
+    summary = (
+        ordered[np.linspace(0, n - 1, min(n, SUMMARY)).round().astype(int)] - centre
+    ) / spread
+    # The ends stand for half as many points as the quantiles between them.
+    shares = np.ones(len(summary))
+    shares[[0, -1]] = 0.5 + 0.5 * len(summary) / n
+    shares /= shares.sum()
+    warps, costs = list(_warps()), []
+    for warp, parameters in warps:
+        warped, slopes = warp(summary)
+        variances = shares @ (warped - shares @ warped) ** 2
+        costs.append(n * (np.log(variances) / 2 - shares @ slopes) + parameters * np.log(n) / 2)
+    chosen = np.argmin(costs, axis=0)
+    columns, cost = (points - centre) / spread, n * np.log(spread).sum()
+    for index in np.unique(chosen):
+        warp, parameters = warps[index]
+        columns[:, chosen == index], slopes = warp(columns[:, chosen == index])
+        cost += parameters * slopes.shape[1] * np.log(n) / 2 - slopes.sum()
+    return columns, float(cost)
+
+
+def _whitening(covariance: Floats) -> Floats:
+    variances, axes = np.linalg.eigh(covariance)
+    return axes / np.sqrt(np.maximum(variances, 1e-8 * variances[-1]))
+
+
+def _gaussian_cost(points: Floats) -> float:
+    """With independent or with correlated columns, whichever is cheaper."""
+    n, d = points.shape
+    spreads = points.std(axis=0)
+    independent = n * (d * GAUSSIAN + np.log(spreads).sum()) + d * np.log(n)
+    if d == 1 or n <= 2 * d:
+        return float(independent)
+    saving = n * np.linalg.slogdet(_whitening(np.corrcoef(points.T)))[1]
+    return float(independent - max(saving - d * (d - 1) * np.log(n) / 4, 0))
+
+
+def _copula_cost(points: Floats) -> float:
+    columns, cost = make_gaussian(points)
+    return cost + _gaussian_cost(columns)
+
+
+def _independent_causes_cost(points: Floats) -> float:
+    """The copula's cost along the axes that FastICA (Hyvarinen) finds."""
+    n, d = points.shape
+    whitening = _whitening(np.cov(points.T))
+    white, rotation = (points - points.mean(axis=0)) @ whitening, np.eye(d)
+    single = white[:3000].astype(np.float32)
+    for _ in range(30):
+        squashed = np.tanh(single @ rotation.astype(np.float32))
+        step = single.T @ squashed / len(single) - rotation * (1 - squashed**2).mean(axis=0)
+        left, _, right = np.linalg.svd(step)
+        rotation, before = left @ right, rotation
+        if np.abs(np.sum(rotation * before, axis=0)).min() > 1 - 1e-5:
+            break
+    volume = n * np.linalg.slogdet(whitening)[1]
+    return float(_copula_cost(white @ rotation) - volume + d * (d - 1) * np.log(n) / 4)
+
+
+def _elliptical_cost(points: Floats) -> float:
+    """Any smooth law for the distance from the centre: heavy tails, a ball, a ring."""
+    n, d = points.shape
+    costs = []
+    centre, weights = points.mean(axis=0), np.ones((n, 1))
+    for turn in range(8):
+        offsets = points - centre
+        whitening = _whitening((offsets * weights).T @ offsets / n)
+        radii = np.linalg.norm(offsets @ whitening, axis=1, keepdims=True) + 1e-12
+        if turn in (0, 7):
+            sphere = np.log(2) + d / 2 * np.log(np.pi) - gammaln(d / 2)
+            volume = n * (sphere - np.linalg.slogdet(whitening)[1]) + (d - 1) * np.log(radii).sum()
+            costs.append(_copula_cost(radii) + volume)
+        # Later turns weigh the points as Student's t does.
+        weights = (d + 3) / (3 + radii**2)
+        centre = np.average(points, axis=0, weights=weights[:, 0])
+    return float(min(costs) + (d * (d + 3) / 2 - 1) * np.log(n) / 2)
+
+
+def single_population_costs(points: Floats) -> dict[str, float]:
+    """By the name of the model. The points have no gaps, and no column is constant."""
+    n, d = points.shape
+    costs = {"one Gaussian": _gaussian_cost(points), "one Gaussian copula": _copula_cost(points)}
+    if d > 1 and n > 2 * d:
+        costs["one elliptical population"] = _elliptical_cost(points)
+        costs["one blend of independent causes"] = _independent_causes_cost(points)
+    return costs
+
+
+def best_single_peak(values: Floats) -> float:
+    """The cost of one column under the best of the smooth, one-peaked laws."""
+    return _copula_cost(values[:, None])

@@ -1,0 +1,1 @@
+"""Clusters of any shape: coordinates, neighbour graphs, linkage, and prototypes that predict."""

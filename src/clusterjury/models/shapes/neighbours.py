@@ -1,0 +1,70 @@
+"""Each point's nearest neighbours, found without holding all the distances at once."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.jit import kernel
+from clusterjury.runtime.tasks import checkpoint, row_blocks
+
+TREE_COLUMNS = 5  # With more, a matrix product beats a k-d tree.
+
+
+class Neighbours(NamedTuple):
+    """[point, rank], nearest first. A point is not its own neighbour."""
+
+    distances: Floats
+    indices: Ints
+
+    def graph(self, values: Floats) -> sparse.csr_array:
+        """The directed graph with one of `values` on each edge."""
+        n, count = self.indices.shape
+        starts = np.arange(0, n * count + 1, count)
+        return sparse.csr_array((values.ravel(), self.indices.ravel(), starts), shape=(n, n))
+
+
+@kernel
+def _keep_least(block: Floats, first: int, least: Floats, indices: Ints) -> None:
+    last = least.shape[1] - 1
+    for row in range(len(block)):
+        point, bar = first + row, np.inf
+        for other in range(block.shape[1]):
+            value = block[row, other]
+            if value < bar and other != point:
+                place = last
+                while place and least[point, place - 1] > value:
+                    least[point, place] = least[point, place - 1]
+                    indices[point, place] = indices[point, place - 1]
+                    place -= 1
+                least[point, place], indices[point, place] = value, other
+                bar = least[point, last]
+
+
+def nearest_by(distances: Callable[[slice], Floats], n: int, count: int) -> Neighbours:
+    """From a function that gives the distances of a block of points to all `n`."""
+    shape = (n, min(count, n - 1))
+    least, indices = np.full(shape, np.inf), np.zeros(shape, np.int64)
+    for rows in row_blocks(n, 64):
+        checkpoint()
+        _keep_least(np.require(distances(rows), np.float64, "CW"), rows.start, least, indices)
+    return Neighbours(least, indices)
+
+
+def nearest(points: Floats, count: int, metric: str = "euclidean") -> Neighbours:
+    from scipy.spatial import KDTree, distance
+
+    n, d = points.shape
+    if metric != "euclidean":
+        return nearest_by(lambda rows: distance.cdist(points[rows], points, metric), n, count)
+    if d <= TREE_COLUMNS:
+        distances, indices = KDTree(points).query(points, min(count + 1, n))
+        # Among equal points, a point need not come first in its own list.
+        own = indices == np.arange(n)[:, None]
+        return Neighbours(distances[:, 1:], np.where(own, indices[:, :1], indices)[:, 1:])
+    squares = np.einsum("ij,ij->i", points, points)
+    left, right = np.c_[-2 * points, np.ones(n)], np.vstack([points.T, squares])
+    least, indices = nearest_by(lambda rows: left[rows] @ right, n, count)
+    return Neighbours(np.sqrt(np.maximum(least + squares[:, None], 0)), indices)

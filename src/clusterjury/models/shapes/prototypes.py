@@ -1,0 +1,137 @@
+"""Predict from prototypes: means of small groups of rows, each standing for its cluster."""
+
+import numpy as np
+
+from clusterjury.data.table import Table
+from clusterjury.models.kmeans import fit_kmeans
+from clusterjury.models.shapes.space import Space
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.jit import kernel
+from clusterjury.runtime.lanes import WIDTH, fma, load, minimum, padded, smallest, splat
+from clusterjury.runtime.seeds import derive
+from clusterjury.runtime.stored import stored
+from clusterjury.runtime.tasks import parallel_map, row_blocks
+
+ROWS_PER_PROTOTYPE = (24, 8, 3)
+"""Tried in turn, until the prototypes reproduce the labels."""
+MISSES = 0.003
+MOST_PER_CLUSTER = 400
+SHARPNESS = 2.0
+
+
+@kernel
+def _closest(points: Floats, table: Floats, starts: Ints, out: Floats) -> None:
+    for row in range(len(points)):
+        for cluster in range(len(starts) - 1):
+            least = splat(np.inf)
+            for lane in range(starts[cluster], starts[cluster + 1], WIDTH):
+                square = splat(0)
+                for axis in range(points.shape[1]):
+                    if points[row, axis] == points[row, axis]:
+                        step = splat(points[row, axis]) - load(table, (axis, lane))
+                        square = fma(step, step, square)
+                least = minimum(least, square)
+            out[row, cluster] = smallest(least)
+
+
+def squared_distances(
+    points: Floats, centres: Floats, owners: Ints, metric: str = "euclidean"
+) -> Floats:
+    """[point, cluster]: to the cluster's nearest prototype. A gap adds nothing."""
+    groups = [centres[owners == cluster] for cluster in range(owners.max() + 1)]
+    if metric != "euclidean":
+        from scipy.spatial.distance import cdist
+
+        columns = [cdist(np.nan_to_num(points), group, metric).min(axis=1) for group in groups]
+        return np.nan_to_num(np.column_stack(columns)) ** 2
+    groups = [np.resize(group, (padded(len(group)), group.shape[1])) for group in groups]
+    table = np.array(np.vstack(groups).T, np.float32, order="C")
+    starts = np.cumsum([0, *map(len, groups)], dtype=np.int64)
+    out = np.empty((len(points), len(groups)))
+    _closest(np.array(points, np.float32, order="C"), table, starts, out)
+    return np.minimum(out, 1e300)
+
+
+@stored("shapes.prototypes")
+class Prototypes:
+    space: Space
+    centres: Floats
+    """[prototype, axis]"""
+    owners: Ints
+    """The cluster of each prototype."""
+    variance: float
+    """A cluster's chance falls with the distance to it as a Gaussian of this variance does."""
+    metric: str = "euclidean"
+
+    def __post_init__(self) -> None:
+        clusters = np.unique(self.owners)
+        if self.centres.shape != (*self.owners.shape, self.space.n_axes) or not self.variance > 0:
+            raise ValueError("the prototypes do not match their coordinates")
+        if not len(clusters) or not np.array_equal(clusters, np.arange(len(clusters))):
+            raise ValueError("a cluster has no prototype")
+
+    def _distances(self, data: Table) -> Floats:
+        distances = np.empty((data.n_rows, self.owners.max() + 1))
+
+        def measure(rows: slice) -> None:
+            points = self.space.coordinates(data.take(rows))
+            distances[rows] = squared_distances(points, self.centres, self.owners, self.metric)
+
+        parallel_map(measure, row_blocks(data.n_rows, 16_384))
+        return distances
+
+    def proba(self, data: Table) -> Floats:
+        return chances_from(self._distances(data), self.variance)
+
+    def strangeness(self, data: Table) -> Floats:
+        return np.sqrt(self._distances(data).min(axis=1))
+
+
+def chances_from(squares: Floats, variance: float) -> Floats:
+    """Overwrites `squares`."""
+    squares -= squares.min(axis=1, keepdims=True)
+    squares.clip(None, 1000 * variance, out=squares)
+    squares /= -2 * variance
+    chances = np.exp(squares, out=squares)
+    chances /= chances.sum(axis=1, keepdims=True)
+    return chances
+
+
+def _means(points: Floats, members: Ints, count: int, seed: int) -> Floats:
+    """Up to `count` means of the members, none of which is a row itself."""
+    fit = fit_kmeans(points[members], count, seed=seed, patience=0, tolerance=1e-2, max_steps=4)
+    centres, labels = fit.centres.copy(), fit.labels
+    strays = np.abs(points[members] - centres[labels]).max(axis=1)
+    for lone in np.flatnonzero(
+        np.bincount(labels, strays, len(centres)) < 1e-6 * strays.max() + 1e-12
+    ):
+        # A quarter of the way to the next rows, a prototype still wins its own.
+        gaps = np.linalg.norm(points - centres[lone], axis=1)
+        gaps[gaps <= 1e-5 * gaps.mean()] = np.inf
+        pull = points[np.argsort(gaps)[:3]].mean(axis=0) - centres[lone]
+        if gaps.min() < np.inf:
+            centres[lone] += pull * min(1, gaps.min() / (np.linalg.norm(pull) + 1e-300)) / 4
+    return centres
+
+
+def fit_prototypes(
+    space: Space, points: Floats, labels: Ints, seed: int, metric: str = "euclidean"
+) -> Prototypes:
+    """As few as reproduce the labels of the points, refining only the clusters that err."""
+    members = [np.flatnonzero(labels == cluster) for cluster in np.unique(labels)]
+    labels = np.unique(labels, return_inverse=True)[1]
+    groups, erring = [points[:0]] * len(members), np.arange(len(members))
+    for rows_each in ROWS_PER_PROTOTYPE:
+        for cluster in erring:
+            count = min(-(-len(members[cluster]) // rows_each), MOST_PER_CLUSTER)
+            groups[cluster] = _means(points, members[cluster], count, derive(seed, cluster))
+        centres = np.vstack(groups)
+        owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+        squares = squared_distances(points, centres, owners, metric)
+        found = squares.argmin(axis=1)
+        missed = np.bincount(labels, found != labels) > MISSES * np.bincount(labels)
+        erring = np.union1d(np.flatnonzero(missed), found[missed[labels]])
+        if not len(erring):
+            break
+    variance = np.mean(squares.min(axis=1)) / np.sqrt(points.shape[1]) * SHARPNESS
+    return Prototypes(space, centres, owners, max(float(variance), 1e-30), metric)

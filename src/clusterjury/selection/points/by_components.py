@@ -1,0 +1,233 @@
+"""Propose clusters made of Gaussian components, where neighbouring ones prove distinct."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from clusterjury.data.table import Table
+from clusterjury.evidence.pairs import PLAIN, Link, links_between
+from clusterjury.evidence.single_population import single_population_costs
+from clusterjury.models.kmeans import fit_kmeans
+from clusterjury.models.mixture import em
+from clusterjury.models.mixture.design import Design, design_of
+from clusterjury.models.mixture.scoring import bic
+from clusterjury.models.mixture.search import EVERY_K, Scored, best_at_each_k, sweep
+from clusterjury.models.shapes.views import View
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.seeds import generator
+from clusterjury.selection.outcome import Candidate, Level
+from clusterjury.selection.points import fitters
+from clusterjury.selection.points.proposal import Proposal
+from clusterjury.selection.request import Request
+
+SEARCH_ROWS, ROWS_PER_COMPONENT = 2500, 60
+MOST_COMPONENTS = 256
+
+# Separations, in standard deviations.
+ONE_PEAK = 2.0
+"""Two equal Gaussians any closer than this make one peak."""
+TILES = 3.3
+"""Components that tile a long or flat shape lie about this far apart, or closer."""
+GAP = 4.5
+"""Here the density between two equal Gaussians falls to a sixth of their peaks."""
+
+# Gains of two peaks over one, in nats.
+CLEAR, DECISIVE = 5.0, 20.0
+
+HEAVY = 1.25
+
+
+def _crossing(link: Link) -> bool:
+    """Components with one centre, which no heavy-tailed peak can mimic."""
+    return link.separation < ONE_PEAK / 2 and link.gain > DECISIVE
+
+
+def _distinct(link: Link) -> bool:
+    return _crossing(link) or (link.gain >= CLEAR and link.separation >= TILES)
+
+
+def _surely_distinct(link: Link, axes: int) -> bool:
+    """Each axis gave the fit one more way to make its parts look distinct."""
+    sure = link.gain >= CLEAR + axes / 3 and link.separation >= TILES + min(axes, 20) / 30
+    return _crossing(link) or sure
+
+
+def _surely_one(link: Link) -> bool:
+    if link.separation < ONE_PEAK:
+        return not _crossing(link)
+    return link.gain < (-1 if link.separation < TILES else -CLEAR)
+
+
+def _doubt(link: Link) -> float:
+    if _distinct(link):
+        return 0
+    # Small components cannot gain much, however far apart they are.
+    if link.separation >= GAP and link.gain > -2:
+        return 0.3
+    return 1 if link.gain < 2 else 0.5
+
+
+def _groups(k: int, links: list[Link]) -> Ints:
+    ends = np.array([link[:2] for link in links], np.int64).reshape(-1, 2).T
+    graph = sparse.coo_array((np.ones(len(links)), tuple(ends)), (k, k))
+    return connected_components(graph, directed=False)[1].astype(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Mixtures:
+    """The best mixture at each number of components, on some of a view's points."""
+
+    view: View
+    rows: Ints
+    design: Design
+    found: dict[int, Scored]
+    seed: int
+
+    @cached_property
+    def best(self) -> em.Fit:
+        return min(self.found.values(), key=lambda scored: scored.cost).fit
+
+    @cached_property
+    def points(self) -> Floats:
+        return self.design.numbers.astype(float)
+
+    @cached_property
+    def rival(self) -> tuple[str, float]:
+        """The best single population, and the nats that the best mixture saves against it."""
+        costs = single_population_costs(self.points)
+        name = min(costs, key=lambda name: costs[name])
+        return name, costs[name] - bic(self.design.layout, self.best)
+
+    @cached_property
+    def links(self) -> list[Link]:
+        return self.links_of(em.posterior(self.design, self.best)[0])
+
+    def links_of(self, chances: Floats) -> list[Link]:
+        return links_between(self.points, chances, generator(self.seed, "links"))
+
+    @property
+    def is_tiling(self) -> bool:
+        """Whether so many pairs are in doubt that the components must be parts of other shapes."""
+        return sum(map(_doubt, self.links)) > max(1, self.best.k / 8)
+
+    @property
+    def branches(self) -> bool:
+        """Whether some component has three close neighbours, as none on a curve has."""
+        ends = [end for link in self.links if link.separation < GAP for end in link[:2]]
+        return bool(np.bincount(ends, minlength=1).max() > 2)
+
+    @cached_property
+    def is_gaussian(self) -> bool:
+        """Whether the components' tails are as light as a Gaussian's, by Mardia's kurtosis."""
+        labels, d = em.labels_of(self.design, self.best), self.points.shape[1]
+        squares = []
+        for component in np.flatnonzero(np.bincount(labels) > d + 2):
+            members = self.points[labels == component]
+            basis = np.linalg.qr(members - members.mean(axis=0))[0]
+            squares.append(len(members) * np.sum(basis**2, axis=1))
+        return not squares or bool(np.concatenate(squares).var() < HEAVY * 2 * d)
+
+    def candidates(self) -> list[Candidate]:
+        """Code lengths are for the rows searched, against one Gaussian."""
+        return [
+            Candidate(
+                f"mixture ({each.fit.form.covariance})",
+                k,
+                each.cost / np.log(2),
+                {"bits_saved": (self.found[1].cost - each.cost) / np.log(2)},
+                note="Components, before any are merged into clusters.",
+            )
+            for k, each in self.found.items()
+        ]
+
+    def _proposal(self, fit: em.Fit, groups: Ints, links: list[Link], grounds: str) -> Proposal:
+        view, design = self.view, self.design
+        everyone = design_of(Table.of_numbers(view.smooth_points), design.layout.encoding)
+        components = em.labels_of(everyone, fit)
+        labels = np.unique(groups[components], return_inverse=True)[1]
+        between = [link for link in links if groups[link.first] != groups[link.second]]
+        k, largest = int(labels.max()) + 1, np.zeros(groups.max() + 1)
+        np.maximum.at(largest, groups, fit.sizes)
+        scores = _link_scores(between) | {
+            "components": float(fit.k),
+            "in_main_components": float(largest.sum() / fit.sizes.sum()),
+            "bits_saved": (self.found[1].cost - self.found[fit.k].cost) / np.log(2),
+        }
+
+        def level() -> Level:
+            return fitters.from_mixture(view, design, fitters.polished(view, design, fit), groups)
+
+        fitter = fitters.mixture((fit.form.covariance,), fit.k - k)
+        separated, bits = scores["least_separation"] >= GAP, self.found[fit.k].cost / np.log(2)
+        return Proposal(
+            "mixture", view, labels, level, fitter, separated, grounds.format(k=k), scores, bits
+        )
+
+    def merged(self, *, strict: bool) -> Proposal:
+        """The best mixture with the pairs that are one merged, and if `strict` those in doubt."""
+        axes, links = self.points.shape[1], self.links
+        one = [not _surely_distinct(x, axes) if strict else _surely_one(x) for x in links]
+        groups = _groups(self.best.k, list(compress(links, one)))
+        grounds = "A mixture of {k} groups has the shortest code, and each has a peak of its own."
+        return self._proposal(self.best, groups, self.links, grounds)
+
+    def finest_distinct(self, above: int) -> Proposal | None:
+        """The largest small mixture, of more components than `above`, that has no pair in doubt."""
+        for k in range(min(self.best.k, EVERY_K), above, -1):
+            if k in self.found:
+                fit = self.found[k].fit
+                links = self.links_of(em.posterior(self.design, fit)[0])
+                if all(_surely_distinct(link, self.points.shape[1]) for link in links):
+                    grounds = "These {k} groups are the most of which each has a peak of its own."
+                    return self._proposal(fit, np.arange(k), links, grounds)
+        return None
+
+    def halved(self) -> Proposal | None:
+        """Two k-means clusters, if two peaks are far better than one."""
+        view = self.view
+        labels = fit_kmeans(view.smooth_points, 2, seed=self.seed).labels
+        links = self.links_of(np.eye(2)[labels[self.rows]])
+        bar = CLEAR + self.points.shape[1]
+        if any(link.gain < bar or link.separation < ONE_PEAK for link in links):
+            return None
+        scores = _link_scores(links)
+        return Proposal(
+            "kmeans",
+            view,
+            labels,
+            lambda: fitters.kmeans(view, 2, self.seed),
+            fitters.kmeans,
+            scores["least_separation"] >= GAP,
+            "Along the line between 2 groups there are two peaks, not one.",
+            scores,
+        )
+
+
+def _link_scores(links: list[Link]) -> dict[str, float]:
+    scores = {"least_separation": min((link.separation for link in links), default=PLAIN)}
+    return scores | ({"least_gain": min(link.gain for link in links)} if links else {})
+
+
+def fit_mixtures(view: View, expected: int, request: Request) -> Mixtures:
+    """Search up to some way past `expected` components, and further while they stay distinct."""
+    points, most = view.smooth_points, int(1.3 * expected) + 14
+    order = generator(request.seed, "mixture rows").permutation(len(points))
+    while True:
+        rows = np.sort(order[: max(request.budget(SEARCH_ROWS), ROWS_PER_COMPONENT * most)])
+        design = fitters.design_for(points[rows])
+        # Round components would depend on how the columns were standardized.
+        covariances = em.COVARIANCES[1:] if points.shape[1] > 1 else em.COVARIANCES[1:2]
+        forms = [em.Form.free(design.layout, covariance) for covariance in covariances]
+        limit = max(1, min(most, len(rows) // 4))
+        chains = sweep(design, forms, max_k=limit, seed=request.seed, restarts=request.budget(1))
+        mixtures = Mixtures(view, rows, design, best_at_each_k(chains), request.seed)
+        if mixtures.best.k < most - 1 or most >= MOST_COMPONENTS:
+            return mixtures
+        doubted = sum(not _distinct(link) for link in mixtures.links)
+        if doubted > most / 4 or (points.shape[1] > 3 and not mixtures.is_gaussian):
+            return mixtures
+        most = min(2 * most, MOST_COMPONENTS)

@@ -1,0 +1,48 @@
+"""Propose the regions that valleys in the density divide."""
+
+from functools import partial
+
+from clusterjury.models.shapes import classic
+from clusterjury.models.shapes.regions import DOUBT, find_regions
+from clusterjury.models.shapes.views import View
+from clusterjury.runtime.arrays import Ints
+from clusterjury.selection.points import fitters
+from clusterjury.selection.points.proposal import Proposal
+
+GAP = 0.2
+"""A valley whose floor is below this share of the crowds beside it is a gap."""
+CONVINCING = 100.0
+"""No valley counts for more than this, so that one wide gap does not outweigh all the others."""
+
+
+def _proposal(method: str, view: View, pieces: Ints | None, seed: int) -> Proposal:
+    regions = find_regions(view.neighbours, view.space.n_axes, pieces)
+    labels, valleys = regions.labels(regions.k), regions.valleys
+    scores = {"support": float(sum(min(valley.strength, CONVINCING) for valley in valleys))}
+    near_misses = 0
+    for join in reversed(regions.doubted):
+        if join.valley.strength < -DOUBT:
+            break
+        near_misses += 1
+    scores["near_misses"] = float(near_misses)
+    if valleys:
+        scores["weakest_valley"] = float(min(valley.strength for valley in valleys))
+        scores["highest_floor"] = max(valley.floor for valley in valleys)
+    separated = scores.get("highest_floor", 1) <= GAP
+    between = "Gaps" if separated else "Valleys in the density"
+    grounds = f"{between} divide {regions.k} groups, and no group has one inside it."
+    level = partial(fitters.from_labels, method, view, labels, seed)
+    return Proposal(method, view, labels, level, fitters.density, separated, grounds, scores)
+
+
+def by_linkage(view: View, seed: int) -> Proposal:
+    return _proposal("density", view, None, seed)
+
+
+def by_spanning_tree(view: View, k: int, seed: int) -> Proposal:
+    """The k pieces of a spanning tree, put to the same test."""
+    return _proposal("spanning_tree", view, classic.spanning_tree(view.neighbours, k), seed)
+
+
+def by_spectrum(view: View, k: int, seed: int) -> Proposal:
+    return _proposal("spectral", view, classic.spectral(view.neighbours, k, seed), seed)

@@ -1,0 +1,153 @@
+"""Each method as a function from a view and a number of clusters to a level that predicts."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from clusterjury.data.table import Table
+from clusterjury.models.kmeans import Centres, fit_kmeans
+from clusterjury.models.mixture import em
+from clusterjury.models.mixture.design import Design, design_of
+from clusterjury.models.mixture.encoding import plain_encoding
+from clusterjury.models.mixture.model import MixtureModel
+from clusterjury.models.mixture.moves import fresh_start
+from clusterjury.models.mixture.scoring import shortest_code
+from clusterjury.models.shapes import classic
+from clusterjury.models.shapes.prototypes import fit_prototypes
+from clusterjury.models.shapes.regions import find_regions
+from clusterjury.models.shapes.regrouping import merged_groups, regrouped
+from clusterjury.models.shapes.space import Placed
+from clusterjury.models.shapes.views import View
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.seeds import generator
+from clusterjury.selection.outcome import Level
+
+Fitter = Callable[[View, int, int], Level]
+"""From a view, k and a seed. It starts cold, and may return fewer clusters than k."""
+
+POLISH_CELLS = 2_000_000
+POLISH_STEPS = 10
+
+
+def from_labels(method: str, view: View, labels: Ints, seed: int) -> Level:
+    """Labels of the view's points, with -1 for those that should not shape the prototypes."""
+    known = labels >= 0
+    model = fit_prototypes(view.space, view.exact_points[known], labels[known], seed, view.metric)
+    return Level(method, model, np.arange(model.owners.max() + 1))
+
+
+def kmeans(view: View, k: int, seed: int) -> Level:
+    fit = fit_kmeans(view.exact_points, k, seed=seed)
+    return Level("kmeans", Placed(view.space, Centres.of(fit)), np.arange(len(fit.centres)))
+
+
+def kmeans_of_all_rows(view: View, k: int, seed: int) -> Level:
+    table = view.sample.table
+    table = table if table.weights.all() else table.take(np.flatnonzero(table.weights))
+    points = view.space.coordinates(table)
+    gaps = np.nonzero(np.isnan(points))
+    points[gaps] = view.exact_points.mean(axis=0)[gaps[1]]
+    fit = fit_kmeans(points, k, table.weights, seed)
+    # Gaps take the values of their cluster's centre, as in Chi, Chi and Baraniuk's k-POD.
+    for _ in range(5 if len(gaps[0]) else 0):
+        points[gaps] = fit.centres[fit.labels[gaps[0]], gaps[1]]
+        fit = fit_kmeans(points, k, table.weights, seed, start=fit.centres, patience=0)
+    return Level("kmeans", Placed(view.space, Centres.of(fit)), np.arange(len(fit.centres)))
+
+
+def design_for(points: Floats) -> Design:
+    table = Table.of_numbers(points)
+    return design_of(table, plain_encoding(table))
+
+
+def from_mixture(view: View, design: Design, fit: em.Fit, groups: Ints) -> Level:
+    model = MixtureModel.of(design.layout, fit)
+    return Level("mixture", Placed(view.space, model), groups)
+
+
+def polished(view: View, design: Design, fit: em.Fit) -> em.Fit:
+    """After a few steps on more of the table, with its own weights and gaps."""
+    if np.any(np.std(view.smooth_points - view.exact_points, 0) > 0.02 * view.points.std(0)):
+        return fit  # On tied values a component could shrink to one of them.
+    table = view.sample.table
+    table = table.take(
+        slice(None, None, 1 + table.n_rows * len(view.space.features) // POLISH_CELLS)
+    )
+    points = Table.of_numbers(view.space.coordinates(table)).reweighted(table.weights)
+    return em.transfer(design_of(points, design.layout.encoding), fit, 0.5, POLISH_STEPS)
+
+
+def mixture(covariances: tuple[em.Covariance, ...], spare: int = 0) -> Fitter:
+    """With `spare` more components than clusters, which then merge where they overlap most."""
+
+    def fitter(view: View, k: int, seed: int) -> Level:
+        design, count = design_for(view.smooth_points), k + spare
+        labels = fit_kmeans(view.smooth_points, count, seed=seed, patience=2).labels
+        trials = []
+        for covariance in covariances:
+            form = em.Form.free(design.layout, covariance)
+            starts = [em.fit_within(design, form, labels).statistics]
+            for attempt in range(4 if count <= 10 else 0):
+                starts.append(fresh_start(design, form, count, generator(seed, attempt)))
+            fits = [em.run(design, form, start, 0.5, 12) for start in starts]
+            best = max(fits, key=lambda fit: fit.log_likelihood)
+            trials.append(em.run(design, form, best, 0.2, 40))
+        fit = min(trials, key=lambda fit: shortest_code(design.layout, fit)[0])
+        groups = _most_overlapping(view, em.posterior(design, fit)[0], k)
+        return from_mixture(view, design, fit, groups)
+
+    return fitter
+
+
+def _most_overlapping(view: View, chances: Floats, k: int) -> Ints:
+    groups = np.arange(chances.shape[1])
+    while groups.max() >= k:
+        pooled = chances @ np.eye(groups.max() + 1)[groups]
+        sizes = pooled.sum(axis=0) + 1e-9
+        shared = np.triu(pooled.T @ pooled / np.minimum.outer(sizes, sizes), 1)
+        if shared.max() < 0.01:
+            return merged_groups(view.points, pooled.argmax(axis=1), len(sizes), k)[groups]
+        kept, absorbed = np.unravel_index(shared.argmax(), shared.shape)
+        groups = np.unique(np.where(groups == absorbed, kept, groups), return_inverse=True)[1]
+    return groups
+
+
+def density(view: View, k: int, seed: int) -> Level:
+    labels = find_regions(view.neighbours, view.space.n_axes).labels(k)
+    return from_labels("density", view, regrouped(view.points, labels, k, seed), seed)
+
+
+def spanning_tree(view: View, k: int, seed: int) -> Level:
+    labels = classic.spanning_tree(view.neighbours, k)
+    return from_labels("spanning_tree", view, regrouped(view.points, labels, k, seed), seed)
+
+
+def spectral(view: View, k: int, seed: int) -> Level:
+    return from_labels("spectral", view, classic.spectral(view.neighbours, k, seed), seed)
+
+
+def hdbscan(view: View, k: int, seed: int) -> Level:
+    """With k of 0, as many clusters as HDBSCAN finds."""
+    labels = classic.hdbscan(view.points, view.metric)
+    if k:
+        labels[labels >= 0] = regrouped(view.points[labels >= 0], labels[labels >= 0], k, seed)
+    return from_labels("hdbscan", view, labels, seed)
+
+
+def linkage(method: str) -> Fitter:
+    def fitter(view: View, k: int, seed: int) -> Level:
+        from scipy.spatial.distance import pdist
+
+        distances = pdist(view.exact_points, view.metric)
+        # Between unit vectors, half the squared distance is the cosine distance.
+        distances **= 2 if view.space.angle and method != "ward" else 1
+        labels = classic.cut_tree(classic.linkage_tree(distances, method), k)
+        return from_labels(method, view, labels, seed)
+
+    return fitter
+
+
+def coarsened(view: View, level: Level, labels: Ints, k: int) -> Level:
+    """`level` with its clusters merged down to k. `labels` are its own, for the view's points."""
+    return replace(level, groups=merged_groups(view.points, labels, level.k, k)[level.groups])

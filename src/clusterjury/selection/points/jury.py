@@ -1,0 +1,154 @@
+"""Weigh valleys against components, and both against one population."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from clusterjury.criteria.partitions import contingency
+from clusterjury.models.mixture.search import EVERY_K
+from clusterjury.models.shapes.views import View
+from clusterjury.runtime.errors import InputError
+from clusterjury.selection.outcome import Candidate
+from clusterjury.selection.points import by_valleys
+from clusterjury.selection.points.by_components import CLEAR, DECISIVE, Mixtures, fit_mixtures
+from clusterjury.selection.points.proposal import Proposal
+from clusterjury.selection.request import Request
+
+Outcome = TypeVar("Outcome")
+
+MARGIN = 1.25
+"""How much more support a challenger needs than the proposal that it would replace."""
+NESTED = 0.9
+COMPACT = 0.7
+"""Merged components count as clusters if this share of the rows lies in one of each."""
+STARK = 0.5
+"""The nats a row at which a branching mixture is believed even without valleys."""
+MANY_AXES = 4
+"""From here on neighbours blur valleys that a straight line through two groups still shows."""
+
+
+@dataclass
+class Hearing:
+    """Everything that was tried on one set of columns."""
+
+    view: View
+    valleys: Proposal | None = None
+    mixtures: Mixtures | None = None
+    winner: Proposal | None = None
+    losers: list[tuple[Proposal, str]] = field(default_factory=list)
+    failures: list[Candidate] = field(default_factory=list)
+
+    @property
+    def k(self) -> int:
+        return self.winner.k if self.winner else 1
+
+    def attempt(self, method: str, work: Callable[[], Outcome]) -> Outcome | None:
+        """One failing candidate does not end the run."""
+        try:
+            return work()
+        except InputError:
+            raise
+        except (ArithmeticError, RuntimeError, ValueError) as error:
+            self.failures.append(Candidate(method, 0, note=f"Failed: {error}"))
+            return None
+
+    def rule(self, proposal: Proposal, objection: str, advantage: str = "") -> None:
+        """With no objection the proposal takes the lead, for the reason in `advantage`."""
+        if proposal.k == 1:
+            self.losers.append((proposal, "It finds one group."))
+        elif objection:
+            self.losers.append((proposal, objection))
+        else:
+            if self.winner:
+                self.losers.append((self.winner, advantage))
+            self.winner = proposal
+
+    def cuts_across(self, proposal: Proposal) -> bool:
+        """Whether its clusters straddle the borders that the leader has shown."""
+        if self.winner is None:
+            return False
+        table = contingency(proposal.labels, self.winner.labels)
+        return bool(table.max(axis=1).sum() < NESTED * table.sum())
+
+
+def _hear_valleys(hearing: Hearing, views: list[View], request: Request) -> None:
+    def challenge(method: str, work: Callable[[], Proposal]) -> None:
+        if (proposal := hearing.attempt(method, work)) is None:
+            return
+        held, support = hearing.valleys, proposal.scores["support"]
+        stronger = held is None or support > MARGIN * held.scores["support"]
+        if held and held.k > 1 and held.view is not proposal.view:
+            # A distorted scale shows more valleys, but fainter ones.
+            ratio = support / max(held.scores["support"], 1e-9)
+            stronger = ratio > 0.6 and ratio * (held.k - 1) > MARGIN * (proposal.k - 1)
+        hearing.valleys = proposal if stronger else held
+        weaker = "Another partition has valleys at least about as strong."
+        hearing.rule(proposal, "" if stronger else weaker, "Another has stronger valleys.")
+
+    for view in views:
+        challenge("density", partial(by_valleys.by_linkage, view, request.seed))
+    held = hearing.valleys
+    # With many axes these methods draw ragged borders, along which the test is not valid.
+    if held is None or held.k == 1 or held.view.space.n_axes >= MANY_AXES:
+        return
+    if held.scores["weakest_valley"] >= by_valleys.CONVINCING:
+        return
+    arguments = (held.view, held.k + 2, request.seed)
+    if request.effort != "low":
+        challenge("spanning_tree", partial(by_valleys.by_spanning_tree, *arguments))
+    if request.effort == "high":
+        challenge("spectral", partial(by_valleys.by_spectrum, *arguments))
+
+
+def _objection_to_merged(hearing: Hearing, mixtures: Mixtures, proposal: Proposal) -> str:
+    rival, saving = mixtures.rival
+    tiling, leader = mixtures.is_tiling, hearing.winner
+    exact = not tiling and saving > 0 and mixtures.is_gaussian and proposal.k == mixtures.best.k
+    if exact and leader and proposal.k == leader.k - 1 and leader.scores["weakest_valley"] < CLEAR:
+        return ""
+    if proposal.k < hearing.k or (hearing.cuts_across(proposal) and not exact):
+        return "It misses borders that valleys show."
+    if tiling and (proposal.k == hearing.k or proposal.scores["in_main_components"] < COMPACT):
+        return "Its components only tile shapes that are not Gaussian."
+    if proposal.k == hearing.k and mixtures.best.k > proposal.k:
+        return "Valleys show as many groups, with no need for them to be Gaussian."
+    if proposal.k > max(EVERY_K, 1.3 * hearing.k + 2) and (tiling or not mixtures.is_gaussian):
+        return "It splits groups that are not Gaussian into many parts."
+    gain, axes = proposal.scores.get("least_gain", np.inf), proposal.view.space.n_axes
+    # Skewed columns can favour one population over plainly distinct groups.
+    evident = gain > DECISIVE + axes and (axes >= MANY_AXES or not tiling)
+    evident |= leader is not None and not tiling
+    return "" if saving > 0 or evident else f"It explains the rows no better than {rival}."
+
+
+def _hear_components(hearing: Hearing, request: Request, *, coarse: bool) -> None:
+    view = hearing.winner.view if hearing.winner else hearing.view
+    mixtures = hearing.mixtures = fit_mixtures(view, hearing.k, request)
+    if mixtures.best.k == 1:
+        return
+    finer = "A mixture keeps its borders, and gives each row a chance or finds more groups."
+    merged, many = mixtures.merged(strict=mixtures.is_tiling), view.space.n_axes >= MANY_AXES
+    doubted = mixtures.is_tiling or _objection_to_merged(hearing, mixtures, merged)
+    if coarse and many and doubted and (distinct := mixtures.finest_distinct(above=hearing.k)):
+        objection = "It misses borders that others show." if hearing.cuts_across(distinct) else ""
+        hearing.rule(distinct, objection, finer)
+    hearing.rule(merged, _objection_to_merged(hearing, mixtures, merged), finer)
+    if coarse and many and not hearing.winner and (halves := mixtures.halved()):
+        hearing.rule(halves, "")
+    if not hearing.winner and mixtures.branches and mixtures.rival[1] > STARK * len(mixtures.rows):
+        hearing.rule(mixtures.merged(strict=False), "")
+
+
+def hear(views: list[View], request: Request, *, coarse: bool = True) -> Hearing:
+    """`views` read the same columns under different scales.
+
+    `coarse` admits mixtures with too few components to fit, which would cut a curve into parts.
+    """
+    hearing = Hearing(views[0])
+    _hear_valleys(hearing, views, request)
+    if views[0].metric == "euclidean" and np.ptp(views[0].smooth_points, axis=0).all():
+        hearing.attempt("mixture", lambda: _hear_components(hearing, request, coarse=coarse))
+    return hearing
