@@ -4,16 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from clusterjury.api.audit_page import audit_report
 from clusterjury.api.auditor import Auditor
 from clusterjury.api.cluster import Columns
 from clusterjury.api.subject import Subject
 from clusterjury.data.cells import listed
+from clusterjury.data.export import check_not_input
 from clusterjury.data.roles import Roles
 from clusterjury.evidence.record import Evidence
 from clusterjury.records.audit import Finding
+from clusterjury.report import html
 from clusterjury.report.text import plain
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.files import PathLike
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.outcome import Verdict
 from clusterjury.selection.request import Effort, Request, Scale
@@ -26,7 +30,9 @@ class Audit:
     findings: tuple[Finding, ...]
     ranking: list[Any]
     """The labelings' names by rising code length."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...]
+    subject: Subject
+    request: Request
 
     def __getitem__(self, name: Any) -> Finding:
         return {finding.name: finding for finding in self.findings}[str(name)]
@@ -67,6 +73,19 @@ class Audit:
             "labelings": labelings,
             "notes": list(self.notes),
         }
+
+    def report(self, path: PathLike) -> None:
+        """Write one HTML file that needs no network."""
+        source = self.subject.job.source
+        check_not_input([path], [source and source.path])
+        html.write_page(self._page(), path)
+
+    def _repr_html_(self) -> str:
+        return html.framed(self._page())
+
+    def _page(self) -> str:
+        with running():
+            return audit_report(self.subject, self.findings, self.request, self.notes).page()
 
     def __repr__(self) -> str:
         best, lines = self.findings[0], []
@@ -146,7 +165,7 @@ def audit(
     ranked = sorted(findings, key=lambda finding: finding.code_length)
     keys = {str(key): key for key in labels} if isinstance(labels, Mapping) else {}
     ranking = [keys.get(finding.name, finding.name) for finding in ranked]
-    return Audit(tuple(ranked), ranking, (*subject.job.notes, *auditor.notes))
+    return Audit(tuple(ranked), ranking, (*subject.job.notes, *auditor.notes), subject, request)
 
 
 def _by_name(clusterer: Any, names: list[str]) -> dict[str, Any]:

@@ -20,6 +20,8 @@ from clusterjury.models.blocks.edges import EdgeModel
 from clusterjury.models.grid.density import Density
 from clusterjury.models.grid.model import RatingModel
 from clusterjury.records import archive
+from clusterjury.report import html
+from clusterjury.report.grids import GridReport
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.files import PathLike
@@ -237,11 +239,21 @@ class CoClusters:
         """Write the model, with salted hashes in place of ids. `clusterjury.load` opens it."""
         archive.write(path, self)
 
-    def report(self, path: PathLike) -> None:
-        """Write one HTML page."""
-        from clusterjury.report import html
+    def report(self, path: PathLike, command: str | None = None) -> None:
+        """Write one HTML file that needs no network. It ends with `command`, if one is given."""
+        html.write_page(self._report(command).page(), path)
 
-        html.write_page(html.text_page(self), path)
+    def chart(self) -> Any:
+        """The reordered grid, as a Matplotlib figure."""
+        return self._report().chart()
+
+    def _repr_html_(self) -> str:
+        return html.framed(self._report().page())
+
+    def _report(self, command: str | None = None) -> GridReport:
+        remarks = tuple(filter(None, (self.reason, *self.notes)))
+        figures = self.means, self.counts, self.meaning, self.guarantee
+        return GridReport(self.kind, self.axes, *figures, remarks, command)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that JSON can hold."""

@@ -29,9 +29,11 @@ from clusterjury.records.topics import Topic
 from clusterjury.report import html, terminal
 from clusterjury.report.clustering import ClusteringReport
 from clusterjury.report.summary import summarize
+from clusterjury.report.text import plain, plain_data
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.files import PathLike
+from clusterjury.runtime.progress import notice
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.outcome import Candidate, Verdict
 from clusterjury.selection.request import Request
@@ -277,7 +279,10 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """What result.json holds: plain values, with None for what was not measured."""
-        return summarize(self._shown, self.evidence, self.names)
+        summary = summarize(self._shown, self.evidence, self.names)
+        if self._covariates:
+            summary["survey"] = plain_data(self._covariates.to_dict())
+        return summary
 
     def __str__(self) -> str:
         return terminal.render(self.to_dict())
@@ -302,7 +307,17 @@ class Result:
 
     @cached_property
     def _report(self) -> ClusteringReport:
-        return ClusteringReport(self._shown, self.to_dict(), self.job and rows_of(self.job))
+        rows, survey = self.job and rows_of(self.job), self._covariates and self._covariates.record
+        return ClusteringReport(self._shown, self.to_dict(), rows, survey=survey)
+
+    @cached_property
+    def _covariates(self) -> "Survey | None":
+        if self.job and self.job.covariates and self.job.kind == "table" and self.k > 1:
+            try:
+                return self.survey(compare=False)
+            except InputError as error:
+                notice(plain(f"The covariates were not analysed. {error}"))
+        return None
 
     def _showing(self, view: View) -> "Result":
         return replace(self, record=self.record.showing(view))

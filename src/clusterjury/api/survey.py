@@ -19,7 +19,8 @@ from clusterjury.data.table import Table
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.survey.classes import Variances
 from clusterjury.records.survey import SurveyRecord
-from clusterjury.report.survey import survey_tables, survey_text
+from clusterjury.report import html
+from clusterjury.report.survey import survey_page, survey_tables, survey_text
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.files import PathLike
@@ -63,9 +64,10 @@ class Survey:
 
     def report(self, path: PathLike) -> None:
         """Write the tables as one HTML page."""
-        from clusterjury.report import html
+        html.write_page(survey_page(self.record), path)
 
-        html.write_page(html.text_page(self), path)
+    def _repr_html_(self) -> str:
+        return html.framed(survey_page(self.record))
 
     def __str__(self) -> str:
         return survey_text(self.record)

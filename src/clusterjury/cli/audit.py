@@ -39,19 +39,19 @@ def audit(
     """Say how far labels from any tool can be trusted, and rank several on one scale.
 
     A file of labels has one line for each row, or a column named cluster. A label of -1 or none
-    marks noise. With --out, write result.json.
+    marks noise. With --out, write result.json and report.html.
     """
-    output.check_outputs(output.in_folder(out, output.SUMMARY), [data, *labels])
+    output.check_outputs(output.in_folder(out, output.SUMMARY, output.REPORT), [data, *labels])
     from clusterjury.api import audit as api
 
     result = api.audit(
         data,
         {name: name for name in labels},
         seed=seed,
-        columns=parsing.names(columns),
-        ignore=parsing.names(ignore),
-        id=parsing.names(id),
-        text=parsing.names(text),
+        columns=columns,
+        ignore=ignore,
+        id=id,
+        text=text,
         types=parsing.by_column(types, "--types"),
         missing=parsing.by_column(missing, "--missing"),
         weights=weights,
@@ -66,4 +66,8 @@ def audit(
         client=scheduler,
         progress=progress,
     )
-    output.deliver(result, out, {output.SUMMARY: output.json_writer(result)}, as_json=json)
+    writers: dict[str, output.Writer] = {
+        output.SUMMARY: output.json_writer(result),
+        output.REPORT: result.report,
+    }
+    output.deliver(result, out, writers, as_json=json)

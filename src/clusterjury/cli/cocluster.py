@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Context, Option
 
 from clusterjury.cli import options, output, parsing
 
@@ -32,6 +32,7 @@ _Delta = Annotated[float, Option(metavar="X", help="The chance that the bound ma
 
 
 def cocluster(
+    context: Context,
     data: options.Data,
     out: options.Out = None,
     k: options.K = None,
@@ -95,7 +96,7 @@ def cocluster(
         output.LABELS: output.table_writer(result.label_frame()),
         COLUMN_LABELS: output.table_writer(result.label_frame(columns=True)),
         output.SUMMARY: output.json_writer(result),
-        output.REPORT: result.report,
+        output.REPORT: lambda path: result.report(path, output.typed_command(context)),
         output.MODEL: result.save,
     }
     output.deliver(result, out, writers, as_json=json)

@@ -15,6 +15,7 @@ from clusterjury.runtime.progress import notice
 
 LABELS, SUMMARY, REPORT, MODEL = "labels.csv", "result.json", "report.html", "model.cj"
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx")
+_NOT_REPEATED = ("data", "out", "json", "jobs", "scheduler", "progress")
 
 Writer = Callable[[Path], object]
 
@@ -44,6 +45,22 @@ def emit(text: str) -> None:
 def emit_csv(text: str) -> None:
     """A pipe gets the cells as they are; a terminal gets nothing that it would obey."""
     emit("\n".join(map(plain, text.split("\n"))) if sys.stdout.isatty() else text)
+
+
+def typed_command(context: Any) -> str:
+    """The running command, for a result that does not record its options."""
+    from clusterjury.report.command import command_line
+
+    options: list[tuple[str, Any]] = []
+    for option in context.command.params:
+        value = context.params.get(option.name)
+        if option.name not in _NOT_REPEATED and value != option.default:
+            if isinstance(value, bool):
+                options.append(((option.opts if value else option.secondary_opts)[0], True))
+            else:
+                values = value if isinstance(value, list | tuple) else [value]
+                options += [(option.opts[0], each) for each in values]
+    return command_line(context.info_name, Path(context.params["data"]).name, options)
 
 
 def model_path(given: str) -> Path:

@@ -22,7 +22,7 @@ def _short(value: float, _: object = None) -> str:
     return f"{value:z.6g}"
 
 
-def map_chart(layout: Map) -> Chart:
+def map_chart(layout: Map, tags: Sequence[str] = ()) -> Chart:
     whole = ~np.isnan(layout.points).any(axis=1)
     points, labels = layout.points[whole], layout.labels[whole]
     clusters = np.unique(labels)
@@ -44,7 +44,8 @@ def map_chart(layout: Map) -> Chart:
                 "lw": 1.5,
             }
             font = 11 if len(clusters) <= 10 else 8
-            axes.text(x, y, cluster, ha="center", va="center", size=font, weight="bold", bbox=box)
+            tag = tags[cluster] if tags else str(cluster)
+            axes.text(x, y, tag, ha="center", va="center", size=font, weight="bold", bbox=box)
         for axis, title in zip((axes.xaxis, axes.yaxis), layout.axes, strict=True):
             axis.set_label_text(title)
             if layout.has_units and title:
@@ -140,3 +141,39 @@ def _untangled(paths: Ints, sizes: Floats) -> Ints:
         middles = np.bincount(labels, sizes * before) / np.bincount(labels, sizes)
         before = ranks[:, level] = np.argsort(np.argsort(middles.round(9), kind="stable"))[labels]
     return ranks
+
+
+def grid_chart(
+    means: Floats, sizes: Sequence[Ints], orders: Sequence[Ints], titles: Sequence[str]
+) -> Chart:
+    """A matrix reordered by cluster: the sides of a block follow the sizes of its clusters."""
+    cells = means[np.ix_(*orders)]
+    # No strip may be too thin to see.
+    spans = [
+        size[order] / size.sum() + 0.25 / len(size)
+        for size, order in zip(sizes, orders, strict=True)
+    ]
+    edges = [np.r_[0, np.cumsum(span)] / span.sum() for span in spans]
+    middles = [(edge[1:] + edge[:-1]) / 2 for edge in edges]
+    with drawing(4.6, left=0.11, bottom=0.13, top=0.11) as (chart, axes):
+        is_fine = cells.size > 2500
+        look = {"rasterized": True} if is_fine else {"edgecolors": "white", "linewidth": 0.3}
+        mesh = axes.pcolormesh(edges[1], edges[0], cells, cmap="YlGnBu", **look)
+        chart.colorbar(mesh, chart.add_axes((0.3, 0.06, 0.48, 0.03)), orientation="horizontal")
+        roomy = np.outer(np.diff(edges[0]) > 0.045, np.diff(edges[1]) > 0.07) & ~np.isnan(cells)
+        for row, column in np.argwhere(roomy):
+            value = cells[row, column]
+            text = f"{value:z.{2 if abs(value) < 1 else 1 if abs(value) < 10 else 0}f}"
+            ink = "white" if mesh.norm(value) > 0.55 else INK
+            place = middles[1][column], middles[0][row]
+            axes.text(*place, text, ha="center", va="center", size=8, color=ink)
+        for side, axis in enumerate((axes.yaxis, axes.xaxis)):
+            wide = np.diff(edges[side]) > 0.028
+            axis.set_ticks(middles[side][wide], [str(i) for i in orders[side][wide]], size=9)
+            axis.set_label_text(titles[side])
+        axes.xaxis.tick_top()
+        axes.xaxis.set_label_position("top")
+        axes.tick_params(length=0)
+        axes.invert_yaxis()
+        axes.spines[:].set_visible(False)
+    return chart

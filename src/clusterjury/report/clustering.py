@@ -1,6 +1,7 @@
 """The report of a clustering of rows: tables, documents, counts and graphs."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,12 +10,14 @@ import numpy as np
 
 from clusterjury.data.graph import Graph
 from clusterjury.records.clustering import Clustering
+from clusterjury.records.survey import SurveyRecord
 from clusterjury.report import html
 from clusterjury.report.command import cluster_command
 from clusterjury.report.maps import Map
 from clusterjury.report.networks import hubs
 from clusterjury.report.rows import Rows
 from clusterjury.report.sampling import best_of_each
+from clusterjury.report.survey import survey_sections
 from clusterjury.report.wording import UNITS, Summary
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.errors import InputError
@@ -33,13 +36,22 @@ class ClusteringReport:
     record: Clustering
     summary: Summary
     rows: Rows | None
+    command: str | None = None
+    """By default, the `cluster` command that the record describes."""
+    template: str = "clustering.html"
+    tags: Sequence[str] = ()
+    """What marks each cluster, if not its number."""
+    survey: SurveyRecord | None = None
 
     def page(self) -> str:
         name = self.rows and self.rows.file_name
         cards = sorted(self.summary["clusters"], key=lambda each: -each["share"])[:MOST_CARDS]
         cards.sort(key=lambda each: each["cluster"])
         return html.render(
-            "clustering.html",
+            self.template,
+            tags=self.tags,
+            survey=self.survey,
+            covariates=self._covariate_tables(),
             summary=self.summary,
             file_name=name,
             noun=UNITS.get(self.record.kind, "row"),
@@ -49,7 +61,7 @@ class ClusteringReport:
             map_caption=self._map and self._map.caption,
             n_mapped=self._map and len(self._map.labels),
             doubt=self._doubt(),
-            command=cluster_command(self.record, name),
+            command=self.command or cluster_command(self.record, name),
         )
 
     CHARTS = ("map", "evidence", "levels")
@@ -67,7 +79,7 @@ class ClusteringReport:
 
         record = self.record
         if name == "map":
-            return self._map and charts.map_chart(self._map)
+            return self._map and charts.map_chart(self._map, self.tags)
         if name == "evidence":
             curve, title = self._curve()
             mark = "chosen" if record.k == record.chosen_k else "shown"
@@ -127,6 +139,10 @@ class ClusteringReport:
         columns = self._main_columns([trait["column"] for trait in card["traits"]], 3)
         rows = self._typical_rows[card["cluster"]]
         return [self.rows.example(int(row), columns) for row in rows] if self.rows else []
+
+    def _covariate_tables(self) -> dict[str, list[list[str]]]:
+        sections = survey_sections(self.survey) if self.survey else {}
+        return {x: rows for x, rows in sections.items() if x.startswith(("Covariates", "Tests"))}
 
     def _doubt(self) -> Summary:
         view = self.record.view

@@ -39,10 +39,6 @@ def render(template: str, **content: Any) -> str:
     return _templates().get_template(template).render(**content)
 
 
-def text_page(result: object) -> str:
-    return f'<!doctype html><meta charset="utf-8"><pre>{escape(str(result))}</pre>\n'
-
-
 def write_page(page: str, path: PathLike) -> None:
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8")

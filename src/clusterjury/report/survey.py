@@ -8,6 +8,7 @@ import polars as pl
 
 from clusterjury.models.survey.estimates import Estimate
 from clusterjury.records.survey import SCOPE, SurveyRecord
+from clusterjury.report import html
 from clusterjury.report.text import plain
 
 _FIGURES = dict.fromkeys(("value", "error", "low", "high"), pl.Float64)
@@ -100,6 +101,14 @@ def _with_interval(estimate: Estimate) -> str:
     return "{:.{p}f} ({:.{p}f} to {:.{p}f})".format(
         estimate.value, estimate.low, estimate.high, p=places
     )
+
+
+def survey_page(record: SurveyRecord) -> str:
+    from clusterjury.report.charts import curve_chart
+
+    curve = {row.k: row.bic for row in record.fits}
+    chart = curve_chart(curve, record.k, "BIC", "described") if len(curve) > 1 else None
+    return html.render("survey.html", record=record, sections=survey_sections(record), chart=chart)
 
 
 def survey_text(record: SurveyRecord) -> str:

@@ -1,0 +1,134 @@
+"""The report of a co-clustering: the reordered grid, and what each of its strips holds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from clusterjury.criteria.guarantee import Guarantee
+from clusterjury.report import html
+from clusterjury.report.sampling import best_of_each
+from clusterjury.report.text import plain
+from clusterjury.report.wording import Summary, counted
+from clusterjury.runtime.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from clusterjury.report.canvas import Chart
+
+_LEANING = 0.25
+"""Of the spread of the cells: a smaller departure from what the margins suggest is no leaning."""
+
+
+@dataclass(frozen=True, eq=False)
+class GridReport:
+    kind: str
+    axes: Sequence[Any]
+    """Each with a name, k, sizes, labels, confidence, and ids or None."""
+    all_means: Floats
+    all_counts: Floats
+    meaning: str
+    guarantee: Guarantee
+    remarks: tuple[str, ...]
+    command: str | None = None
+
+    @cached_property
+    def counts(self) -> Floats:
+        """[row cluster, column cluster], summed over any further axes."""
+        return self.all_counts.reshape(*self.all_counts.shape[:2], -1).sum(axis=2)
+
+    @cached_property
+    def means(self) -> Floats:
+        if self.all_means.ndim == 2:
+            return self.all_means
+        totals = np.nan_to_num(self.all_means) * self.all_counts
+        totals = totals.reshape(*self.counts.shape, -1).sum(axis=2)
+        return totals / np.where(self.counts > 0, self.counts, np.nan)
+
+    def _margin(self, side: int) -> Floats:
+        totals = (np.nan_to_num(self.means) * self.counts).sum(axis=1 - side)
+        return totals / np.maximum(self.counts.sum(axis=1 - side), 1e-300)
+
+    @cached_property
+    def orders(self) -> tuple[Ints, Ints]:
+        """Ratings run from high to low. Counts put each column beside the row that favours it."""
+        if self.kind == "ratings":
+            rows, columns = (np.argsort(-self._margin(side), kind="stable") for side in (0, 1))
+            return rows, columns
+        rows, means = np.arange(len(self.means)), np.nan_to_num(self.means)
+        if self.kind == "graph":
+            return rows, rows
+        return rows, np.lexsort((-means.max(axis=0), means.argmax(axis=0)))
+
+    @property
+    def titles(self) -> list[str]:
+        return ["node"] * 2 if self.kind == "graph" else [plain(a.name, 30) for a in self.axes]
+
+    def chart(self) -> "Chart":
+        from clusterjury.report.charts import grid_chart
+
+        sizes = [axis.sizes for axis in self.axes[:2]]
+        titles = [f"{title} clusters" for title in self.titles[:2]]
+        return grid_chart(self.means, sizes, self.orders, titles)
+
+    def page(self) -> str:
+        n_sides = 1 if self.kind == "graph" else len(self.axes)
+        sides = [self._side(side) for side in range(n_sides)]
+        parts = [
+            counted(axis.k, f"{x} cluster")
+            for axis, x in zip(self.axes, self.titles[:n_sides], strict=False)
+        ]
+        is_plain = all(axis.k == 1 for axis in self.axes)
+        return html.render(
+            "grid.html",
+            headline="No clusters: one block" if is_plain else " by ".join(parts),
+            report=self,
+            sides=sides,
+            chart=self.chart(),
+            command=self.command,
+        )
+
+    def _side(self, side: int) -> Summary:
+        axis = self.axes[side]
+        names = self._names(side) if side < 2 else [f"cluster {i}" for i in range(axis.k)]
+        surest, sizes = best_of_each(axis.confidence, axis.labels, axis.k, 4), axis.sizes
+        clusters = [
+            {
+                "cluster": cluster,
+                "name": names[cluster],
+                "size": sizes[cluster],
+                "share": sizes[cluster] / sizes.sum(),
+                "examples": [] if axis.ids is None else axis.ids[surest[cluster]].tolist(),
+            }
+            for cluster in (self.orders[side].tolist() if side < 2 else range(axis.k))
+        ]
+        doubtful = np.mean(axis.confidence[axis.labels >= 0] < 0.8)
+        return {"title": self.titles[side], "clusters": clusters, "doubtful": doubtful}
+
+    def _names(self, side: int) -> list[str]:
+        means, counts = (each.T if side else each for each in (self.means, self.counts))
+        other = self.titles[1 - side]
+        if self.kind == "graph":
+            return [
+                "linked most within itself" if most == i else f"linked most to cluster {most}"
+                for i, most in enumerate(np.nan_to_num(means).argmax(axis=1))
+            ]
+        if self.kind == "counts":
+            return [
+                f"goes with {other} cluster {row.argmax()} ({row.max():.1f} times chance)"
+                if row.max() > 1.05
+                else "spread like the whole"
+                for row in np.nan_to_num(means)
+            ]
+        own, theirs = self._margin(side), self._margin(1 - side)
+        leanings = np.nan_to_num(means - theirs)
+        leanings -= (leanings * counts).sum(axis=1)[:, None] / counts.sum(axis=1)[:, None].clip(1)
+        leanings *= counts / (counts + 20)  # A cell of few ratings says little.
+        least = _LEANING * np.nanstd(means) + 1e-12
+        return [
+            f"mean {mean:.3g}"
+            + (f", high with {other} cluster {row.argmax()}" if row.max() > least else "")
+            + (f", low with {other} cluster {row.argmin()}" if -row.min() > least else "")
+            for mean, row in zip(own, leanings, strict=True)
+        ]
