@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from clusterjury.data.loading import encode, load_table
+from clusterjury.data.loading import encode, is_mostly_prose, load_table
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 from clusterjury.data.table import MISSING
@@ -168,6 +168,14 @@ def test_pandas_types():
 def test_a_name_is_never_read_as_a_pattern():
     table = load({"*": ["$1", "$2", "$4"], "^a.*$": list("xyx")}).table
     assert (table.numbers[:, 0].tolist(), table.codes[:, 0].tolist()) == ([1, 2, 4], [0, 1, 0])
+
+
+def test_prose_with_little_beside_it_is_a_list_of_documents():
+    data = {"note": [f"the parcel came {i} days late and was damaged" for i in range(N)]}
+    data |= {"key": range(N), "team": ["a", "b"] * (N // 2)}
+    assert is_mostly_prose(open_source(data), Roles.of())
+    assert not is_mostly_prose(open_source(data | {"size": OTHER}), Roles.of())
+    assert not is_mostly_prose(open_source(data), Roles.of(ignore="note"))
 
 
 def test_roles_split_the_columns():

@@ -11,6 +11,7 @@ import polars as pl
 from clusterjury.data.cells import Cells, listed, quoted
 from clusterjury.data.clues import Clues, Guess
 from clusterjury.data.encoding import encode_levels, encode_numbers, within_range
+from clusterjury.data.identifiers import is_prose
 from clusterjury.data.inference import type_column
 from clusterjury.data.roles import Roles, suggest
 from clusterjury.data.schema import Schema
@@ -21,6 +22,9 @@ from clusterjury.data.weights import row_weights
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import row_blocks
+
+_NARROW = 20
+"""A wider table is never taken for a list of documents."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +58,20 @@ def load_table(source: Source, roles: Roles) -> Loaded:
     table = replace(table, weights=weights, frequencies=frequencies)
     sides, side_notes = side_tables(source, roles, weights, frequencies)
     return Loaded(table, row_ids(source, roles), *sides, (*source.notes, *notes, *side_notes))
+
+
+def is_mostly_prose(source: Source, roles: Roles) -> bool:
+    """Whether a table is free text beside at most two usable columns, neither a number."""
+    if source.array is not None or len(names := roles.clustered(source.names)) > _NARROW:
+        return False
+    typed = roles.by_column("types", source.names)
+    others = [
+        name for name in names if name in typed or not is_prose(pl.Series(source.cells(name)))
+    ]
+    if len(others) == len(names) or roles.every_type:
+        return False
+    schema, _ = _infer(source, roles, others, row_weights(source, roles)[1], clustered=True)
+    return len(schema.columns) <= 2 and all(column.type != "number" for column in schema.columns)
 
 
 def side_tables(
@@ -109,7 +127,7 @@ def _infer(
     )
     counted = None if frequencies.all() else np.flatnonzero(frequencies)
     every_type = roles.every_type if clustered else None
-    picked = bool(roles.columns) or len(names) == 1 or not clustered
+    picked = bool(roles.columns) or not clustered or len(roles.clustered(source.names)) == 1
     picked |= bool(every_type) and not source.named
 
     def cells(name: str) -> Cells:

@@ -53,12 +53,11 @@ class Source:
                 "Drop its empty rows and columns."
             )
         titles, row_names = unique_names(names), pl.Series("id", map(str, rows), pl.String)
-        for given, size, side in zip(
-            (row_names, titles), matrix.shape, ("row", "column"), strict=True
-        ):
-            if len(given) not in (0, size):
+        counts = (len(row_names), len(titles))
+        for given, size, side in zip(counts, matrix.shape, ("row", "column"), strict=True):
+            if given not in (0, size):
                 raise InputError(
-                    f"The matrix has {size:,} {side}s but {len(given):,} {side} names. "
+                    f"The matrix has {size:,} {side}s but {given:,} {side} names. "
                     "Check that the files belong together."
                 )
         content = sparse.csr_array(matrix)

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from clusterjury.api.job import Job
+from clusterjury.data.loading import is_mostly_prose
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 from clusterjury.runtime.errors import InputError
@@ -36,8 +37,9 @@ def prepare(
         source, kind = data, "graph"
     else:
         source = open_source(data, sheet=sheet, header=header, encoding=encoding)
-        shown = {"table": "text" if roles.text else "table", "matrix": "counts"}
-        kind = kind or shown.get(source.kind, source.kind)
+        if kind is None and source.kind == "table":
+            kind = "text" if roles.text or is_mostly_prose(source, roles) else "table"
+        kind = kind or ("counts" if source.kind == "matrix" else "text")
     if embed is not None and kind != "text":
         raise InputError("embed applies to documents; name the column that holds them in text.")
     extra = {"embed": embed} if embed else {}
