@@ -64,7 +64,7 @@ def audit_report(
         "headline": _VERDICTS[best.verdict].format(name=name, k=k),
         "noise": best.noise,
         "labelings": [finding.to_dict() for finding in findings],
-        "evidence": {"sentences": list(best.sentences)},
+        "evidence": {"sentences": list(best.sentences), "surrogate": best.evidence.surrogate},
     }
     rows = rows_of(job)
     roles = replace(

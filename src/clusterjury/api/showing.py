@@ -57,6 +57,8 @@ def names_of(view: View, job: Job | None) -> tuple[str, ...]:
     suggested = None
     if job is not None and isinstance(job.data, Graph):
         best = hubs(job.data, view.labels, view.level.k)
-        suggested = [f"around {', '.join(map(rows_of(job).label, x[:2].tolist()))}" for x in best]
+        suggested = [
+            f"around nodes {', '.join(map(rows_of(job).label, x[:2].tolist()))}" for x in best
+        ]
     automatic = automatic_names(view, suggested)
     return tuple(own or name for own, name in zip(view.names or automatic, automatic, strict=True))

@@ -8,7 +8,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from clusterjury.report.canvas import Chart, drawing
 from clusterjury.report.maps import Map
-from clusterjury.report.palette import INK, MUTED, colour, marker
+from clusterjury.report.palette import INK, MUTED, RULE, colour, marker
 from clusterjury.runtime.arrays import Floats, Ints
 
 _MOST_NUMBERED = 40
@@ -29,6 +29,10 @@ def map_chart(layout: Map, tags: Sequence[str] = ()) -> Chart:
     size = float(np.clip(75 / np.sqrt(len(points) + 1), 2.6, 5))
     edge = 0.15 if layout.has_units else 0.07
     with drawing(4.2, left=edge, bottom=0.9 * edge, top=0.02) as (chart, axes):
+        if layout.links is not None:
+            breaks = np.full((len(layout.links), 1, 2), np.nan)
+            path = np.hstack([layout.points[layout.links], breaks]).reshape(-1, 2)
+            axes.plot(*path.T, color=RULE, lw=0.4)
         for style in np.unique(labels % _MOST_STYLES):
             x, y = points[labels % _MOST_STYLES == style].T
             axes.plot(x, y, marker(style), color=colour(style), ms=size, mew=0, alpha=0.65)

@@ -17,7 +17,7 @@ from clusterjury.runtime.arrays import Floats, Ints
 if TYPE_CHECKING:
     from clusterjury.report.canvas import Chart
 
-_LEANING = 0.25
+_LEANING = 0.2
 """Of the spread of the cells: a smaller departure from what the margins suggest is no leaning."""
 
 
@@ -124,11 +124,12 @@ class GridReport:
         own, theirs = self._margin(side), self._margin(1 - side)
         leanings = np.nan_to_num(means - theirs)
         leanings -= (leanings * counts).sum(axis=1)[:, None] / counts.sum(axis=1)[:, None].clip(1)
-        leanings *= counts / (counts + 20)  # A cell of few ratings says little.
+        # A cell that holds few of the ratings says little.
+        leanings *= counts / (counts + 10 + 0.05 * counts.sum(axis=1, keepdims=True))
         least = _LEANING * np.nanstd(means) + 1e-12
         return [
-            f"mean {mean:.3g}"
-            + (f", high with {other} cluster {row.argmax()}" if row.max() > least else "")
-            + (f", low with {other} cluster {row.argmin()}" if -row.min() > least else "")
+            f"mean {mean:#.3g}".rstrip(".")
+            + (f"; high on {other} cluster {row.argmax()}" if row.max() > least else "")
+            + (f"; low on {other} cluster {row.argmin()}" if -row.min() > least else "")
             for mean, row in zip(own, leanings, strict=True)
         ]

@@ -26,6 +26,8 @@ class Map:
     has_units: bool = False
     centrality: Floats | None = None
     """Higher for rows that are more typical of their cluster."""
+    links: Ints | None = None
+    """[link, 2]: pairs of rows to join by a line."""
 
 
 def _members(labels: Ints) -> Any:
@@ -101,7 +103,8 @@ def sparse_map(matrix: Any, labels: Ints, noun: str, *, by_clusters: bool) -> Ma
     # A row's likeness to itself would pull it to its own cluster even in noise.
     sizes, own = np.bincount(labels)[labels], (np.arange(len(labels)), labels)
     likeness[own] = (likeness[own] * sizes - (lengths > 0)) / np.maximum(sizes - 1, 1)
-    pulls = (np.maximum(likeness, 0) / np.maximum(likeness.max(axis=1), 1e-12)[:, None]) ** 3
+    likeness -= np.quantile(likeness, 0.25, axis=0)  # What every row has in common with it.
+    pulls = (np.maximum(likeness, 0) / np.maximum(likeness.max(axis=1), 1e-12)[:, None]) ** 2
     pulls /= np.maximum(pulls.sum(axis=1, keepdims=True), 1e-12)
     k = pulls.shape[1]
     angles = np.empty(k)

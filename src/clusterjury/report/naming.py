@@ -6,11 +6,13 @@ from datetime import datetime, timedelta
 
 from clusterjury.records.clustering import View
 from clusterjury.records.profiles import Feature, Profile
+from clusterjury.records.topics import Topic
 from clusterjury.report.text import plain
 from clusterjury.report.wording import percent
 
 _CURRENCIES = "$€£¥₹₩"
 _LONG_NAME = 44
+_COMMON_WORD = 0.2
 
 
 def figure(feature: Feature, value: float) -> str:
@@ -47,6 +49,21 @@ def _phrases(profile: Profile, cluster: int) -> list[str]:
     return found or ["near the average"]
 
 
+def word_order(topic: Topic) -> list[int]:
+    """Words that are common everywhere, such as "the", say least about a topic and come last."""
+    return sorted(range(len(topic.words)), key=lambda i: topic.elsewhere[i] > _COMMON_WORD)
+
+
+def _key_words(topic: Topic) -> list[str]:
+    """Without "awards" beside "award"."""
+    words: list[str] = []
+    for word in (plain(topic.words[i], 30) for i in word_order(topic)):
+        stems = (word.startswith(x) or x.startswith(word) for x in words if (x + word).isalpha())
+        if not any(stems):
+            words.append(word)
+    return words
+
+
 def automatic_names(view: View, suggested: list[str] | None = None) -> tuple[str, ...]:
     """Each cluster's strongest traits: as few as tell it from every other cluster."""
     k = view.level.k
@@ -55,7 +72,7 @@ def automatic_names(view: View, suggested: list[str] | None = None) -> tuple[str
     if suggested:
         traits, lengths = [[name] for name in suggested], [1] * k
     elif view.topics:
-        traits, lengths = [[plain(word, 30) for word in t.words] for t in view.topics], [3] * k
+        traits, lengths = [_key_words(topic) for topic in view.topics], [3] * k
     else:
         traits = [_phrases(view.profile, i) if view.profile else [] for i in range(k)]
         lengths = [2 if len(", ".join(each[:2])) <= _LONG_NAME else 1 for each in traits]

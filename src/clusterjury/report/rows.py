@@ -1,7 +1,7 @@
 """What a report takes from the rows themselves. None of it goes into a model file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,10 @@ from clusterjury.data.table import Table
 from clusterjury.report import maps
 from clusterjury.report.sampling import sample_rows
 from clusterjury.report.text import plain
-from clusterjury.report.wording import Summary
+from clusterjury.report.wording import Summary, counted
 from clusterjury.runtime.arrays import Ints
 
-_MAP_ROWS = 2000
+_MAP_ROWS, _MAP_LINKS = 2000, 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +51,15 @@ class Rows:
             return maps.sparse_map(data.matrix[rows], labels, noun, by_clusters=by_clusters)
         if isinstance(data, Graph):
             links = sum(side[rows] for side in data.sides)
-            return maps.sparse_map(links, labels, "node", by_clusters=by_clusters)
+            layout = maps.sparse_map(links, labels, "node", by_clusters=by_clusters)
+            ends = np.column_stack(data.outgoing[rows][:, rows].nonzero())
+            ends = ends if data.directed else ends[ends[:, 0] < ends[:, 1]]
+            return replace(layout, links=ends[:: 1 + len(ends) // _MAP_LINKS])
         return None
 
     def label(self, row: int) -> str:
         if self.ids is None:
-            return f"row {row + 1:,}"
+            return f"row {row + 1}"
         return " ".join(_cell(cell) for cell in self.ids.row(row))
 
     def example(self, row: int, columns: Sequence[str]) -> Summary:
@@ -72,7 +75,7 @@ class Rows:
             example["cells"] = [(name, _cell(self.source.cells(name)[row])) for name in present]
         elif isinstance(self.data, Graph):
             links = sum(side[[row]].nnz for side in self.data.sides)
-            example["cells"] = [("links", f"{links:,}")]
+            example["text"] = counted(links, "link")
         return example
 
 

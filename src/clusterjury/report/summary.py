@@ -11,7 +11,7 @@ from clusterjury.data.schema import Schema
 from clusterjury.evidence.record import Evidence
 from clusterjury.records.clustering import Clustering, View
 from clusterjury.records.profiles import Profile
-from clusterjury.report.naming import figure
+from clusterjury.report.naming import figure, word_order
 from clusterjury.report.text import plain_data
 from clusterjury.report.wording import Summary, headline
 
@@ -96,8 +96,10 @@ def _words(view: View, cluster: int) -> list[Summary]:
     if not view.topics:
         return []
     topic = view.topics[cluster]
-    words = zip(topic.words, topic.shares, topic.elsewhere, strict=True)
-    return [{"word": word, "share": share, "elsewhere": other} for word, share, other in words]
+    return [
+        {"word": topic.words[i], "share": topic.shares[i], "elsewhere": topic.elsewhere[i]}
+        for i in word_order(topic)
+    ]
 
 
 def comparison(profile: Profile | None) -> list[Summary]:
