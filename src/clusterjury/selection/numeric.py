@@ -7,6 +7,7 @@ import numpy as np
 from clusterjury.data.table import Table
 from clusterjury.models.shapes.space import owners_of
 from clusterjury.models.shapes.views import View
+from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection.outcome import Candidate, Level, Selection, Verdict
 from clusterjury.selection.points import fitters, readings
@@ -14,6 +15,7 @@ from clusterjury.selection.points.fitters import Fitter
 from clusterjury.selection.points.forced import METHODS, ROW_LIMITS, fitter_for
 from clusterjury.selection.points.jury import Hearing, hear
 from clusterjury.selection.points.levels import exactly, with_refit, without_small
+from clusterjury.selection.points.opinions import second_opinions
 from clusterjury.selection.points.proposal import Proposal
 from clusterjury.selection.request import Request
 
@@ -184,17 +186,20 @@ def _notes(view: View, request: Request) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def select_numeric(table: Table, request: Request) -> Selection:
-    """A named method clusters; the verdict, and k if it is open, still come from the jury."""
+def select_numeric(table: Table, request: Request, pairwise: Floats | None = None) -> Selection:
+    """A named method clusters; the verdict, and k if it is open, still come from the jury.
+
+    `pairwise` holds the true distances between rows that are coordinates found for them.
+    """
     size = readings.sample_size(table, request)
-    views = readings.scales(table, replace(request, method=None), size)
+    views = readings.scales(table, replace(request, method=None), size, pairwise)
     fitter = fitter_for(request.method, views[0].metric) if request.method else None
     hearings = _hearings(views, request)
     hearing = hearings[0]
     if fitter:
         size = ROW_LIMITS.get(request.method or "", size)
         shared = hearing.winner is not None and hearing.winner.view.shared
-        view = readings.scales(table, request, size)[-1 if shared else 0]
+        view = readings.scales(table, request, size, pairwise)[-1 if shared else 0]
         view = view.reduced() if request.method == "mixture" else view
         levels, found, k = _forced_levels(hearing, view, fitter, request)
     else:
@@ -210,4 +215,6 @@ def select_numeric(table: Table, request: Request) -> Selection:
     if k != found:
         reason += f" The headline has {k}, as the options ask."
     candidates = _candidates(hearings, offered, k)
+    if request.effort == "high":
+        candidates += second_opinions(hearing.view, hearing.k, request.seed)
     return Selection(tuple(offered), k, verdict, reason, candidates, _notes(view, request))

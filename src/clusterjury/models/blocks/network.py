@@ -71,10 +71,7 @@ class Network:
     def fit(self, labels: Ints, method: str) -> "Blocks":
         """Score labels from 0 without gaps, under the family of rates that suits them best."""
         seen, expected = self.cells(labels)
-        gains = {
-            family: self._gain(seen, expected, family)
-            for family in get_args(Family)
-        }
+        gains = {family: self._gain(seen, expected, family) for family in get_args(Family)}
         family = max(gains, key=lambda name: gains[name])
         rates = pooled_rates(seen, expected, family)
         return Blocks(labels, method, rates, gains[family], label_cost(labels))

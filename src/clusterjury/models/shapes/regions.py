@@ -19,7 +19,7 @@ from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.tasks import checkpoint
 
 FEWEST_POINTS = 16
-PER_PLACE = 1.9
+PER_PLACE = 2.4
 """A border is the weakest of many places, and pays this times their log. The rest is strength."""
 DOUBT = 3.0
 """A valley whose strength lies this close to zero could have gone either way."""
@@ -127,7 +127,8 @@ class _Borders:
             reach = np.searchsorted(line, 0) + np.array([-BORDER_POINTS, BORDER_POINTS - 1])
             strength, floor = deepest_valley(line, *line.take(reach, mode="clip"))
             step = np.median(self.spacing[(self.labels == first) | (self.labels == second)])
-            places = 1 + (line[-1 - len(line) // 20] - line[len(line) // 20]) / step
+            length = sum(np.ptp(np.quantile(side, [0.05, 0.9])) for side in (left, right))
+            places = 1 + length / step
             self.tested[first, second] = Valley(
                 self.evenness * strength - PER_PLACE * np.log(places), floor
             )
@@ -178,10 +179,4 @@ def find_regions(neighbours: Neighbours, axes: int, labels: Ints | None = None) 
     regions = Regions(labels, doubted, believed)
     if regions.islands > 1 and len(doubted) >= len(believed) >= ROUGH:
         return Regions(labels, doubted + believed, [])
-    if len(doubted) >= 2 and axes <= 3:
-        # Where chance made valleys nearly strong enough, a few just past the mark are chance too.
-        bar = max(join.valley.strength for join in doubted) + 2 * DOUBT
-        faint = sum(join.valley.strength < bar for join in believed)
-        if faint <= len(doubted) and regions.k - faint > 1:
-            return Regions(labels, doubted + believed[:faint], believed[faint:])
     return regions

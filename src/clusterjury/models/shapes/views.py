@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from clusterjury.criteria.valleys import deepest_valley
-from clusterjury.models.shapes.neighbours import Neighbours, nearest
+from clusterjury.models.shapes.neighbours import Neighbours, nearest, nearest_by
 from clusterjury.models.shapes.pieces import NEIGHBOURS
 from clusterjury.models.shapes.sample import Sample
 from clusterjury.models.shapes.space import Space
@@ -29,6 +29,8 @@ class View:
     shared: bool
     """Whether the columns are read as having one unit."""
     metric: str = "euclidean"
+    pairwise: Floats | None = None
+    """Distances between the table's rows, where the user gave them and the points only echo them."""
 
     @cached_property
     def points(self) -> Floats:
@@ -47,8 +49,20 @@ class View:
     def exact_points(self) -> Floats:
         return self.space.place(self.sample.values)
 
+    def distances(self) -> Floats:
+        """Between all pairs of points, condensed."""
+        from scipy.spatial.distance import pdist, squareform
+
+        if self.pairwise is not None:
+            rows = self.sample.rows
+            return squareform(self.pairwise[np.ix_(rows, rows)], checks=False)
+        return pdist(self.exact_points, self.metric)
+
     @cached_property
     def neighbours(self) -> Neighbours:
+        rows, pairwise = self.sample.rows, self.pairwise
+        if pairwise is not None and np.diff(rows).all():
+            return nearest_by(lambda block: pairwise[rows[block]][:, rows], len(rows), NEIGHBOURS)
         # On a line one chance gap is enough to break a sparse graph.
         return nearest(self.points, NEIGHBOURS * (2 if self.space.n_axes == 1 else 1), self.metric)
 
@@ -56,7 +70,7 @@ class View:
         """With the wanted ones of its features."""
         space = self.space
         parts = {name: getattr(space, name)[wanted] for name in ("features", "centre", "factors")}
-        return replace(self, space=replace(space, **parts))
+        return replace(self, space=replace(space, **parts), pairwise=None)
 
     def reduced(self) -> "View":
         if len(self.space.features) <= WIDE or self.metric != "euclidean":

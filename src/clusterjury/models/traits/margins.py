@@ -63,17 +63,23 @@ def _gaussian(values: Floats, weights: Floats, step: float) -> tuple[float, Floa
     n = weights.sum()
     mean = weights @ values / n
     variance = np.array([weights @ (values - mean) ** 2 / n + step**2 / 12])
-    cost = mean_cost(n, mean, variance) + scatter_cost(n * variance[:, None], max(n - 1, 0), variance)
+    cost = mean_cost(n, mean, variance) + scatter_cost(
+        n * variance[:, None], max(n - 1, 0), variance
+    )
     return float(cost[0]), (values - mean) / np.sqrt(variance)
 
 
-def _single_peaked(values: Floats, weights: Floats, step: float, best: float) -> tuple[float, Floats]:
+def _single_peaked(
+    values: Floats, weights: Floats, step: float, best: float
+) -> tuple[float, Floats]:
     """A histogram that rises and then falls, if it costs less than `best`."""
     order = np.argsort(values)
     ascending, below, n = values[order], np.append(0, np.cumsum(weights[order])), weights.sum()
     reach = -ndtri(min(3 / n, 0.3))
     shares = ndtr(np.linspace(-reach, reach, math.ceil(1.5 * n ** (1 / 3))))
-    inner = ascending[np.minimum(np.searchsorted(below[1:], n * shares), len(values) - 1)] + step / 2
+    inner = (
+        ascending[np.minimum(np.searchsorted(below[1:], n * shares), len(values) - 1)] + step / 2
+    )
     edges = np.unique([ascending[0] - step / 2, *inner, ascending[-1] + step / 2])
     counts, widths = np.diff(below[np.searchsorted(ascending, edges)]), np.diff(edges)
     density = counts / (n * widths)

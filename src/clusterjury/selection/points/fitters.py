@@ -137,9 +137,7 @@ def hdbscan(view: View, k: int, seed: int) -> Level:
 
 def linkage(method: str) -> Fitter:
     def fitter(view: View, k: int, seed: int) -> Level:
-        from scipy.spatial.distance import pdist
-
-        distances = pdist(view.exact_points, view.metric)
+        distances = view.distances()
         # Between unit vectors, half the squared distance is the cosine distance.
         distances **= 2 if view.space.angle and method != "ward" else 1
         labels = classic.cut_tree(classic.linkage_tree(distances, method), k)

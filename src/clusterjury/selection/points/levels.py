@@ -26,13 +26,14 @@ def labels_of(level: Level, table: Table) -> Ints:
 def with_refit(level: Level, view: View, fitter: Fitter) -> Level:
     """A refit keeps the view's coordinates and k, and nothing else of the fit."""
     table, k = view.sample.table, level.k
-    space, shared, metric = view.space, view.shared, view.metric
+    space, reading = view.space, (view.shared, view.metric, view.pairwise)
     size = min(len(view.sample.rows), max(REFIT_ROWS, 50 * k))
 
     def refit(weights: Floats, seed: int) -> Ints:
         rows = np.flatnonzero(weights)
         sample = draw_sample(table.take(rows).reweighted(weights[rows]), size, generator(seed))
-        fitted = fitter(View(space, sample, shared, metric), min(k, len(sample.rows)), seed)
+        sample = replace(sample, table=table.reweighted(weights), rows=rows[sample.rows])
+        fitted = fitter(View(space, sample, *reading), min(k, len(sample.rows)), seed)
         return labels_of(fitted, table)
 
     return replace(level, refit=refit if k > 1 else None)

@@ -47,7 +47,7 @@ def _feature_weights(table: Table, request: Request) -> Floats:
     return weights / weights.max()
 
 
-def scales(table: Table, request: Request, size: int) -> list[View]:
+def scales(table: Table, request: Request, size: int, pairwise: Floats | None = None) -> list[View]:
     """All the weighted columns under each scale that the request leaves open, safest first."""
     metric, weights = _metric(request), _feature_weights(table, request)
     sample = draw_sample(table, size, generator(request.seed, "sample"))
@@ -72,7 +72,7 @@ def scales(table: Table, request: Request, size: int) -> list[View]:
             np.sqrt(weights[used]) / units,
             angle=metric if metric in ANGLES else "",
         )
-        return View(space, sample, shared, "euclidean" if metric in ANGLES else metric)
+        return View(space, sample, shared, "euclidean" if metric in ANGLES else metric, pairwise)
 
     columns, shared = view(own, False), view(np.full(len(used), extents.max()), True)
     if request.scale != "auto":

@@ -1,0 +1,90 @@
+"""A square matrix of distances between items."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from clusterjury.api.job import Job
+from clusterjury.data.encoding import read_numbers
+from clusterjury.data.roles import Roles
+from clusterjury.data.source import Source
+from clusterjury.data.sources import open_source
+from clusterjury.data.table import Table
+from clusterjury.data.weights import row_weights
+from clusterjury.models.mixture.code_length import TableCoder
+from clusterjury.models.shapes.landmarks import Landmarks
+from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.stored import stored
+from clusterjury.selection.numeric import select_numeric
+from clusterjury.selection.outcome import Selection
+from clusterjury.selection.request import Request
+
+ROUNDING = 1e-4
+"""As a share of the largest distance."""
+
+
+def _read(source: Source, n_items: int) -> tuple[Floats, pl.DataFrame | None]:
+    """The distances, and the items' names if a first column or an index holds them."""
+    named = len(source.names) == n_items + 1 and source.array is None
+    if source.kind != "table" or len(source.names) != n_items + named:
+        raise InputError(
+            f"Distances need one column for each of the {n_items:,} items, and there are "
+            f"{len(source.names):,}; give the full, dense matrix."
+        )
+    if source.array is not None:
+        distances = np.asarray(source.array, np.float64)
+    else:
+        distances = np.column_stack([read_numbers(source, name) for name in source.names[named:]])
+    if not (distances.min() >= 0 and distances.max() < np.inf):
+        raise InputError("A distance is missing, infinite or negative; give numbers, 0 or more.")
+    names = source.column(source.names[0]) if named else source.row_names
+    return distances, None if names is None else names.to_frame()
+
+
+@stored("distance_reader")
+class DistanceReader:
+    """A new row holds its distance to each of the fitted items, in their order."""
+
+    landmarks: Landmarks
+
+    def encode(self, data: Any) -> Table:
+        distances, _ = _read(open_source(data), self.landmarks.n_items)
+        return Table.of_numbers(self.landmarks.place(distances))
+
+
+def prepare(source: Source, roles: Roles, kind: str = "distances") -> Job:
+    options = ("columns", "ignore", "text", "describe", "covariates", "target", "types")
+    if unsuited := [name for name in options if getattr(roles, name)]:
+        raise InputError(f"{unsuited[0]} does not apply to distances; leave it out.")
+    distances, ids = _read(source, source.n_rows)
+    slack = ROUNDING * distances.max()
+    if distances.diagonal().max() > slack:
+        raise InputError(
+            "An item's distance to itself must be 0; turn similarities into distances."
+        )
+    if any(
+        np.abs(distances[row] - distances[:, row]).max() > slack for row in range(len(distances))
+    ):
+        raise InputError("The distances are not symmetric; average the matrix with its transpose.")
+    landmarks = Landmarks.of(distances)
+    weights, frequencies = row_weights(source, roles)
+    table = Table.of_numbers(landmarks.place(distances))
+    table = replace(table, weights=weights, frequencies=frequencies)
+
+    def select(job: Job, request: Request) -> Selection:
+        if request.metric not in (None, "precomputed") or request.column_weights:
+            raise InputError("metric and column_weights do not apply to distances; leave them out.")
+        items = job.first_copies
+        pairwise = distances if len(items) == len(distances) else distances[np.ix_(items, items)]
+        selection = select_numeric(
+            job.rows, replace(request, scale="shared", metric=None), pairwise
+        )
+        return replace(
+            selection, notes=(*selection.notes, "x0, x1, ... are axes fitted to the distances.")
+        )
+
+    reader = DistanceReader(landmarks)
+    return Job(kind, table, reader, select, lambda rows: TableCoder(rows).account, ids=ids)
