@@ -85,6 +85,9 @@ RANDOM = {
     "log-normal weights": lambda rng: with_weights(
         blocks([150], [[1]], 15, rng)[0], lambda i, _: rng.lognormal(0, 1.5, len(i))
     ),
+    "weights of 1 to 3": lambda rng: with_weights(
+        blocks([100], [[1]], 10, rng)[0], lambda i, _: rng.choice([1.0, 1, 1, 2, 2, 3], len(i))
+    ),
     "complete, uniform weights": lambda rng: with_weights(
         np.ones((60, 60)), lambda i, _: rng.random(len(i))
     ),

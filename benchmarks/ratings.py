@@ -1,6 +1,7 @@
 """Rating prediction and its bounds, beside Surprise."""
 
 import resource
+import time
 from functools import partial
 
 import numpy as np
@@ -36,7 +37,7 @@ def latest_small(data):
         )
 
 
-def surprise_fit(name, pairs, values):
+def surprise_fit(name, pairs, values, repeats=1):
     """The seconds to fit, not counting Surprise's own reading of the data, and its predictor."""
     import pandas as pd
     import surprise
@@ -44,7 +45,7 @@ def surprise_fit(name, pairs, values):
     frame = pd.DataFrame({"user": pairs[:, 0], "item": pairs[:, 1], "rating": values})
     reader = surprise.Reader(rating_scale=(values.min(), values.max()))
     train = surprise.Dataset.load_from_df(frame, reader).build_full_trainset()
-    seconds, model = timed(lambda: getattr(surprise, name)(random_state=0).fit(train))
+    seconds, model = timed(lambda: getattr(surprise, name)(random_state=0).fit(train), repeats)
     return seconds, lambda new: np.array([model.predict(*pair).est for pair in new.tolist()])
 
 
@@ -84,7 +85,7 @@ def speed(data):
     for pairs, values, new, truth in movielens(data):
         one = Model((13, 6), beta=1.0, ensemble=False, n_init=1)
         seconds, model = timed(partial(one.fit, pairs, values), 5)
-        theirs, predict = surprise_fit("CoClustering", pairs, values)
+        theirs, predict = surprise_fit("CoClustering", pairs, values, 3)
         default = timed(partial(Model().fit, pairs, values))[0]
         maes = errors(model.predict(new), truth)[0], errors(predict(new), truth)[0]
         rows.append((seconds, maes[0], theirs, maes[1], theirs / seconds, default))
@@ -106,10 +107,13 @@ def generated(n, rng):
 
 def scaling(_):
     """Run this part alone: the peak is the whole process's, the generated data included."""
-    print_row("Ratings", "Seconds", "Peak GB", "Held-out MAE", "Bound", "MAE of a constant")
+    print_row("Ratings", "CPU seconds", "Peak GB", "Held-out MAE", "Bound", "MAE of a constant")
     Model().fit(*generated(10_000, np.random.default_rng(0)))
     for n in (10**5, 10**6, 10**7):
-        seconds, model = timed(partial(Model().fit, *generated(n, np.random.default_rng(0))))
+        pairs, values = generated(n, np.random.default_rng(0))
+        start = time.process_time()
+        model = Model().fit(pairs, values)
+        seconds = time.process_time() - start
         peak, sure = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, model.guarantee_
         print_row(f"{n:,}", seconds, peak, sure.observed, sure.bound, sure.baseline)
 
@@ -129,7 +133,7 @@ def bounds(_):
         model = Model((2, 3), beta=2.0, ensemble=False, n_init=1).fit(cells[drawn], values)
         true = costs[np.arange(len(cells)), model.predict(cells).astype(int) - 1].mean()
         figures.setdefault("Ratings, held out", []).append((model.bound_, true, 2.0))
-        grid, rows = model.result_.model.forecast.grid, model.result_.model.rows
+        grid, rows = model.result_.model.published, model.result_.model.rows
         left, right = (grid.memberships[axis][rows[axis]] for axis in (0, 1))
         if len(left) == len(right) == 150:
             answers = np.eye(5)[grid.cell_labels.astype(int) - 1]

@@ -183,3 +183,10 @@ def test_independent_counts_are_one_cell_and_weights_have_no_bound():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         cj.cocluster(table(*rated(100)), **options)
+
+
+def test_clusters_that_share_their_medians_are_still_told_apart():
+    chances = np.array([[0.55, 0.05], [0.98, 0.45]])[EVERY_PAIR[:, 0] % 2, EVERY_PAIR[:, 1] % 2]
+    liked = np.random.default_rng(0).random(len(chances)) < chances
+    model = cj.RatingCoClustering().fit(EVERY_PAIR, liked)
+    assert adjusted_rand(model.row_labels_, np.arange(90) % 2) == 1

@@ -108,3 +108,16 @@ def test_the_bound_rests_on_the_error_of_predict(directed):
 def test_bad_graphs_are_refused(data, message):
     with pytest.raises(ValueError, match=message):
         cj.cluster(data, kind="graph")
+
+
+def test_heavy_tailed_weights_reveal_clusters_among_random_edges():
+    rng, truth = np.random.default_rng(0), np.arange(120) % 3
+    edges = graphs.blocks([120], [[1]], 30, rng)[0]
+    matrix = graphs.with_weights(edges, lambda i, j: rng.lognormal(1.5 * (truth[i] == truth[j])))
+    assert adjusted_rand(cj.GraphClustering().fit_predict(matrix), truth) > 0.9
+
+
+def test_a_ring_of_neighbours_is_not_called_separated():
+    result = cj.cluster(nx.watts_strogatz_graph(200, 6, 0))
+    assert result.verdict != "separated"
+    assert "continuum" in result.reason

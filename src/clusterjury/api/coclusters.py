@@ -208,13 +208,13 @@ class CoClusters:
         places[side], sizes = np.cumsum(is_new, dtype=np.int32) - 1, list(ratings.sizes)
         sizes[side] = int(is_new.sum())
         theirs = ratings.take(is_new[ratings.codes[side]]).recoded(places, sizes)
-        chances = model.memberships(side, theirs)[:, axis.sources]
+        labels, sure = model.assign(side, theirs, axis.sources)
         axes = list(self.axes)
         axes[side] = replace(
             axis,
             index=axis.index.extended(ids[side][is_new]),
-            labels=np.append(axis.labels, chances.argmax(axis=1)),
-            confidence=np.append(axis.confidence, chances.max(axis=1)),
+            labels=np.append(axis.labels, labels),
+            confidence=np.append(axis.confidence, sure),
             ids=None if axis.ids is None else np.append(axis.ids, ids[side][is_new]),
         )
         return replace(self, axes=tuple(axes), model=model.extended(side, theirs))

@@ -87,8 +87,7 @@ def fit_rated(relation: Relation, options: Options) -> CoClusters:
     model = fit_ratings(ratings, _within_reach(options, ratings.sizes))
     axes = []
     for side in range(len(relation.ids)):
-        chances, used = model.memberships(side, ratings), ratings.counts(side) > 0
-        labels, sure = chances.argmax(axis=1), chances.max(axis=1)
+        (labels, sure), used = model.assign(side, ratings), ratings.counts(side) > 0
         axes.append(_axis(relation, side, labels, sure, used, options.seed))
     counts = _totals(ratings, axes, None)
     means = _totals(ratings, axes, ratings.values) / np.where(counts, counts, np.nan)

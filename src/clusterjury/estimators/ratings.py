@@ -118,7 +118,7 @@ class RatingCoClustering(RegressorMixin, BaseEstimator):
         self.row_labels_, self.column_labels_ = result.labels, result.column_labels
         self.row_ids_, self.column_ids_ = result.row_ids, result.column_ids
         self.n_clusters_ = tuple(axis.k for axis in result.axes)
-        self.beta_, self.levels_ = result.model.forecast.grid.beta, result.levels
+        self.beta_, self.levels_ = result.model.published.beta, result.levels
 
     def predict(self, X: Any) -> Floats:
         """A rating for each pair. An unknown id is taken for a typical one."""

@@ -12,6 +12,8 @@ from clusterjury.data.graph import Graph
 from clusterjury.models.blocks.network import MOST_CLUSTERS, Blocks, Network, compacted
 from clusterjury.models.blocks.predictor import BlockModel
 from clusterjury.models.blocks.search import merged, partition, propose, settle
+from clusterjury.models.blocks.triangles import has_surplus_triangles
+from clusterjury.models.blocks.weights import can_stand_alone, tempering_power
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
@@ -23,6 +25,8 @@ LEAST_SAVING = 3.0
 """Nats. A true code for a graph without clusters is beaten by this much once in 20 times."""
 SEPARATED = 0.9
 """The mean chance of a node's cluster from which clusters count as separated."""
+GAP = 0.02
+"""The share of weight between clusters, below which they are more than patches."""
 MOST_LEVELS = 12
 AMPLE_EDGES = 100_000
 
@@ -39,6 +43,15 @@ def select_graph(graph: Graph, request: Request) -> Selection:
     network, found = max(zip(networks, searches, strict=True), key=lambda x: _best(x[1]).saving)
     has_clusters = _best(found).saving > LEAST_SAVING
     natural = _most_lasting(found) if has_clusters else found[0]
+    is_local = (
+        natural.k > 1
+        and not network.given_edges
+        and has_surplus_triangles(network, natural, request.seed)
+    )
+    if is_local:
+        # Where neighbours share neighbours, any small patch looks like a block.
+        coarser = [blocks for blocks in found if blocks.k > 1 and blocks.cost <= natural.cost]
+        natural = max(coarser, key=lambda blocks: network.modularity(blocks.labels))
     by_k = _best_at_each_k(network, found, natural, request)
     headline = by_k.get(natural.k) or _most_lasting(list(by_k.values()))
     others = sorted(by_k.values(), key=lambda x: (x is not headline, x.k > 1, -x.saving))
@@ -55,7 +68,7 @@ def select_graph(graph: Graph, request: Request) -> Selection:
         )
         for x in offered
     )
-    verdict, reason = _judge(graph, network, natural, _best(found))
+    verdict, reason = _judge(graph, network, natural, _best(found), is_local)
     candidates = tuple(
         Candidate(
             x.method, k, (network.plain_length - x.saving) / math.log(2), chosen=x is headline
@@ -64,9 +77,9 @@ def select_graph(graph: Graph, request: Request) -> Selection:
     )
     notes = []
     if len(networks) > 1 and not network.power and has_clusters:
-        notes.append(
-            "Which edges exist tells more about clusters than their weights, so it was used."
-        )
+        notes.append("The clusters show in which edges exist, more than in their weights.")
+    if network.given_edges and has_clusters:
+        notes.append("The clusters show in the edges' weights, more than in which edges exist.")
     if headline.k == MOST_CLUSTERS:
         notes.append(f"The limit is {MOST_CLUSTERS:,} clusters; the smallest were joined into one.")
     return Selection(levels, headline.k, verdict, reason, candidates, tuple(notes))
@@ -83,11 +96,15 @@ def graph_accountant(graph: Graph) -> Callable[[Ints], tuple[float, dict[str, fl
 
 
 def _networks(graph: Graph) -> list[Network]:
-    """With its weights and, if they differ, without: a few heavy edges can drown the rest."""
+    """The weights and the edges together and, since either may be mere noise, each alone."""
     links = graph.among_rows()
-    is_complete = links.nnz == graph.n_rows * (graph.n_rows - 1)
-    powers = [1] if np.ptp(links.data) == 0 or is_complete else [1, 0]
-    return [Network.of(links, graph.directed, power) for power in powers]
+    power = tempering_power(links.data)
+    networks = [Network.of(links, graph.directed, power)]
+    if np.ptp(links.data) > 0 and links.nnz < graph.n_rows * (graph.n_rows - 1):
+        networks.append(Network.of(links, graph.directed, 0.0))
+        if can_stand_alone(links, power / 2):
+            networks.append(Network.of(links, graph.directed, power / 2, given_edges=True))
+    return networks
 
 
 def _best(found: list[Blocks]) -> Blocks:
@@ -120,10 +137,13 @@ def _best_at_each_k(
     ]
     if not allowed:
         raise InputError("No clustering meets both k and min_size; lower one of them.")
-    return {blocks.k: blocks for blocks in sorted(allowed, key=lambda blocks: blocks.saving)}
+    ranked = sorted(allowed, key=lambda blocks: (blocks is natural, blocks.saving))
+    return {blocks.k: blocks for blocks in ranked}
 
 
-def _judge(graph: Graph, network: Network, natural: Blocks, best: Blocks) -> tuple[Verdict, str]:
+def _judge(
+    graph: Graph, network: Network, natural: Blocks, best: Blocks, is_local: bool
+) -> tuple[Verdict, str]:
     if natural.k == 1:
         return "none", "No partition describes the edges more briefly than the nodes' degrees do."
     model, sure = BlockModel.of(graph, network, natural), 0.0
@@ -135,7 +155,12 @@ def _judge(graph: Graph, network: Network, natural: Blocks, best: Blocks) -> tup
     )
     if best.k > natural.k:
         reason += f" Finer levels, up to {best.k} clusters, add ever less."
-    return "separated" if sure >= SEPARATED and natural.beliefs is None else "overlapping", reason
+    seen = network.cells(natural.labels)[0]
+    is_patchwork = is_local and seen.trace() < (1 - GAP) * seen.sum()
+    if is_patchwork:
+        reason += " Neighbours tend to share neighbours, so these may be patches of a continuum."
+    is_clear = sure >= SEPARATED and natural.beliefs is None and not is_patchwork
+    return "separated" if is_clear else "overlapping", reason
 
 
 def _refit(network: Network, k: int, weights: Floats, seed: int) -> Ints:
@@ -145,4 +170,4 @@ def _refit(network: Network, k: int, weights: Floats, seed: int) -> Ints:
     edges = network.links.tocoo()
     stays = kept[edges.row] | kept[edges.col]
     links = sparse.csr_array((edges.data[stays], (edges.row[stays], edges.col[stays])), edges.shape)
-    return partition(Network.of(links, network.directed, 1), k, seed).labels
+    return partition(Network.of(links, network.directed, 1, network.given_edges), k, seed).labels

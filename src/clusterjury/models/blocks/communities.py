@@ -52,7 +52,7 @@ def move_nodes(
                 cluster = labels[neighbours[edge]]
                 near[n_near] = cluster
                 n_near += pull[cluster] == 0
-                pull[cluster] += weights[edge] + 1e-300
+                pull[cluster] += weights[edge]
         best, best_gain = own, -np.inf
         for place in range(n_near):
             cluster = near[place]
@@ -83,6 +83,9 @@ def descend(
     links, labels = network.undirected, labels.astype(np.int32)
     masses = np.column_stack([links.sum(axis=1), np.ones(network.n_nodes)])
     repulsion, groups = resolution / masses[:, 0].sum(), np.arange(network.n_nodes)
+    if network.given_edges:
+        due = network.due + network.due.T if network.directed else network.due
+        links, repulsion = links - resolution * due, 0.0
     while True:
         checkpoint()
         n = len(labels)

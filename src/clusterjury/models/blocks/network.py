@@ -11,10 +11,17 @@ from functools import cached_property
 from typing import Literal, Self, get_args
 
 import numpy as np
-from scipy import sparse
 from scipy.special import gammaln
 
 from clusterjury.data.graph import Matrix
+from clusterjury.models.blocks.weights import (
+    dispersion_on_edges,
+    dispersion_on_pairs,
+    mean_weights,
+    products,
+    scaled_degrees,
+    with_values,
+)
 from clusterjury.runtime.arrays import Floats, Ints
 
 MOST_CLUSTERS = 2000
@@ -27,20 +34,24 @@ Family = Literal["uniform", "communities", "blocks"]
 class Network:
     links: Matrix
     directed: bool
-    power: int
-    """1 where weights count, and 0 where only the presence of an edge does."""
+    power: float
+    """Weights were raised to this. At 0 only the presence of an edge counts."""
     unit: float
+    given_edges: bool = False
+    """Whether only the weights of the edges count, and not which pairs have an edge."""
 
     @classmethod
-    def of(cls, links: Matrix, directed: bool, power: int) -> Self:
+    def of(cls, links: Matrix, directed: bool, power: float, given_edges: bool = False) -> Self:
         largest = links.max() ** power
-        links = sparse.csr_array(
-            (links.data**power / largest, links.indices, links.indptr), links.shape
-        )
-        dispersion = _dispersion(links)
+        links = with_values(links, links.data**power / largest)
+        measure = dispersion_on_edges if given_edges else dispersion_on_pairs
+        dispersion = measure(links)
         if directed:  # Edges that are answered are one piece of evidence, not two.
-            dispersion = max(dispersion, _dispersion(links + links.T))
-        return cls(links / dispersion, directed, power, float(largest * dispersion))
+            answered = 1 + links.sign().multiply(links.T.sign()).nnz / links.nnz
+            dispersion = max(
+                dispersion, dispersion * answered if given_edges else measure(links + links.T)
+            )
+        return cls(links / dispersion, directed, power, float(largest * dispersion), given_edges)
 
     @property
     def n_nodes(self) -> int:
@@ -57,7 +68,12 @@ class Network:
     @cached_property
     def degrees(self) -> Floats:
         """[2, node]: outgoing and incoming, scaled so that a product is an expected weight."""
-        return _scaled_degrees(self.links)
+        return mean_weights(self.links) if self.given_edges else scaled_degrees(self.links)
+
+    @cached_property
+    def due(self) -> Matrix:
+        """The weight that the degrees alone would put on each edge."""
+        return with_values(self.links, products(self.links, self.degrees))
 
     def cells(self, labels: Ints) -> tuple[Floats, Floats]:
         """[cluster, cluster]: the weight that is there, and that the degrees alone would put."""
@@ -66,6 +82,8 @@ class Network:
             np.repeat(labels.astype(np.int64) * k, np.diff(links.indptr)) + labels[links.indices]
         )
         seen = np.bincount(cells, links.data, k * k).reshape(k, k)
+        if self.given_edges:
+            return seen, np.bincount(cells, self.due.data, k * k).reshape(k, k)
         return seen, pair_sums(labels, self.degrees, k)
 
     def fit(self, labels: Ints, method: str) -> "Blocks":
@@ -94,12 +112,15 @@ class Network:
         whole = seen.sum() / twice
         return evidence(pools(seen), pools(expected)) - evidence(whole, whole)
 
+    def modularity(self, labels: Ints) -> float:
+        seen, expected = self.cells(labels)
+        return float((seen.trace() - expected.trace()) / seen.sum())
+
     @cached_property
     def plain_length(self) -> float:
         """Nats for the weights, given the degrees and no clusters."""
-        edges = self.links.tocoo()
-        means = self.degrees[0, edges.row] * self.degrees[1, edges.col]
-        length = np.sum(edges.data * (1 - np.log(means)) + gammaln(edges.data + 1))
+        weights = self.links.data
+        length = np.sum(weights * (1 - np.log(self.due.data)) + gammaln(weights + 1))
         return float(length) / (1 if self.directed else 2)
 
 
@@ -154,23 +175,3 @@ def compacted(labels: Ints, most: int = MOST_CLUSTERS) -> Ints:
     """Labels from 0 by falling size, the smallest clusters joined if there are too many."""
     ranks = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))
     return np.minimum(ranks, most - 1).astype(np.int32)[labels]
-
-
-def _scaled_degrees(links: Matrix) -> Floats:
-    degrees = np.stack([links.sum(axis=1), links.sum(axis=0)])
-    total = degrees[0].sum()
-    return degrees / math.sqrt(total - degrees[0] @ degrees[1] / total)
-
-
-def _dispersion(links: Matrix) -> float:
-    """Variance over mean of all pairs' weights, around what the degrees give (Pearson)."""
-    outgoing, incoming = _scaled_degrees(links)
-    squares = float(links.data @ links.data)
-    expected = (outgoing @ outgoing) * (incoming @ incoming) - np.sum((outgoing * incoming) ** 2)
-    residual = squares - 2 * outgoing @ (links @ incoming) + expected
-    total, n_pairs = float(links.data.sum()), links.shape[0] * (links.shape[0] - 1)
-    dispersion = max(float(residual), 1e-5 * squares) / total
-    if n_pairs / 2 < links.nnz < n_pairs:
-        # In a dense graph a missing edge must not be taken for more of a surprise than it is.
-        return max(dispersion, total / n_pairs / -math.log1p(-links.nnz / n_pairs))
-    return dispersion

@@ -14,7 +14,12 @@ from clusterjury.runtime.stored import stored
 
 
 def log_odds(
-    sides: Sequence[Matrix], labels: Ints, rates: Floats, degrees: Floats, nodes: Ints
+    sides: Sequence[Matrix],
+    labels: Ints,
+    rates: Floats,
+    degrees: Floats,
+    nodes: Ints,
+    given_edges: bool,
 ) -> Floats:
     """[row, cluster], for rows of edges to nodes with the given labels, degrees and rates.
 
@@ -25,8 +30,12 @@ def log_odds(
     odds = np.tile(np.log(members.sum(axis=0) + 0.5), (len(nodes), 1))
     for links, table, far in zip(sides, (rates, rates.T), degrees[::-1], strict=False):
         reached = links @ members
-        own = np.where(nodes >= 0, far[nodes], 0)[:, None] * table.T[labels[nodes]]
-        exposure = np.maximum(table @ (far @ members) - own, 1e-12)
+        if given_edges:
+            exposure = (links.sign() * far @ members) @ table.T
+        else:
+            own = np.where(nodes >= 0, far[nodes], 0)[:, None] * table.T[labels[nodes]]
+            exposure = table @ (far @ members) - own
+        exposure = np.maximum(exposure, 1e-12)
         odds += reached @ np.log(table.T) - reached.sum(axis=1)[:, None] * np.log(exposure)
     return odds
 
@@ -37,8 +46,9 @@ class BlockModel:
     """Of each node of the graph, or -1 if it had no edges."""
     rates: Floats
     degrees: Floats
-    power: int
+    power: float
     unit: float
+    given_edges: bool
     beliefs: Floats | None = None
 
     def __post_init__(self) -> None:
@@ -56,14 +66,21 @@ class BlockModel:
 
         beliefs = None if blocks.beliefs is None else by_node(blocks.beliefs, 0)
         labels, degrees = by_node(blocks.labels, -1), by_node(network.degrees, 0)
-        return cls(labels, blocks.rates, degrees, network.power, network.unit, beliefs)
+        return cls(
+            labels, blocks.rates, degrees, network.power, network.unit, network.given_edges, beliefs
+        )
 
     def _scaled(self, data: Graph) -> list[Matrix]:
-        return [(side if self.power else side.sign()) / self.unit for side in data.sides]
+        return [
+            (side.power(self.power) if self.power else side.sign()) / self.unit
+            for side in data.sides
+        ]
 
     def proba(self, data: Graph) -> Floats:
         """[row, cluster]. A fitted node keeps its cluster, which the whole graph settled."""
-        odds = log_odds(self._scaled(data), self.labels, self.rates, self.degrees, data.nodes)
+        odds = log_odds(
+            self._scaled(data), self.labels, self.rates, self.degrees, data.nodes, self.given_edges
+        )
         chances = softmax(odds, axis=1)
         rows = np.flatnonzero((data.nodes >= 0) & (self.labels[data.nodes] >= 0))
         if len(self.rates) == 1:
@@ -79,6 +96,6 @@ class BlockModel:
     def strangeness(self, data: Graph) -> Floats:
         """Nats for each unit of a row's weight, under the cluster that suits it best."""
         sides = self._scaled(data)
-        odds = log_odds(sides, self.labels, self.rates, self.degrees, data.nodes)
+        odds = log_odds(sides, self.labels, self.rates, self.degrees, data.nodes, self.given_edges)
         odds -= np.log(np.bincount(self.labels[self.labels >= 0], minlength=len(self.rates)) + 0.5)
         return -odds.max(axis=1) / np.maximum(sum(side.sum(axis=1) for side in sides), 1e-12)

@@ -29,7 +29,9 @@ def settle(network: Network, blocks: Blocks, rng: np.random.Generator) -> Blocks
     nodes, share = np.arange(network.n_nodes), 1.0
     for _ in range(SETTLING_ROUNDS if 1 < blocks.k <= SETTLED_CLUSTERS else 0):
         checkpoint()
-        odds = log_odds(network.sides, blocks.labels, blocks.rates, network.degrees, nodes)
+        odds = log_odds(
+            network.sides, blocks.labels, blocks.rates, network.degrees, nodes, network.given_edges
+        )
         labels = np.where(rng.random(len(nodes)) < share, odds.argmax(axis=1), blocks.labels)
         if (labels == blocks.labels).all() and share == 1:
             break
@@ -103,7 +105,7 @@ def propose(network: Network, repeats: int, seed: int) -> list[Blocks]:
     found += _climb(at_resolution, RESOLUTIONS, patience=2)
     found += _climb(at_k, range(2, most + 1), patience=4)
     best = max(found, key=lambda blocks: blocks.saving)
-    if best.saving < FAINT * network.n_nodes and best.k <= WIDTH:
+    if best.saving < FAINT * network.n_nodes and best.k <= WIDTH and not network.given_edges:
         ks = range(max(2, best.k - 1), min(most, WIDTH) + 1)
         found += _climb(faintly, ks, patience=3)
     return found

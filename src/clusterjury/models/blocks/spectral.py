@@ -15,8 +15,9 @@ def embed(network: Network, n_vectors: int, rng: np.random.Generator) -> Floats:
 
     The mean degree is added to each, lest the vectors sit on dangling nodes (Qin and Rohe, 2013).
     """
-    left, right = (sparse.diags_array((d + d.mean()) ** -0.5) for d in network.degrees)
-    matrix = left @ network.links @ right
+    links = network.links
+    left, right = (sparse.diags_array((d + d.mean()) ** -0.5) for d in (links.sum(1), links.sum(0)))
+    matrix = left @ (links - network.due if network.given_edges else links) @ right
     if network.n_nodes <= max(DENSE_NODES, 3 * n_vectors):
         rows, values, columns = np.linalg.svd(matrix.toarray())
     else:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from scipy.special import softmax, xlogy
@@ -26,16 +27,21 @@ def cell_totals(counts: Matrix, labels: Labels) -> Floats:
     return (rows.T @ counts @ columns).toarray()
 
 
-def _account(counts: Matrix, labels: Labels) -> tuple[int, float, float]:
-    """The rows' clusters, the nats that the grid saves on the counts, and that its labels cost."""
+def _gain(counts: Matrix, labels: Labels) -> float:
+    """Nats that the grid saves on the counts."""
     cells = cell_totals(counts, labels)
     n, (height, width) = cells.sum(), cells.shape
     shared = entropy(cells.sum(axis=1)) + entropy(cells.sum(axis=0)) - entropy(cells.ravel())
-    gain = n * shared - (height - 1) * (width - 1) / 2 * math.log1p(2 * math.pi * n / cells.size)
-    cost = 0.0
-    for side, k in zip(labels, cells.shape, strict=True):
-        cost += len(side) * entropy(np.bincount(side)) + (k - 1) / 2 * math.log(len(side))
-    return height, gain, cost
+    return n * shared - (height - 1) * (width - 1) / 2 * math.log1p(2 * math.pi * n / cells.size)
+
+
+def _cost(side: Ints) -> float:
+    """Nats for the labels of one side."""
+    return len(side) * entropy(np.bincount(side)) + int(side.max()) / 2 * math.log(len(side))
+
+
+def _saving(counts: Matrix, labels: Labels) -> float:
+    return _gain(counts, labels) - sum(map(_cost, labels))
 
 
 def _cheapest_merge(cells: Floats, sizes: Ints) -> tuple[float, int, int]:
@@ -51,16 +57,15 @@ def _cheapest_merge(cells: Floats, sizes: Ints) -> tuple[float, int, int]:
     return float(prices[pair]), int(first[pair]), int(second[pair])
 
 
-def _merging_path(counts: Matrix, allowed: Sequence[range], seed: int) -> list[Labels]:
-    """From the most clusters allowed down to the fewest, one merge at a time."""
-    rng = generator(seed, "merging")
-    path: list[Labels] = [cocluster(counts, allowed[0][-1], allowed[1][-1], rng)]
+def _merging_path(counts: Matrix, start: Labels, fewest: Sequence[int], seed: int) -> list[Labels]:
+    """From `start` down to the fewest clusters allowed, one merge at a time."""
+    rng, path = generator(seed, "merging"), [start]
     while True:
         labels, cells = list(path[-1]), cell_totals(counts, path[-1])
         merges = [
             (*_cheapest_merge(table, np.bincount(labels[side])), side)
             for side, table in enumerate((cells, cells.T))
-            if len(table) > allowed[side][0]
+            if len(table) > fewest[side]
         ]
         if not merges:
             return path
@@ -68,6 +73,21 @@ def _merging_path(counts: Matrix, allowed: Sequence[range], seed: int) -> list[L
         joined = np.where(labels[side] == gone, kept, labels[side])
         labels[side] = joined - (joined > gone)
         path.append(improve_both(counts, labels[0], labels[1], rng, rounds=2))
+
+
+def _descend(counts: Matrix, allowed: Sequence[range], seed: int) -> Labels:
+    """Merge to the shortest code, then the rows to their most lasting level, then the columns."""
+
+    def shortest(path: list[Labels]) -> Labels:
+        return max(path, key=partial(_saving, counts))
+
+    rows, columns = allowed
+    start = cocluster(counts, rows[-1], columns[-1], generator(seed, "widest"))
+    labels = shortest(_merging_path(counts, start, (rows[0], columns[0]), seed))
+    path = _merging_path(counts, labels, (rows[0], columns[-1]), seed)
+    options = [(int(step[0].max()) + 1, _gain(counts, step), _cost(step[0])) for step in path]
+    labels = path[most_lasting(options, rows[-1])]
+    return shortest(_merging_path(counts, labels, (rows[-1], columns[0]), seed))
 
 
 def choose_grid(counts: Matrix, allowed: Sequence[range | None], repeats: int, seed: int) -> Labels:
@@ -80,13 +100,12 @@ def choose_grid(counts: Matrix, allowed: Sequence[range | None], repeats: int, s
     for ks, size in zip(allowed, core.shape, strict=True):
         ks = ks or range(1, WIDEST + 1)
         limits.append(range(min(ks[0], size), min(ks[-1], size) + 1))
-    path = _merging_path(core, limits, seed)
-    chosen = path[most_lasting([_account(core, labels) for labels in path])]
+    chosen = _descend(core, limits, seed)
     k, k_columns = [int(side.max()) + 1 for side in chosen]
     rivals = spread_map(
         lambda start: cocluster(core, k, k_columns, generator(seed, start)), range(repeats)
     )
-    best = max([chosen, *rivals], key=lambda labels: _account(core, labels)[1])
+    best = max([chosen, *rivals], key=partial(_saving, core))
     labels = [np.zeros(size, np.int32) for size in counts.shape]
     for side in (0, 1):
         labels[side][used[side]] = best[side]

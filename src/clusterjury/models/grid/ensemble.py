@@ -16,7 +16,7 @@ from clusterjury.runtime.tasks import spread_map
 
 USUAL_BETA = 1.15
 OTHER_BETAS = (3.0, 0.5)
-MOST_STAGES = 6
+MOST_STAGES = 8
 LEAST_GAIN = 0.003
 """Of the validation error: what a further stage, or an unusual recipe, must save."""
 

@@ -21,7 +21,8 @@ from clusterjury.runtime.tasks import row_blocks
 class Grid:
     scale: Scale
     loss: Loss
-    beta: float
+    beta: float | None
+    """None for a grid that was fitted to its cells' histograms, and not to the loss."""
     memberships: tuple[Floats, ...]
     """For each axis, [id, cluster] chances."""
     shares: tuple[Floats, ...]
@@ -35,7 +36,9 @@ class Grid:
             raise ValueError("the cells of a grid do not match its clusters")
 
     @classmethod
-    def of(cls, solution: projections.Solution, scale: Scale, loss: Loss, beta: float) -> Self:
+    def of(
+        cls, solution: projections.Solution, scale: Scale, loss: Loss, beta: float | None
+    ) -> Self:
         memberships = tuple(map(np.ascontiguousarray, solution.memberships))
         shares = tuple(map(projections.cluster_shares, memberships))
         return cls(scale, loss, beta, memberships, shares, solution.tallies)
@@ -43,6 +46,15 @@ class Grid:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.tallies.shape[:-1]
+
+    @property
+    def tradeoff(self) -> Tradeoff:
+        return Tradeoff() if self.beta is None else Tradeoff(self.loss, self.beta)
+
+    @property
+    def n_filled(self) -> int:
+        """How many clusters, of all axes, are some id's likeliest."""
+        return sum(len(np.unique(chances.argmax(axis=1))) for chances in self.memberships)
 
     @property
     def cell_labels(self) -> Floats:
@@ -88,16 +100,22 @@ class Grid:
         )
         return in_own_units(self.loss, bound * worst)
 
-    def place(self, axis: int, ratings: Ratings) -> Floats:
-        """[id, cluster] for any ids on one axis, from their ratings of the grid's other ids."""
+    def place(self, axis: int, ratings: Ratings) -> tuple[Floats, Floats]:
+        """For any ids on one axis, given their ratings of the grid's other ids: their memberships,
+        and the chances of the clusters under the cells' histograms. Both are [id, cluster].
+        """
         sums = Problem.of(ratings, self.scale).sums(axis, self.memberships)
-        costs = Tradeoff(self.loss, self.beta).costs(self.tallies, self.scale)
-        return projections.assign(sums, axis, costs, self.shares[axis])[0]
+
+        def under(tradeoff: Tradeoff) -> Floats:
+            costs = tradeoff.costs(self.tallies, self.scale)
+            return projections.assign(sums, axis, costs, self.shares[axis])[0]
+
+        return under(self.tradeoff), under(Tradeoff())
 
     def extended(self, axis: int, ratings: Ratings) -> Self:
         """With the ids that `ratings` has on one axis added after the grid's own."""
         memberships = list(self.memberships)
-        memberships[axis] = np.vstack([memberships[axis], self.place(axis, ratings)])
+        memberships[axis] = np.vstack([memberships[axis], self.place(axis, ratings)[0]])
         return replace(self, memberships=tuple(memberships))
 
     def _chances(self, codes: Sequence[Ints], block: slice) -> list[Floats]:

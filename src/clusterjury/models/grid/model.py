@@ -12,6 +12,7 @@ from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.data.ids import ABSENT
 from clusterjury.data.ratings import Ratings
 from clusterjury.models.grid.forecast import Forecast
+from clusterjury.models.grid.grid import Grid
 from clusterjury.models.grid.options import Options
 from clusterjury.models.grid.scale import MEASURES, in_own_units, losses, worst_loss
 from clusterjury.models.grid.training import train
@@ -35,10 +36,14 @@ class RatingModel:
     rows: tuple[Ints, ...]
     """For each axis, each id's row in the forecast. Row 0 stands for an id without ratings."""
     guarantee: Guarantee
+    published: Grid
+    """The grid that Seldin and Tishby's objective gives. Its rows are the forecast's."""
     published_bound: float
-    """Seldin and Tishby's bound on the grid's randomized predictor, in the same units."""
+    """Their bound on its randomized predictor, in the same units."""
 
     def __post_init__(self) -> None:
+        if tuple(map(len, self.published.memberships)) != self.forecast.sizes:
+            raise ValueError("the grids of a rating model differ in their ids")
         for rows, size in zip(self.rows, self.forecast.sizes, strict=True):
             if rows.dtype != np.int32 or rows.min() < 0 or rows.max() >= size:
                 raise ValueError("a rating model names rows that it lacks")
@@ -58,7 +63,7 @@ class RatingModel:
         return np.concatenate(parallel_map(self.forecast.proba, self._blocks(places)))
 
     def randomized_loss(self, places: Sequence[Ints], values: Floats) -> float:
-        grid = self.forecast.grid
+        grid = self.published
         ratings = Ratings(tuple(self._rows(places)), self.forecast.sizes, values)
         return in_own_units(grid.loss, grid.randomized_loss(ratings))
 
@@ -68,17 +73,25 @@ class RatingModel:
         codes[axis], sizes[axis] = ratings.codes[axis], ratings.sizes[axis]
         return Ratings(tuple(codes), tuple(sizes), ratings.values)
 
-    def memberships(self, axis: int, ratings: Ratings) -> Floats:
-        """[id, cluster] for any ids on one axis, given their ratings."""
-        return self.forecast.grid.place(axis, self._seen_from(axis, ratings))
+    def assign(self, axis: int, ratings: Ratings, among: Ints | None = None) -> tuple[Ints, Floats]:
+        """The cluster of any ids on one axis given their ratings, and its chance of being right."""
+        memberships, chances = self.forecast.grid.place(axis, self._seen_from(axis, ratings))
+        if among is not None:
+            memberships, chances = memberships[:, among], chances[:, among]
+        labels = memberships.argmax(axis=1)
+        return labels, chances[np.arange(len(labels)), labels]
 
     def extended(self, axis: int, ratings: Ratings) -> Self:
         """With the ids that `ratings` has on one axis added after the model's own."""
         rows = list(self.rows)
         added = self.forecast.sizes[axis] + np.arange(ratings.sizes[axis], dtype=np.int32)
         rows[axis] = np.append(rows[axis], added)
-        forecast = self.forecast.extended(axis, self._seen_from(axis, ratings))
-        return replace(self, forecast=forecast, rows=tuple(rows))
+        theirs = self._seen_from(axis, ratings)
+        forecast, published = (
+            self.forecast.extended(axis, theirs),
+            self.published.extended(axis, theirs),
+        )
+        return replace(self, forecast=forecast, published=published, rows=tuple(rows))
 
 
 def fit_ratings(ratings: Ratings, options: Options) -> RatingModel:
@@ -98,10 +111,10 @@ def fit_ratings(ratings: Ratings, options: Options) -> RatingModel:
     rows = tuple(np.cumsum(mask, dtype=np.int32) * mask for mask in seen)
     sizes = [int(mask.sum()) + 1 for mask in seen]
     fitted = fitted.recoded(rows, sizes)
-    forecast = train(fitted, options)
+    forecast, published = train(fitted, options)
     guarantee = _certify(forecast, held.recoded(rows, sizes), ends, options.delta, rng)
-    published = forecast.grid.published_bound(fitted, ends[1] - ends[0], options.delta)
-    return RatingModel(forecast, rows, guarantee, published)
+    bound = published.published_bound(fitted, ends[1] - ends[0], options.delta)
+    return RatingModel(forecast, rows, guarantee, published, bound)
 
 
 def _certify(

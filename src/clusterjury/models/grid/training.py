@@ -22,40 +22,55 @@ BETAS = (1.0, 0.5, 2.0, 4.0, 8.0)
 MOST_VALIDATION = 20_000
 
 
-def train(ratings: Ratings, options: Options) -> Forecast:
-    """`ratings` are in order. Ids without ratings are allowed, and predict as unknown ones do."""
+def train(ratings: Ratings, options: Options) -> tuple[Forecast, Grid]:
+    """The forecast, and the grid that Seldin and Tishby's objective gives.
+
+    `ratings` are in order. Ids without ratings are allowed, and predict as unknown ones do.
+    """
     scale, loss, seed = Scale.of(ratings.values, options.loss), options.loss, options.seed
     if options.beta is not None and not options.ensemble:
-        return Forecast(_fit_grid(ratings, ratings, scale, options), POINTS[loss])
+        grid = _fit_grids(ratings, ratings, scale, options)[1]
+        return Forecast(grid, POINTS[loss]), grid
     n_validation = min(math.ceil(ratings.n_cells / 10), MOST_VALIDATION)
     rest, validation = ratings.split(n_validation, generator(seed, "validation"))
-    trial = _fit_grid(rest, validation, scale, options)
-    refit = project(
-        Problem.of(ratings, scale), trial.memberships, Tradeoff(loss, trial.beta), SWEEPS
-    )
-    grid = Grid.of(refit, scale, loss, trial.beta)
+    trials, problem = _fit_grids(rest, validation, scale, options), Problem.of(ratings, scale)
+    refits = {
+        trial: Grid.of(
+            project(problem, trial.memberships, trial.tradeoff, SWEEPS), scale, loss, trial.beta
+        )
+        for trial in dict.fromkeys(trials)
+    }
+    trial, grid, published = trials[0], refits[trials[0]], refits[trials[1]]
     if not options.ensemble:
-        return Forecast(grid, POINTS[loss])
+        return Forecast(grid, POINTS[loss]), published
 
     empty = Ensemble(scale.mean, scale.spread)
     plan, small = make_plan(empty, rest, validation, options.repeats(4, 1, ratings), seed)
     forecast = calibrate(trial, small, Spread(_habits(rest, scale)), validation)
     del rest, small
     if forecast.spread is None or forecast.grid_share == 1:
-        return Forecast(grid, forecast.point)
-    return replace(
+        return Forecast(grid, forecast.point), published
+    forecast = replace(
         forecast,
         grid=grid,
         ensemble=follow_plan(empty, ratings, plan, options.repeats(32, 4, ratings), seed),
         spread=replace(forecast.spread, habits=_habits(ratings, scale)),
     )
+    return forecast, published
 
 
 def _habits(ratings: Ratings, scale: Scale) -> tuple[np.ndarray, ...]:
     return tuple(count_habits(ratings, scale, axis) for axis in range(len(ratings.codes)))
 
 
-def _fit_grid(ratings: Ratings, validation: Ratings, scale: Scale, options: Options) -> Grid:
+def _fit_grids(
+    ratings: Ratings, validation: Ratings, scale: Scale, options: Options
+) -> tuple[Grid, Grid]:
+    """The grid to show, and the one that is fitted to the loss.
+
+    The loss cannot tell cells apart that have the same best label. So, unless the user asked for
+    the paper's method, the grid to show is the one that is fitted to whole histograms.
+    """
     problem, loss = Problem.of(ratings, scale), options.loss
     allowed = [ks or range(1, options.widest + 1) for ks in options.allowed]
     starts = range(options.n_init or options.repeats(4, 1, ratings))
@@ -69,7 +84,8 @@ def _fit_grid(ratings: Ratings, validation: Ratings, scale: Scale, options: Opti
             return project(problem, first.memberships, tradeoff, SWEEPS)
 
         best = min(spread_map(descend, starts), key=lambda solution: solution.objective)
-        return Grid.of(best, scale, loss, options.beta)
+        grid = Grid.of(best, scale, loss, options.beta)
+        return grid, grid
 
     def search(start: int) -> Solution:
         rng = generator(options.seed, "grid", start)
@@ -82,10 +98,11 @@ def _fit_grid(ratings: Ratings, validation: Ratings, scale: Scale, options: Opti
         solution = project(problem, shortest.memberships, Tradeoff(loss, beta), SWEEPS)
         return Grid.of(solution, scale, loss, beta)
 
-    def demerit(grid: Grid) -> tuple[int, float]:
-        filled = sum(len(np.unique(chances.argmax(axis=1))) for chances in grid.memberships)
-        return -filled, grid.randomized_loss(validation)
-
     typical = scale.best_constant(loss)[1] or 1.0
     betas = [beta / typical for beta in BETAS] if options.beta is None else [options.beta]
-    return min(spread_map(at, betas, "choosing beta"), key=demerit)
+    grids = spread_map(at, betas, "choosing beta")
+    by_loss = min(grids, key=lambda grid: (-grid.n_filled, grid.randomized_loss(validation)))
+    by_histograms = Grid.of(shortest, scale, loss, None)
+    is_asked = options.beta is not None or not options.ensemble
+    fills_more = any(options.allowed) and by_loss.n_filled > by_histograms.n_filled
+    return by_loss if is_asked or fills_more else by_histograms, by_loss
