@@ -53,6 +53,10 @@ class Layout:
         return np.array(marks, bool) & (self.arities > 2)
 
     @cached_property
+    def powers(self) -> Floats:
+        return np.array([self.encoding.powers.get(name, 1.0) for name in self.encoding.names], float)
+
+    @cached_property
     def steps(self) -> Floats:
         return np.array([measure.step for measure in self.encoding.measures])
 
@@ -106,13 +110,15 @@ class Design:
         """Under new weights, without the rows that have none."""
         return replace(self, weights=np.asarray(weights, float)).take(np.flatnonzero(weights))
 
-    def sample(self, size: int, rng: np.random.Generator) -> "Design":
-        """About `size` rows, as if each observation had been kept by the toss of one coin."""
-        if self.n_rows <= size:
-            return self
-        expected = self.weights * min(size / self.n_rows, 1.0)
-        unit = min(1.0, float(np.median(self.weights)))
-        return self.reweighted(unit * np.floor(expected / unit + rng.random(self.n_rows)))
+    def thinned(self, share: float, rng: np.random.Generator) -> "Design":
+        """As if each observation had been kept with this chance."""
+        whole = np.floor(self.weights)
+        kept = rng.binomial(whole.astype(np.int64), share)
+        return self.reweighted(kept + (self.weights - whole) * (rng.random(self.n_rows) < share))
+
+    def sample(self, n_rows: int, rng: np.random.Generator) -> "Design":
+        """Thinned to about `n_rows` distinct rows, or more where most rows are repeated."""
+        return self if self.n_rows <= n_rows else self.thinned(n_rows / self.n_rows, rng)
 
 
 def _count_levels(table: Table, name: str) -> tuple[Floats, Ints]:

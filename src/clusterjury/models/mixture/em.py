@@ -111,7 +111,7 @@ class Scorer:
     def use(self, estimates: Floats) -> int:
         layout = self.design.layout
         shape = (layout.starts, layout.values, self.form.families, self.full, layout.floors)
-        return tabulate(estimates, *shape, self.table)
+        return tabulate(estimates, *shape, layout.powers, self.table)
 
     def _pass(self, rows: slice, *outputs: Floats) -> float:
         design = self.design

@@ -1,6 +1,7 @@
 """How the columns of a table enter a mixture. An encoding is frozen with the model."""
 
 from collections.abc import Iterable
+from dataclasses import field
 from functools import lru_cache
 
 import numpy as np
@@ -70,6 +71,8 @@ class Measure:
 class Encoding:
     coded: tuple[Levels | Events, ...]
     measures: tuple[Measure, ...]
+    powers: dict[str, float] = field(default_factory=dict)
+    """Exponents on columns' likelihoods, 1 where not given. They need independent columns."""
 
     @property
     def names(self) -> list[str]:

@@ -150,6 +150,7 @@ def tabulate(
     families: Ints,
     full: bool,
     floors: Floats,
+    powers: Floats,
     table: Floats,
 ) -> int:
     """Fill the E-step's `table`, and count the variances that had to be raised to their floor."""
@@ -166,6 +167,7 @@ def tabulate(
                     table[v, k] = values[v] * math.log(rate) - rate - math.lgamma(values[v] + 1)
                 else:
                     table[v, k] = estimates[v, k]
+                table[v, k] *= powers[c]
         constant = math.log(estimates[0, k])
         for i in range(d):
             line = second + i * (i + 1) // 2 if full else second
@@ -180,11 +182,11 @@ def tabulate(
                 variance = floors[i]
                 floored += 1
             deviation = math.sqrt(variance)
-            normalizer = -0.5 * math.log(2 * math.pi * variance)
+            normalizer = -0.5 * powers[n_coded + i] * math.log(2 * math.pi * variance)
             constant += normalizer
             table[seen + i, k] = normalizer
             table[first + i, k] = estimates[first + i, k]
-            table[line + i, k] = 1 / deviation
+            table[line + i, k] = math.sqrt(powers[n_coded + i]) / deviation
             if full:
                 lower[i, i] = deviation
         # A Cholesky factor's inverse whitens a row with products alone.

@@ -13,7 +13,7 @@ from clusterjury.models.mixture.em import Covariance, Fit, Form, fit_within, lab
 from clusterjury.models.mixture.scoring import shortest_code
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.seeds import generator
-from clusterjury.runtime.tasks import parallel_map
+from clusterjury.runtime.tasks import parallel_map, spread_map
 
 Criterion = Callable[[Layout, Fit], tuple[float, Form]]
 """A fit's cost in nats, and the form in which that cost was reached."""
@@ -110,7 +110,7 @@ class Chain:
         if k + count <= EVERY_K:
             first = attempt * self.restarts
             tasks += [partial(self._restart, k + count, first + i) for i in range(self.restarts)]
-        return self._settle(parallel_map(lambda task: task(), tasks))
+        return self._settle(spread_map(lambda task: task(), tasks))
 
     def shrink(self, k: int) -> bool:
         """Look for a fit with one component fewer than the one at k."""
@@ -134,11 +134,20 @@ class Chain:
         return True
 
     def walk_down(self, min_k: int) -> None:
-        """Merge from the top for as long as that finds better fits, or fills gaps near the best."""
+        """Merge from the top, which fills the gaps in k and mends what growing got wrong."""
         for k in range(max(self.found), max(min_k, 2), -1):
-            if k in self.found and not self.shrink(k) and k <= self.best.fit.k:
+            if not self.shrink(k) and k <= self.best.fit.k and k > EVERY_K + 1:
                 break
-            if k < self.best.fit.k and k > EVERY_K:
+
+    def restart(self, k: int, starts: int) -> None:
+        """Run the best of several fresh starts."""
+        self._settle(spread_map(partial(self._restart, k), range(starts)))
+
+    def swap(self, k: int, rounds: int) -> None:
+        """Split one component and merge two others, for as long as that helps."""
+        for attempt in range(rounds if k > 2 else 0):
+            fit = self._split(self.found[k].fit, 1, attempt)[2]
+            if not self._settle([self._trial(fit.form, moves.merged(self.design.layout, fit))]):
                 break
 
 
@@ -175,6 +184,19 @@ def sweep(
     if leader.best.fit.k > 1:
         parallel_map(lambda c: c.adopt(leader.best.fit), [c for c in chains if c is not leader])
     return chains
+
+
+def unpenalized(layout: Layout, fit: Fit) -> tuple[float, Form]:
+    """The criterion for comparing fits of one form and one k."""
+    return -fit.log_likelihood, fit.form
+
+
+def fit_exactly(design: Design, form: Form, k: int, seed: int, starts: int = 3) -> Fit:
+    """A quick fit of k components from nothing."""
+    chain = Chain(design, form, seed, unpenalized)
+    chain.restart(k, starts)
+    chain.swap(k, k)
+    return chain.found[k].fit
 
 
 def best_at_each_k(chains: Sequence[Chain]) -> dict[int, Scored]:

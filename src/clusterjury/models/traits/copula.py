@@ -4,6 +4,8 @@ Skew, heavy tails, correlated columns and answers that are levels of one scale a
 better than they fit a mixture. Groups fit it worse.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from clusterjury.models.mixture.design import Design
@@ -19,7 +21,7 @@ from clusterjury.models.traits.margins import (
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.lanes import padded
 
-RANKS = (1, 2, 3, 5, 8, 13)
+RANKS = (1, 2, 3, 5, 8, 13, 21, 34)
 LEAST_UNIQUENESS = 0.02
 MAX_COLUMNS = 400  # Correlations take the square of this. Columns beyond it stay independent.
 
@@ -87,21 +89,54 @@ def _loading_costs(loadings: Floats, worth: Floats) -> Floats:
     """Nats for each column's loadings, at the precision that the other columns allow."""
     rank = loadings.shape[1]
     signal = worth @ np.square(loadings) / np.maximum(1, np.square(loadings).sum(axis=0))
-    return 0.5 * np.log1p(signal / (1 + rank)).sum(axis=1) * (1 - (rank - 1) / (2 * len(loadings)))
+    # A normal prior of variance 1 / (1 + rank), less the rotations that change nothing.
+    nats = (np.log1p(signal / (1 + rank)) + 1).sum(axis=1) / 2
+    return nats * (1 - (rank - 1) / (2 * len(loadings)))
 
 
-def smooth_cost(design: Design, statistics: Floats, correlated: bool, rival: float) -> float:
-    """Nats, on the scale of a mixture's code. More traits are tried only while `rival` is ahead.
+def _joint_saving(correlation: Floats, worth: Floats, n: float) -> float:
+    """Nats that a full correlation matrix saves on the numbers."""
+    d = len(correlation)
+    if d < 2:
+        return 0.0
+    rows = worth[:d, :d].sum() / (d * (d - 1))
+    volume = np.log(np.maximum(np.linalg.eigvalsh(correlation), 1e-4)).sum()
+    return max(float(-rows / 2 * volume - d * (d - 1) / 4 * np.log(max(n, 1))), 0.0)
 
-    `statistics` are the mixture's, and serve to put the levels of categories in order.
-    `correlated` offers the numbers a full correlation matrix, as the mixture had.
+
+class Population(NamedTuple):
+    cost: float
+    """Nats, on the scale of a mixture's code."""
+    margins: list[Margin]
+    loadings: Floats
+    """[column, trait], for the leading columns."""
+
+    def draw(self, like: Design, rng: np.random.Generator) -> Design:
+        """As many rows as `like` stands for, with gaps where its rows have them."""
+        n, layout = max(round(like.size), 2), like.layout
+        latent, linked = rng.standard_normal((len(self.margins), n)), len(self.loadings)
+        latent[:linked] *= np.sqrt(1 - np.square(self.loadings).sum(axis=1, keepdims=True))
+        latent[:linked] += self.loadings @ rng.standard_normal((self.loadings.shape[1], n))
+        drawn = np.array([each.draw(z) for each, z in zip(self.margins, latent, strict=True)]).T
+        rows = like.take(rng.choice(like.n_rows, n, p=like.weights / like.size))
+        gaps = layout.starts[1:] - 1
+        slots = np.where(rows.slots == gaps, gaps, drawn[:, layout.d :] + layout.starts[:-1])
+        numbers = np.where(np.isnan(rows.numbers), np.nan, drawn[:, : layout.d])
+        slots, numbers = slots.astype(np.int32, "C"), numbers.astype(np.float32, "C")
+        return Design(layout, slots, numbers, np.ones(n))
+
+
+def one_population(design: Design, statistics: Floats, correlated: bool) -> Population:
+    """The shortest such model, with more traits for as long as they pay.
+
+    `statistics` are a mixture's, and serve to put the levels of categories in order.
+    `correlated` offers the numbers a full correlation matrix, as that mixture had.
     """
-    margins = _margins(design, statistics)
-    best = independent = sum(margin.cost for margin in margins)
-    margins = margins[:MAX_COLUMNS]
-    n_exact = min(design.layout.d, len(margins))
-    if len(margins) < 2:
-        return best
+    everything = _margins(design, statistics)
+    independent = sum(margin.cost for margin in everything)
+    margins = everything[:MAX_COLUMNS]
+    n_exact, no_traits = min(design.layout.d, len(margins)), np.zeros((len(margins), 1))
+    best = Population(independent, everything, no_traits)
     correlation, worth = latent_correlations(margins, design.weights)
     np.fill_diagonal(worth, 0)
     joint = _joint_saving(correlation[:n_exact, :n_exact], worth, design.size) if correlated else 0
@@ -112,37 +147,37 @@ def smooth_cost(design: Design, statistics: Floats, correlated: bool, rival: flo
     )
     weights = np.pad(design.weights.astype(np.float32), (0, spare))
     alone = np.zeros(len(margins))
-    filter_columns(lows, highs, weights, np.zeros((len(margins), 1)), n_exact, alone)
+    filter_columns(lows, highs, weights, no_traits, n_exact, alone)
     naming = np.array([margin.naming for margin in margins])
-    for rank in RANKS:
-        if rank >= len(margins):
-            break
+    for rank in (rank for rank in RANKS if rank < len(margins)):
         loadings = _loadings(correlation, worth / max(worth.max(), 1e-9), rank)
         # Like a mixture, the traits may leave out the columns that would not repay their loadings.
         price = _loading_costs(loadings, worth) + naming
-        evidence = (worth * np.square(loadings @ loadings.T)).sum(axis=1) / 2
-        used = evidence > price
-        gains = -alone
-        filter_columns(lows, highs, weights, loadings * used[:, None], n_exact, gains)
-        gains -= price * used
-        saving = max(gains[:n_exact].sum(), joint) + gains[n_exact:].sum()
-        cost = independent - max(saving, joint) + _subset_cost(int(used.sum()), len(used))
-        if cost > best and rank > 2:
+        used = (worth * np.square(loadings @ loadings.T)).sum(axis=1) / 2 > price
+        loadings *= used[:, None]
+        gains = -alone - price * used
+        filter_columns(lows, highs, weights, loadings, n_exact, gains)
+        saving = max(max(gains[:n_exact].sum(), joint) + gains[n_exact:].sum(), joint)
+        cost = independent - saving + partition_cost(np.bincount(used, minlength=2).astype(float))
+        if cost < best.cost:
+            best = Population(float(cost), everything, loadings)
+        elif rank > 2 * best.loadings.shape[1] + len(margins) // 10:
             break
-        best = min(best, cost)
-        if best < rival:
-            break
-    return float(best)
+    return best
 
 
-def _subset_cost(chosen: int, among: int) -> float:
-    return partition_cost(np.array([chosen, among - chosen], float))
+def flatness(design: Design, statistics: Floats) -> float:
+    """How far the rows' leading trait is from a bell and towards two points.
 
-
-def _joint_saving(correlation: Floats, worth: Floats, n: float) -> float:
-    d = len(correlation)
-    if d < 2:
-        return 0.0
-    rows = worth[:d, :d].sum() / (d * (d - 1))
-    volume = np.log(np.maximum(np.linalg.eigvalsh(correlation), 1e-4)).sum()
-    return float(-rows / 2 * volume - d * (d - 1) / 4 * np.log(max(n, 1)))
+    It is 3 less Pearson's kurtosis minus squared skewness: 0 for a normal, 2 for any two points.
+    """
+    margins = _margins(design, statistics)[:MAX_COLUMNS]
+    correlation, worth = latent_correlations(margins, design.weights)
+    np.fill_diagonal(worth, 0)
+    loadings = _loadings(correlation, worth / max(worth.max(), 1e-9), 1)[:, 0]
+    reliability = np.array([margin.hermite[0] for margin in margins])
+    trait = loadings / (1 - loadings**2 * reliability) @ np.array([m.scores for m in margins])
+    shares = design.weights / design.size
+    trait -= shares @ trait
+    trait /= np.sqrt(shares @ trait**2) + 1e-300
+    return float(3 - shares @ trait**4 + (shares @ trait**3) ** 2)

@@ -1,6 +1,7 @@
 """One column's own distribution, and where its values put the latent normal behind it."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ class Margin(NamedTuple):
     """The scores' coefficients on the normalized Hermite polynomials, then the norm of the rest."""
     cost: float
     """Nats for the column on its own."""
+    draw: Callable[[Floats], Floats]
+    """From latent normals to the column's codes or values."""
     naming: float = 0.0
     """Nats for the order of the levels, owed only if the column is to depend on others."""
 
@@ -48,6 +51,7 @@ def coded_margin(codes: Ints, counts: Floats, order: Ints | None, cost: float) -
     rest = math.sqrt(max(shares @ means**2 - hermite @ hermite, 0))
     cuts[np.abs(cuts) > 7] *= UNBOUNDED / 8
     ranks = codes if order is None else np.append(np.argsort(order), len(order))[codes]
+    levels = np.arange(len(counts)) if order is None else order
     n_seen = np.count_nonzero(counts > 0.5)
     return Margin(
         np.append(cuts[:-1], -UNBOUNDED)[ranks],
@@ -55,56 +59,60 @@ def coded_margin(codes: Ints, counts: Floats, order: Ints | None, cost: float) -
         np.append(means, 0)[ranks],
         np.append(hermite, rest),
         cost,
+        lambda latent: levels[np.searchsorted(cuts[1:-1], latent)],
         0.0 if order is None or n_seen < 3 else math.lgamma(n_seen + 1) - math.log(2),
     )
 
 
-def _gaussian(values: Floats, weights: Floats, step: float) -> tuple[float, Floats]:
-    n = weights.sum()
+class _Density(NamedTuple):
+    cost: float
+    scores: Floats
+    draw: Callable[[Floats], Floats]
+
+
+def _gaussian(values: Floats, weights: Floats, step: float) -> _Density:
+    n = max(weights.sum(), 1e-9)
     mean = weights @ values / n
     variance = np.array([weights @ (values - mean) ** 2 / n + step**2 / 12])
-    cost = mean_cost(n, mean, variance) + scatter_cost(
-        n * variance[:, None], max(n - 1, 0), variance
-    )
-    return float(cost[0]), (values - mean) / np.sqrt(variance)
+    spread = scatter_cost(n * variance[:, None], np.maximum(n - 1, 0), variance)
+    cost, deviation = float(mean_cost(n, mean, variance)[0] + spread), math.sqrt(variance[0])
+    return _Density(cost, (values - mean) / deviation, lambda latent: mean + deviation * latent)
 
 
-def _single_peaked(
-    values: Floats, weights: Floats, step: float, best: float
-) -> tuple[float, Floats]:
-    """A histogram that rises and then falls, if it costs less than `best`."""
+def _single_peaked(values: Floats, weights: Floats, step: float, rival: _Density) -> _Density:
+    """A histogram that rises and then falls, or `rival` if that is shorter."""
     order = np.argsort(values)
     ascending, below, n = values[order], np.append(0, np.cumsum(weights[order])), weights.sum()
     reach = -ndtri(min(3 / n, 0.3))
     shares = ndtr(np.linspace(-reach, reach, math.ceil(1.5 * n ** (1 / 3))))
-    inner = (
-        ascending[np.minimum(np.searchsorted(below[1:], n * shares), len(values) - 1)] + step / 2
-    )
-    edges = np.unique([ascending[0] - step / 2, *inner, ascending[-1] + step / 2])
+    inner = ascending[np.minimum(np.searchsorted(below[1:], n * shares), len(values) - 1)]
+    edges = np.unique([ascending[0] - step / 2, *(inner + step / 2), ascending[-1] + step / 2])
     counts, widths = np.diff(below[np.searchsorted(ascending, edges)]), np.diff(edges)
     density = counts / (n * widths)
     overhead = 2 * large_alphabet(len(counts), n) + math.log(n)  # Heights, edges and both ends.
-    if overhead - xlogy(counts, density).sum() >= best:
-        return np.inf, values
+    if len(counts) < 2 or overhead - xlogy(counts, density).sum() >= rival.cost:
+        return rival
     from scipy.optimize import isotonic_regression
 
-    peak = int(np.argmax(density * (1 - 2 / np.sqrt(counts + 4)))) + 1
+    peak = min(int(np.argmax(density * (1 - 2 / np.sqrt(counts + 4)))) + 1, len(counts) - 1)
     density[:peak] = isotonic_regression(density[:peak], weights=widths[:peak]).x
     density[peak:] = isotonic_regression(density[peak:], weights=widths[peak:], increasing=False).x
-    ranks = np.interp(values, edges, np.append(0, np.cumsum(density * widths)))
-    return float(overhead - xlogy(counts, density).sum()), ndtri(ranks.clip(0.5 / n, 1 - 0.5 / n))
+    cost = float(overhead - xlogy(counts, density).sum())
+    ranks = np.append(0, np.cumsum(density * widths))
+    scores = ndtri(np.interp(values, edges, ranks).clip(0.5 / n, 1 - 0.5 / n))
+    found = _Density(cost, scores, lambda latent: np.interp(ndtr(latent), ranks, edges))
+    return found if cost < rival.cost else rival
 
 
 def numeric_margin(values: Floats, weights: Floats, step: float) -> Margin:
     """A Gaussian or a single-peaked histogram, whichever is shorter. Two peaks are clusters."""
     seen = ~np.isnan(values)
-    scores, cost = np.zeros(len(values)), 0.0
-    if weights[seen].sum() > 0:
-        observed = values[seen].astype(float), weights[seen], step
-        options = [_gaussian(*observed)]
-        if weights[seen].sum() > 20:
-            options.append(_single_peaked(*observed, options[0][0]))
-        cost, scores[seen] = min(options, key=lambda option: option[0])
-        cost -= weights[seen].sum() * math.log(step)
+    observed, n = (values[seen].astype(float), weights[seen], step), weights[seen].sum()
+    density = _gaussian(*observed)
+    if n > 20:
+        density = _single_peaked(*observed, density)
+    scores = np.zeros(len(values))
+    scores[seen] = density.scores
     lows, highs = np.where(seen, scores, -UNBOUNDED), np.where(seen, scores, UNBOUNDED)
-    return Margin(lows, highs, scores, np.eye(TERMS + 1)[0], cost)
+    cost = density.cost - n * math.log(step)
+    return Margin(lows, highs, scores, np.eye(TERMS + 1)[0], cost, density.draw)

@@ -1,0 +1,116 @@
+"""Choose the level to lead with, among mixtures of every size up to the finest."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from clusterjury.criteria.partitions import contingency
+from clusterjury.models.mixture.design import Design
+from clusterjury.models.mixture.em import Fit, labels_of, posterior
+from clusterjury.models.mixture.search import EVERY_K, Scored
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.selection.classes.populations import Jury
+
+SAME = 0.95  # The share of rows on which a merge must agree with a mixture to stand for it.
+TOUCHING = 0.02  # Slices of one population trade at least this share of the smaller one's rows.
+
+
+class Grouping(NamedTuple):
+    """Clusters as sets of a fit's components."""
+
+    fit: Fit
+    groups: Ints
+    pieces: int
+    """The size of the smallest mixture whose components these clusters are made of."""
+
+    @property
+    def k(self) -> int:
+        return int(self.groups.max()) + 1
+
+    @classmethod
+    def of(cls, fit: Fit) -> "Grouping":
+        return cls(fit, np.arange(fit.k), fit.k)
+
+
+def joined(groups: Ints, first: int, second: int) -> Ints:
+    return np.unique(np.where(groups == second, first, groups), return_inverse=True)[1]
+
+
+def overlaps(design: Design, fit: Fit, groups: Ints) -> Floats:
+    """[cluster, cluster]: the share of the smaller one's rows that two clusters trade."""
+    chances = posterior(design, fit)[0] @ np.eye(groups.max() + 1)[groups]
+    traded = (chances.T * design.weights) @ chances
+    sizes = np.maximum(traded.sum(axis=0), 1e-9)
+    np.fill_diagonal(traded, -1)
+    return traded / np.minimum.outer(sizes, sizes)
+
+
+def following(jury: Jury, coarse: Fit) -> tuple[Ints, float]:
+    """Group the finest components as a smaller mixture does, and the share of rows that agree."""
+    table = np.zeros((jury.fit.k, coarse.k))
+    seen = contingency(jury.labels, labels_of(jury.design, coarse), jury.design.weights)
+    table[: seen.shape[0], : seen.shape[1]] = seen
+    groups = np.unique(table.argmax(axis=1), return_inverse=True)[1]
+    return groups, float(table.max(axis=1).sum() / table.sum())
+
+
+def level_at(jury: Jury, coarse: Fit) -> Grouping:
+    """A merge of the finest components where one matches the smaller mixture, else that mixture."""
+    groups, agreement = following(jury, coarse)
+    if agreement >= SAME and groups.max() + 1 == coarse.k:
+        return Grouping(jury.fit, groups, coarse.k)
+    return Grouping.of(coarse)
+
+
+def _merge_slices(jury: Jury, groups: Ints) -> Ints:
+    """Join touching clusters whose union is still one population."""
+    while groups.max() > 1:
+        shared = overlaps(jury.design, jury.fit, groups)
+        pairs = {tuple(sorted(pair)) for pair in enumerate(shared.argmax(axis=1).tolist())}
+        for pair in sorted(pairs, key=lambda pair: (-shared[pair], pair)):
+            union = np.flatnonzero(np.isin(groups, pair))
+            if shared[pair] > TOUCHING and not jury.holds_groups(union):
+                groups = joined(groups, *pair)
+                break
+        else:
+            break
+    return groups
+
+
+def sharpest_bend(found: Mapping[int, Scored], finest: int) -> int:
+    """The k whose last cluster saved most, relative to what the next ones save."""
+    ks = np.array([k for k in found if k <= finest])
+    costs = np.array([found[k].cost for k in ks])
+    # The finest level is followed by no saving, which is known only to within a cluster's price.
+    noise = max(1.0, float(found[finest].fit.form.families.astype(bool).sum())) * 3
+
+    def bend(index: int) -> float:
+        before = np.min((costs[:index] - costs[index]) / (ks[index] - ks[:index]))
+        after = np.max((costs[index] - costs[index + 1 :]) / (ks[index + 1 :] - ks[index]), initial=0)
+        return float(before / max(after, noise))
+
+    return int(ks[max(range(1, len(ks)), key=bend)])
+
+
+def headline(jury: Jury, found: Mapping[int, Scored]) -> tuple[Grouping, str]:
+    """The coarsest level whose clusters are each one population, and that reason in words."""
+    finest = jury.fit
+    if not jury.holds_groups(np.arange(finest.k)):
+        reason = "No grouping describes the rows better than one smooth population does."
+        return Grouping.of(found[1].fit), reason
+    for k in range(2, min(finest.k, EVERY_K) + 1):
+        coarse = found[k].fit if k < finest.k else finest
+        groups = following(jury, coarse)[0]
+        if groups.max() + 1 == k and jury.accepts(groups) or k == finest.k:
+            merged = _merge_slices(jury, groups if k < finest.k else np.arange(k))
+            chosen = Grouping(finest, merged, k) if merged.max() + 1 < k else level_at(jury, coarse)
+            return chosen, (
+                "Groups describe the rows better than one smooth population does, and "
+                f"{chosen.k} is the fewest at which none holds further groups."
+            )
+    k = sharpest_bend(found, finest.k)
+    return level_at(jury, found[k].fit), (
+        f"The rows hold groups within groups, down to {finest.k} components. What a further "
+        f"cluster saves falls most sharply after {k}."
+    )

@@ -1,0 +1,120 @@
+"""Whether some components of a mixture are groups, or only slices of one smooth population."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from clusterjury.models.mixture.design import Design
+from clusterjury.models.mixture.em import Fit, Form, labels_of, run
+from clusterjury.models.mixture.scoring import shortest_code
+from clusterjury.models.mixture.search import EVERY_K, Chain
+from clusterjury.models.traits.copula import Population, flatness, one_population
+from clusterjury.runtime.arrays import Ints
+from clusterjury.runtime.seeds import derive, generator
+
+NEAR_TIE = 15.0  # Nats.
+SIMULATED_ROWS = 4000
+LEAD_DRAWS, FLATNESS_DRAWS = 6, 24
+LEAST_FLATNESS = 0.2  # A sixth of the way from a bell to a uniform spread.
+
+
+def _lead(design: Design, fit: Fit) -> tuple[float, Population]:
+    population = one_population(design, fit.statistics, fit.form.full)
+    return population.cost - shortest_code(design.layout, fit)[0], population
+
+
+def _best_mixture(design: Design, form: Form, max_k: int, seed: int) -> Fit:
+    chain = Chain(design, Form.free(design.layout, form.covariance), seed, restarts=1)
+    while chain.step_up(2, max_k):
+        pass
+    return min((chain.found[k] for k in chain.found if k > 1), key=lambda each: each.cost).fit
+
+
+def _leads_beyond_chance(design: Design, fit: Fit, seed: int) -> bool:
+    """Compare the mixture's lead with its leads on tables drawn from the smooth population.
+
+    Real data is never exactly that model, so the lead must also be nearer to a tie than to the
+    usual deficit: enough rows would otherwise reject any population.
+    """
+    max_k = min(fit.k, EVERY_K)
+    if fit.k > max_k:
+        fit = _best_mixture(design, fit.form, max_k, seed)
+    lead, population = _lead(design, fit)
+    chance: list[float] = []
+    for draw in range(LEAD_DRAWS):
+        table = population.draw(design, generator(seed, "population", draw))
+        rival = _best_mixture(table, fit.form, max_k, derive(seed, "rival", draw))
+        chance.append(_lead(table, rival)[0])
+        usual = float(np.mean(chance))
+        if lead < max(chance) or lead < 0.75 * usual - NEAR_TIE:
+            return False
+        if draw and lead > max(usual / 2, max(chance) + 2 * NEAR_TIE):
+            return True
+    return lead > max(usual / 2, usual + 2.5 * float(np.std(chance, ddof=1)))
+
+
+def _flat_beyond_chance(design: Design, fit: Fit, population: Population, seed: int) -> bool:
+    """Whether the leading trait is two deviations flatter than in tables drawn from the population.
+
+    Groups whose columns also depend on each other can lose on code length and still show here.
+    """
+    seen = flatness(design, fit.statistics)
+    chance: list[float] = []
+    for draw in range(FLATNESS_DRAWS):
+        table = population.draw(design, generator(seed, "flatness", draw))
+        chance.append(flatness(table, fit.statistics))
+        if draw >= 2 and seen < np.mean(chance) + LEAST_FLATNESS / 2:
+            return False
+    return seen > np.mean(chance) + max(LEAST_FLATNESS, 2 * float(np.std(chance, ddof=1)))
+
+
+@dataclass
+class Jury:
+    """Judges sets of one fit's components, each set once."""
+
+    design: Design
+    fit: Fit
+    seed: int
+    leads: dict[tuple[int, ...], float] = field(default_factory=dict)
+    """Nats by which each set judged so far codes its rows better than one population."""
+    _verdicts: dict[tuple[int, ...], bool] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.labels = labels_of(self.design, self.fit)
+
+    def holds_groups(self, components: Ints) -> bool:
+        key = tuple(components.tolist())
+        if key not in self._verdicts:
+            self._verdicts[key] = len(key) > 1 and self._judge(key)
+        return self._verdicts[key]
+
+    def _judge(self, components: tuple[int, ...]) -> bool:
+        rows, fit = self.design.take(np.flatnonzero(np.isin(self.labels, components))), self.fit
+        if rows.n_rows < 2 or rows.size < 4:
+            return False
+        if len(components) < fit.k:
+            fit = run(rows, fit.form, fit.statistics[:, components], 0.5, 10)
+        lead, population = _lead(rows, fit)
+        self.leads[components] = lead
+        # Each column gives a mixture a little more room to fit chance.
+        if lead > 2 * NEAR_TIE + 2 * len(fit.form.families):
+            return True
+        # Where one trait wins clearly, the rows are levels of one scale, however those are spread.
+        # Several traits can win merely by modelling dependence inside groups, so a whole table
+        # gets a second hearing. A part does not: a slice of anything is flat.
+        whole = len(components) == self.fit.k
+        appeal = whole and population.loadings.shape[1] > 1
+        if lead < -NEAR_TIE and not appeal:
+            return False
+        seed = derive(self.seed, *components)
+        if rows.size > SIMULATED_ROWS:
+            rows = rows.thinned(SIMULATED_ROWS / rows.size, generator(seed))
+            fit = _best_mixture(rows, fit.form, min(fit.k, EVERY_K), seed)
+        if appeal and _flat_beyond_chance(rows, fit, population, seed):
+            return True
+        return _leads_beyond_chance(rows, fit, seed)
+
+    def accepts(self, groups: Ints) -> bool:
+        """Whether each group of components is one population. The largest are likeliest not."""
+        order = np.argsort(-np.bincount(groups), kind="stable")
+        return not any(self.holds_groups(np.flatnonzero(groups == group)) for group in order)
