@@ -54,7 +54,9 @@ class Layout:
 
     @cached_property
     def powers(self) -> Floats:
-        return np.array([self.encoding.powers.get(name, 1.0) for name in self.encoding.names], float)
+        return np.array(
+            [self.encoding.powers.get(name, 1.0) for name in self.encoding.names], float
+        )
 
     @cached_property
     def steps(self) -> Floats:

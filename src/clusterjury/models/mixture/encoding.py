@@ -1,14 +1,14 @@
 """How the columns of a table enter a mixture. An encoding is frozen with the model."""
 
 from collections.abc import Iterable
-from dataclasses import field
+from dataclasses import field, replace
 from functools import lru_cache
 
 import numpy as np
 
 from clusterjury.data.schema import Column, Schema
 from clusterjury.data.table import MISSING, Table
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Bools, Floats, Ints
 from clusterjury.runtime.stored import stored
 
 SUMMARY_ROWS = 20_000
@@ -135,6 +135,31 @@ def plain_feature(table: Table, column: Column) -> Levels | Measure:
     if column.is_coded:
         return Levels(column.name, max(len(column.levels), 1), column.type == "ordered")
     return measure_of(column.name, *tally(table, column.name))
+
+
+def spikes(weights: Floats, least: float) -> Bools:
+    """Among tallied values, those with `least` weight or more that tower over their neighbours."""
+    around = np.pad(weights, 1)
+    return (weights >= least) & (weights > 3 * np.maximum(around[:-2], around[2:]))
+
+
+def guarded_feature(table: Table, column: Column) -> Levels | Measure:
+    """As `plain_feature`, but a spike of tied values counts as rounded, so that none can win.
+
+    The step is the span of as many of its neighbours, which leaves the spike no denser than they.
+    """
+    feature = plain_feature(table, column)
+    if isinstance(feature, Levels):
+        return feature
+    values, weights = tally(table, column.name)
+    towering = np.where(spikes(weights, max(5, weights.sum() / 100)), weights, 0)
+    if not towering.any() or len(values) < 3:
+        return feature
+    top = int(towering.argmax())
+    nearest = np.argsort(np.abs(values - values[top]), kind="stable")[1:]
+    nearest = nearest[: np.searchsorted(np.cumsum(weights[nearest]), weights[top]) + 1]
+    step = min(float(np.ptp(values[nearest])) / feature.scale, 1.0)
+    return replace(feature, step=step, rounded=True) if step > feature.step else feature
 
 
 def plain_encoding(table: Table) -> Encoding:

@@ -17,6 +17,7 @@ from clusterjury.runtime.tasks import parallel_map, spread_map
 
 Criterion = Callable[[Layout, Fit], tuple[float, Form]]
 """A fit's cost in nats, and the form in which that cost was reached."""
+Trial = tuple[float, Form, Fit]
 
 MAX_COMPONENTS = 256
 EVERY_K = 10  # Up to here the search tries each k, and restarts; beyond it k grows by a fifth.
@@ -70,11 +71,11 @@ class Chain:
             self.found[scored.fit.k] = scored
         return rival is None or scored.cost < rival.cost - 10 * self.tolerance
 
-    def _trial(self, form: Form, statistics: Floats) -> tuple[float, Form, Fit]:
+    def _trial(self, form: Form, statistics: Floats) -> Trial:
         fit = run(self.design, form, statistics, self.tolerance, TRIAL_STEPS)
         return *self.criterion(self.design.layout, fit), fit
 
-    def _settle(self, trials: Sequence[tuple[float, Form, Fit]]) -> bool:
+    def _settle(self, trials: Sequence[Trial]) -> bool:
         """Run the best trial on, in the form that the criterion prefers for it."""
         cost, form, fit = min(trials, key=lambda trial: trial[0])
         if not form.families.any():
@@ -90,11 +91,11 @@ class Chain:
             form = preferred
         return self._keep(Scored(cost, fit))
 
-    def _restart(self, k: int, attempt: int) -> tuple[float, Form, Fit]:
+    def _restart(self, k: int, attempt: int) -> Trial:
         rng = generator(self.seed, "restart", k, attempt)
         return self._trial(self.form, moves.fresh_start(self.design, self.form, k, rng))
 
-    def _split(self, fit: Fit, count: int, attempt: int) -> tuple[float, Form, Fit]:
+    def _split(self, fit: Fit, count: int, attempt: int) -> Trial:
         # Columns that did not matter may matter inside a component, but they also hide those
         # that do, so attempts alternate between using them and not.
         form = fit.form if attempt % 2 else self.form
@@ -160,12 +161,13 @@ def sweep(
     seed: int = 0,
     restarts: int = 2,
     criterion: Criterion = shortest_code,
+    chain: Callable[..., Chain] = Chain,
 ) -> list[Chain]:
     """Grow each form from one component until its optimum is no longer at the edge."""
     forms = forms or [Form.free(design.layout, each) for each in default_covariances(design)]
     max_k = min(max_k, design.n_rows)
     min_k = min(min_k, max_k)
-    chains = growing = [Chain(design, form, seed, criterion, restarts) for form in forms]
+    chains = growing = [chain(design, form, seed, criterion, restarts) for form in forms]
     while growing:
         before = [chain.best.cost for chain in growing]
         top = max(max(chain.found) for chain in growing)

@@ -107,6 +107,8 @@ def _joint_saving(correlation: Floats, worth: Floats, n: float) -> float:
 class Population(NamedTuple):
     cost: float
     """Nats, on the scale of a mixture's code."""
+    saving: float
+    """Nats below the cost of independent columns."""
     margins: list[Margin]
     loadings: Floats
     """[column, trait], for the leading columns."""
@@ -136,7 +138,7 @@ def one_population(design: Design, statistics: Floats, correlated: bool) -> Popu
     independent = sum(margin.cost for margin in everything)
     margins = everything[:MAX_COLUMNS]
     n_exact, no_traits = min(design.layout.d, len(margins)), np.zeros((len(margins), 1))
-    best = Population(independent, everything, no_traits)
+    best = Population(independent, 0.0, everything, no_traits)
     correlation, worth = latent_correlations(margins, design.weights)
     np.fill_diagonal(worth, 0)
     joint = _joint_saving(correlation[:n_exact, :n_exact], worth, design.size) if correlated else 0
@@ -160,7 +162,7 @@ def one_population(design: Design, statistics: Floats, correlated: bool) -> Popu
         saving = max(max(gains[:n_exact].sum(), joint) + gains[n_exact:].sum(), joint)
         cost = independent - saving + partition_cost(np.bincount(used, minlength=2).astype(float))
         if cost < best.cost:
-            best = Population(float(cost), everything, loadings)
+            best = Population(float(cost), float(independent - cost), everything, loadings)
         elif rank > 2 * best.loadings.shape[1] + len(margins) // 10:
             break
     return best

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from clusterjury.criteria.partitions import contingency
-from clusterjury.models.mixture.design import Design
-from clusterjury.models.mixture.em import Fit, labels_of, posterior
+from clusterjury.models.mixture.em import Fit, labels_of
 from clusterjury.models.mixture.search import EVERY_K, Scored
-from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.selection.classes.populations import Jury
+from clusterjury.runtime.arrays import Ints
+from clusterjury.selection.classes.populations import TOUCHING, Jury, overlaps
 
 SAME = 0.95  # The share of rows on which a merge must agree with a mixture to stand for it.
-TOUCHING = 0.02  # Slices of one population trade at least this share of the smaller one's rows.
+SHARP = 3.0  # A bend in the code length that stands out: savings fall to a third.
 
 
 class Grouping(NamedTuple):
@@ -35,15 +34,6 @@ class Grouping(NamedTuple):
 
 def joined(groups: Ints, first: int, second: int) -> Ints:
     return np.unique(np.where(groups == second, first, groups), return_inverse=True)[1]
-
-
-def overlaps(design: Design, fit: Fit, groups: Ints) -> Floats:
-    """[cluster, cluster]: the share of the smaller one's rows that two clusters trade."""
-    chances = posterior(design, fit)[0] @ np.eye(groups.max() + 1)[groups]
-    traded = (chances.T * design.weights) @ chances
-    sizes = np.maximum(traded.sum(axis=0), 1e-9)
-    np.fill_diagonal(traded, -1)
-    return traded / np.minimum.outer(sizes, sizes)
 
 
 def following(jury: Jury, coarse: Fit) -> tuple[Ints, float]:
@@ -78,8 +68,8 @@ def _merge_slices(jury: Jury, groups: Ints) -> Ints:
     return groups
 
 
-def sharpest_bend(found: Mapping[int, Scored], finest: int) -> int:
-    """The k whose last cluster saved most, relative to what the next ones save."""
+def _sharp_bend(found: Mapping[int, Scored], finest: int) -> int | None:
+    """The k whose last cluster saved most relative to the next ones, if one stands out."""
     ks = np.array([k for k in found if k <= finest])
     costs = np.array([found[k].cost for k in ks])
     # The finest level is followed by no saving, which is known only to within a cluster's price.
@@ -87,10 +77,13 @@ def sharpest_bend(found: Mapping[int, Scored], finest: int) -> int:
 
     def bend(index: int) -> float:
         before = np.min((costs[:index] - costs[index]) / (ks[index] - ks[:index]))
-        after = np.max((costs[index] - costs[index + 1 :]) / (ks[index + 1 :] - ks[index]), initial=0)
+        after = np.max(
+            (costs[index] - costs[index + 1 :]) / (ks[index + 1 :] - ks[index]), initial=0
+        )
         return float(before / max(after, noise))
 
-    return int(ks[max(range(1, len(ks)), key=bend)])
+    sharpest = max(range(1, len(ks)), key=bend)
+    return int(ks[sharpest]) if bend(sharpest) >= SHARP else None
 
 
 def headline(jury: Jury, found: Mapping[int, Scored]) -> tuple[Grouping, str]:
@@ -109,8 +102,7 @@ def headline(jury: Jury, found: Mapping[int, Scored]) -> tuple[Grouping, str]:
                 "Groups describe the rows better than one smooth population does, and "
                 f"{chosen.k} is the fewest at which none holds further groups."
             )
-    k = sharpest_bend(found, finest.k)
-    return level_at(jury, found[k].fit), (
-        f"The rows hold groups within groups, down to {finest.k} components. What a further "
-        f"cluster saves falls most sharply after {k}."
-    )
+    bend = _sharp_bend(found, finest.k)
+    why = f"more than {bend} add little" if bend else "no level stands out, so the broadest leads"
+    reason = f"The rows hold groups within groups, down to {finest.k} of them; {why}."
+    return level_at(jury, found[bend or 2].fit), reason

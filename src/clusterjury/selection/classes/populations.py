@@ -5,17 +5,28 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from clusterjury.models.mixture.design import Design
-from clusterjury.models.mixture.em import Fit, Form, labels_of, run
+from clusterjury.models.mixture.em import Fit, Form, labels_of, posterior, run
 from clusterjury.models.mixture.scoring import shortest_code
 from clusterjury.models.mixture.search import EVERY_K, Chain
 from clusterjury.models.traits.copula import Population, flatness, one_population
-from clusterjury.runtime.arrays import Ints
+from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import derive, generator
 
-NEAR_TIE = 15.0  # Nats.
+STRONG, NEAR_TIE = 5.0, 15.0  # Nats.
+SCALE_ALLOWANCE = 0.04  # Uniform and skewed traits gave slices up to half this share of the saving.
+TOUCHING = 0.02  # Slices of one population trade at least this share of the smaller one's rows.
 SIMULATED_ROWS = 4000
 LEAD_DRAWS, FLATNESS_DRAWS = 6, 24
 LEAST_FLATNESS = 0.2  # A sixth of the way from a bell to a uniform spread.
+
+
+def overlaps(design: Design, fit: Fit, groups: Ints) -> Floats:
+    """[cluster, cluster]: the share of the smaller one's rows that two clusters trade."""
+    chances = posterior(design, fit)[0] @ np.eye(groups.max() + 1)[groups]
+    traded = (chances.T * design.weights) @ chances
+    sizes = np.maximum(traded.sum(axis=0), 1e-9)
+    np.fill_diagonal(traded, -1)
+    return traded / np.minimum.outer(sizes, sizes)
 
 
 def _lead(design: Design, fit: Fit) -> tuple[float, Population]:
@@ -96,21 +107,26 @@ class Jury:
             fit = run(rows, fit.form, fit.statistics[:, components], 0.5, 10)
         lead, population = _lead(rows, fit)
         self.leads[components] = lead
+        one_trait = population.loadings.shape[1] == 1
+        chained = one_trait and (overlaps(rows, fit, np.arange(fit.k)).max(axis=1) > TOUCHING).all()
+        if chained and fit.k > 2:
+            # A chain of slices gains a little wherever a scale is not exactly normal.
+            lead -= SCALE_ALLOWANCE * population.saving
+        if len(components) < self.fit.k:
+            # The table has groups and the code wants this split, so only strong evidence undoes it.
+            return lead > -STRONG
         # Each column gives a mixture a little more room to fit chance.
         if lead > 2 * NEAR_TIE + 2 * len(fit.form.families):
             return True
         # Where one trait wins clearly, the rows are levels of one scale, however those are spread.
-        # Several traits can win merely by modelling dependence inside groups, so a whole table
-        # gets a second hearing. A part does not: a slice of anything is flat.
-        whole = len(components) == self.fit.k
-        appeal = whole and population.loadings.shape[1] > 1
-        if lead < -NEAR_TIE and not appeal:
+        # Several traits can win merely by modelling dependence inside groups.
+        if chained and lead < -NEAR_TIE:
             return False
         seed = derive(self.seed, *components)
         if rows.size > SIMULATED_ROWS:
             rows = rows.thinned(SIMULATED_ROWS / rows.size, generator(seed))
             fit = _best_mixture(rows, fit.form, min(fit.k, EVERY_K), seed)
-        if appeal and _flat_beyond_chance(rows, fit, population, seed):
+        if not one_trait and _flat_beyond_chance(rows, fit, population, seed):
             return True
         return _leads_beyond_chance(rows, fit, seed)
 

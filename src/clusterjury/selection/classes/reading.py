@@ -13,6 +13,7 @@ from clusterjury.models.mixture.encoding import (
     measure_of,
     plain_feature,
     quantiles,
+    spikes,
     tally,
 )
 from clusterjury.runtime.arrays import Bools, Floats, Ints
@@ -21,19 +22,18 @@ BINS = 8
 SHIFTS = (0.003, 0.02, 0.1, 0.5, 2.0)  # Of a logarithm's zero from the data, in quartile ranges.
 
 
-def _spikes(weights: Floats) -> Bools:
+def _heavy(weights: Floats) -> Bools:
     """The values, such as a zero or a cap, that hold more rows than any bell curve would give."""
-    around = np.pad(weights, 1)
-    towering = weights > 3 * np.maximum(around[:-2], around[2:])
-    return (weights >= 8) & (weights >= weights.sum() * np.where(towering, 0.04, 0.2))
+    total = weights.sum()
+    return spikes(weights, max(8, 0.04 * total)) | (weights >= max(8, 0.2 * total))
 
 
-def _binned(name: str, values: Floats, weights: Floats, spikes: Bools) -> Levels:
+def _binned(name: str, values: Floats, weights: Floats, heavy: Bools) -> Levels:
     """A bin for each spike, and bins of equal weight for the rest."""
-    rest = np.cumsum(np.where(spikes, 0, weights))
+    rest = np.cumsum(np.where(heavy, 0, weights))
     n_bins = int(np.clip(rest[-1] // 20, 2, BINS))
     band = np.ceil(rest / (rest[-1] or 1) * n_bins - 1e-9)
-    apart = (np.diff(band) > 0) | spikes[1:] | spikes[:-1]
+    apart = (np.diff(band) > 0) | heavy[1:] | heavy[:-1]
     edges = (values[1:] / 2 + values[:-1] / 2)[apart]
     return Levels(name, len(edges) + 1, True, edges)
 
@@ -76,9 +76,9 @@ def _feature(table: Table, column: Column) -> Levels | Measure:
     if column.is_coded:
         return plain_feature(table, column)
     values, weights = tally(table, column.name)
-    spikes = _spikes(weights)
-    if spikes.any() or len(values) == 1:
-        return _binned(column.name, values, weights, spikes)
+    heavy = _heavy(weights)
+    if heavy.any() or len(values) == 1:
+        return _binned(column.name, values, weights, heavy)
     return straightened(table, column.name, np.zeros(table.n_rows, np.int64))
 
 

@@ -1,0 +1,93 @@
+"""Quality on tables with categories: the suites, planted mixtures, no structure, and power."""
+
+import warnings
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+import clusterjury as cj
+from benchmarks import stepmix_peer
+from benchmarks.common import arguments, print_row, suite, timed
+from benchmarks.planted import planted
+from benchmarks.structureless import CODED, draws
+from clusterjury.criteria.partitions import adjusted_rand
+
+
+def classes_of(path):
+    labels = pl.read_csv(path, infer_schema=False)["label"].to_numpy().astype(str)
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def score(result, classes):
+    return adjusted_rand(result.labels + 1, classes)
+
+
+def suites(options):
+    for name in ("categorical", "mixed"):
+        print_row(name, "verdict", "k", "finest", "ARI", "best level", "seconds")
+        scores = {}
+        for table in suite(options.data, name):
+            path = options.data / name / f"{table}.csv"
+            seconds, result = timed(lambda path=path: cj.cluster(path, ignore="label"))
+            classes = classes_of(path)
+            views = result.record.views
+            best = max(adjusted_rand(view.labels.astype(int) + 1, classes) for view in views)
+            scores[table] = score(result, classes), best
+            print_row(table, result.verdict, result.k, result.levels[-1], *scores[table], seconds)
+        print_row("mean", "", "", "", *np.mean(list(scores.values()), axis=0), "")
+        if scores.pop("penguins", None):
+            print_row("without penguins", "", "", "", *np.mean(list(scores.values()), axis=0), "")
+
+
+def _misses(choose_k):
+    misses = Counter()
+    for index in range(200):
+        mix, frame, labels = planted(index, seed=1)
+        misses[mix] += choose_k(frame) != len(np.unique(labels))
+    return *misses.items(), ("all", misses.total())
+
+
+def planted_ours(options):
+    print_row("wrong k in 200", *_misses(lambda frame: cj.cluster(frame).k))
+
+
+def planted_stepmix(options):
+    print_row("wrong k in 200", *_misses(lambda frame: stepmix_peer.sweep(frame, 8, patience=2)[0]))
+
+
+def no_structure(options):
+    verdicts = Counter()
+    for kind, frame in draws(CODED, each=24, seed=1):
+        verdicts[kind, cj.cluster(frame).verdict == "none"] += 1
+    for kind in CODED:
+        print_row(kind.__name__, f"{verdicts[kind.__name__, True]} of 24 are none")
+
+
+def power(options):
+    """Two classes in 500 rows; each yes/no column follows the class with the given chance."""
+    for columns, noise, chance, share in [
+        (6, 0, 0.85, 0.5),
+        (10, 0, 0.75, 0.5),
+        (10, 190, 0.8, 0.5),
+        (10, 0, 0.9, 0.05),
+    ]:
+        found = 0
+        for draw in range(20):
+            rng = np.random.default_rng(draw)
+            classes = rng.random((500, 1)) < share
+            cells = classes ^ (rng.random((500, columns)) > chance)
+            cells = np.hstack([cells, rng.random((500, noise)) < 0.5])
+            found += cj.cluster(pl.DataFrame(np.where(cells, "yes", "no"))).k == 2
+        print_row(columns, noise, chance, share, f"{found} of 20")
+
+
+PARTS = {
+    part.__name__: part for part in (suites, planted_ours, planted_stepmix, no_structure, power)
+}
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    options = arguments(__doc__, PARTS)
+    for part in options.parts:
+        PARTS[part](options)

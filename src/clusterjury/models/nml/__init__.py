@@ -1,0 +1,1 @@
+"""Hard clustering by shortest code length, with the criterion kept apart from the search."""

@@ -1,0 +1,88 @@
+"""Find the mixtures of every size for a table, on a bounded sample of a large one."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clusterjury.data.table import Table
+from clusterjury.models.mixture.design import Design, design_of
+from clusterjury.models.mixture.em import Form, transfer
+from clusterjury.models.mixture.encoding import Encoding
+from clusterjury.models.mixture.maximization import SHARED
+from clusterjury.models.mixture.search import (
+    EVERY_K,
+    MAX_COMPONENTS,
+    Chain,
+    Scored,
+    best_at_each_k,
+    default_covariances,
+    sweep,
+)
+from clusterjury.runtime.arrays import Bools
+from clusterjury.runtime.seeds import generator
+from clusterjury.selection.classes.dependence import echoes, links_of, related
+from clusterjury.selection.classes.reading import reading_of
+from clusterjury.selection.request import Request
+
+SEARCH_ROWS, WIDER_ROWS = 6000, 60_000
+SMALL_CELLS = 40_000  # Below this a restart takes about a millisecond, so there are more of them.
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    design: Design
+    """The rows that `found` was fitted to."""
+    found: dict[int, Scored]
+    """The best mixture at each k."""
+    tried: tuple[Scored, ...]
+
+    @property
+    def finest(self) -> Scored:
+        return min(self.found.values(), key=lambda scored: scored.cost)
+
+
+def sample_of(table: Table, n_rows: int, seed: int) -> Table:
+    """About `n_rows` distinct rows, each observation kept with the same chance."""
+    if table.n_rows <= n_rows:
+        return table
+    counts = np.ceil(table.frequencies).astype(np.int64)
+    kept = generator(seed, "sample", n_rows).binomial(counts, n_rows / table.n_rows)
+    return table.reweighted(table.weights * kept / counts).take(np.flatnonzero(kept))
+
+
+def read_columns(sample: Table) -> tuple[Encoding, Bools, dict[str, str]]:
+    """The encoding without echoes, which of its columns are related, and what each echo repeats."""
+    encoding = reading_of(sample)
+    links = links_of(design_of(sample, encoding))
+    repeats = echoes(links)
+    coded = tuple(each for index, each in enumerate(encoding.coded) if index not in repeats)
+    names = {encoding.names[child]: encoding.names[parent] for child, parent in repeats.items()}
+    return replace(encoding, coded=coded), np.delete(related(links), list(repeats)), names
+
+
+def find_components(design: Design, linked: Bools, request: Request) -> Components:
+    forms = [Form.free(design.layout, each) for each in default_covariances(design)]
+    if 2 <= linked.sum() <= len(linked) / 2:
+        # Among many irrelevant columns, EM finds the groups only if it starts without those.
+        forms.append(replace(forms[0], families=np.where(linked, forms[0].families, SHARED)))
+    # The verdict needs a fair look at the rows, however few clusters were asked for.
+    limit = max(request.ks[-1] if request.ks else request.max_k or MAX_COMPONENTS, EVERY_K)
+    restarts = request.budget(4 if design.n_rows * len(linked) < SMALL_CELLS else 2)
+    least = max(request.min_k, 2)
+    chains = sweep(design, forms, min_k=least, max_k=limit, seed=request.seed, restarts=restarts)
+    tried = tuple(scored for chain in chains for scored in chain.found.values())
+    return Components(design, best_at_each_k(chains), tried)
+
+
+def look_closer(components: Components, wider: Design, seed: int) -> Components:
+    """Refit on more rows, and split further where they now show small or faint groups."""
+    finest = components.finest.fit
+    chain = Chain(wider, Form.free(wider.layout, finest.form.covariance), seed, restarts=0)
+    for k, scored in components.found.items():
+        if k > 1:
+            chain.offer(transfer(wider, scored.fit, chain.tolerance, 10))
+    k = chain.best.fit.k
+    while k == chain.best.fit.k < finest.k + EVERY_K // 2:
+        chain.grow(k)
+        k += 1
+    return Components(wider, best_at_each_k([chain]), tuple(chain.found.values()))
