@@ -1,0 +1,120 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.cluster.hierarchy import fcluster
+from scipy.spatial.distance import pdist, squareform
+
+from benchmarks import drawn_shapes
+from clusterjury.criteria.partitions import adjusted_rand
+from clusterjury.data.table import Table
+from clusterjury.models.shapes import classic, pieces
+from clusterjury.models.shapes.landmarks import Landmarks
+from clusterjury.models.shapes.neighbours import nearest
+from clusterjury.models.shapes.prototypes import fit_prototypes, squared_distances
+from clusterjury.models.shapes.regions import find_regions
+from clusterjury.models.shapes.regrouping import regrouped
+from clusterjury.models.shapes.sample import draw_sample
+from clusterjury.models.shapes.space import Space
+from clusterjury.models.shapes.views import principal_axes, relevant_features
+from tests.naive import shapes as naive
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("columns", [2, 9])
+def test_neighbours_match_sorting_all_distances(rng, columns):
+    points = rng.normal(size=(150, columns))
+    distances = naive.distances(points, points)
+    found = nearest(points, 6)
+    assert np.array_equal(found.indices, distances.argsort(axis=1)[:, 1:7])
+    assert found.distances == pytest.approx(np.sort(distances, axis=1)[:, 1:7])
+
+
+def test_a_point_is_not_its_own_neighbour_among_equals():
+    found = nearest(np.repeat(np.eye(2), 5, axis=0), 6)
+    assert not (found.indices == np.arange(10)[:, None]).any()
+
+
+def test_pieces_of_compact_blobs_are_the_connected_parts(rng):
+    neighbours = nearest(rng.normal(size=(120, 8)) + 20 * np.eye(8)[np.arange(120) % 3], 14)
+    assert adjusted_rand(pieces.cut_into_pieces(neighbours), naive.connected_parts(neighbours)) == 1
+
+
+def test_a_ring_is_cut_into_pieces_that_no_valley_keeps_apart(rng):
+    angles = rng.uniform(0, 2 * np.pi, 1000)
+    points = np.c_[np.cos(angles), np.sin(angles)] + rng.normal(0, 0.02, (1000, 2))
+    regions = find_regions(nearest(points, 14), 2)
+    assert regions.n_pieces > 5
+    assert regions.k == 1
+    assert regions.labels(3).max() == 2
+
+
+def test_prototype_distances_skip_gaps(rng):
+    points, centres, owners = rng.normal(size=(30, 4)), rng.normal(size=(40, 4)), np.arange(40) % 2
+    points[::3, 1] = np.nan
+    each = naive.distances(points, centres) ** 2
+    expected = np.c_[each[:, ::2].min(axis=1), each[:, 1::2].min(axis=1)]
+    assert squared_distances(points, centres, owners) == pytest.approx(expected, rel=1e-4)
+
+
+def test_prototypes_reproduce_labels_and_hold_no_row(rng):
+    points, labels = drawn_shapes.spirals(rng, 900)
+    points, labels = np.vstack([points, [9, 9]]), np.append(labels, 0)
+    space = Space(("x0", "x1"), np.arange(2), np.zeros(2), np.ones(2))
+    model = fit_prototypes(space, points, labels, 0)
+    assert np.mean(model.proba(Table.of_numbers(points)).argmax(axis=1) == labels) > 0.995
+    assert naive.distances(points, model.centres).min() > 1e-5
+    with pytest.raises(ValueError, match="no prototype"):
+        replace(model, owners=model.owners + 1)
+
+
+def test_a_sample_follows_the_weights(rng):
+    table = Table.of_numbers(rng.normal(size=(4000, 2)))
+    sample = draw_sample(table.reweighted(np.repeat([3.0, 1, 0, 0], 1000)), 1000, rng)
+    assert np.bincount(sample.rows // 1000, minlength=4) == pytest.approx([750, 250, 0, 0], abs=40)
+
+
+def test_gaps_are_filled_from_similar_rows(rng):
+    side = np.arange(400) % 2 * 10.0
+    values = rng.normal(size=(400, 3)) + side[:, None]
+    values[:100, 0] = np.nan
+    filled = draw_sample(Table.of_numbers(values), 400, rng).values[:100, 0]
+    assert np.std(filled - side[:100]) == pytest.approx(1, abs=0.3)
+
+
+def test_noise_columns_are_not_relevant(rng):
+    points = rng.exponential(size=(600, 8))
+    points[:, :2] = drawn_shapes.rings(rng, 600)[0]
+    points[:, 2] = rng.normal(size=600) + 5 * rng.integers(2, size=600)
+    assert relevant_features(points).tolist() == [True] * 3 + [False] * 5
+
+
+@pytest.mark.parametrize("rows", [60, 400])
+def test_principal_axes_keep_the_factors_above_the_noise(rng, rows):
+    points = rng.normal(size=(rows, 3)) @ rng.normal(size=(3, 100)) + rng.normal(size=(rows, 100))
+    axes = principal_axes(points)
+    assert axes.T @ axes == pytest.approx(np.eye(3), abs=1e-9)
+
+
+@pytest.mark.parametrize("method", classic.LINKAGES)
+def test_a_cut_tree_matches_scipy(rng, method):
+    tree = classic.linkage_tree(pdist(rng.normal(size=(80, 3))), method)
+    assert adjusted_rand(classic.cut_tree(tree, 5), fcluster(tree, 5, "maxclust")) == 1
+
+
+@pytest.mark.parametrize("k", [1, 2, 7])
+def test_regrouping_nests(rng, k):
+    labels = np.arange(90) % 3
+    new = regrouped(rng.normal(size=(90, 2)) + 9 * labels[:, None] ** 2, labels, k, 0)
+    assert len(np.unique(new)) == k
+    assert len(np.unique(new * 3 + labels)) == max(k, 3)
+
+
+def test_landmarks_recover_euclidean_distances(rng):
+    distances = pdist(rng.normal(size=(900, 4)))
+    matrix = squareform(distances)
+    assert np.allclose(pdist(Landmarks.of(matrix).place(matrix)), distances)
