@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from clusterjury.data.counts import Counts
 from clusterjury.data.dataset import Reader
 from clusterjury.data.source import Source
 from clusterjury.data.table import Table
@@ -36,6 +37,8 @@ class Job:
     covariates: Table | None = None
     target: Table | None = None
     notes: tuple[str, ...] = ()
+    counts: Counts | None = None
+    """The words of documents whose `data` is their embedding."""
 
     @cached_property
     def kept(self) -> Ints:

@@ -21,7 +21,7 @@ _TOPIC_ROWS = 20_000
 
 
 def rows_of(job: Job) -> Rows:
-    counts = job.data if isinstance(job.data, Counts) else getattr(job, "counts", None)
+    counts = job.data if isinstance(job.data, Counts) else job.counts
     return Rows(job.data, job.source, job.ids, counts)
 
 

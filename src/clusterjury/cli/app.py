@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import clusterjury
-from clusterjury.cli import audit, cluster, cocluster, edit, predict, report, survey
+from clusterjury.cli import audit, cluster, cocluster, consensus, edit, predict, report, survey
 from clusterjury.cli.output import tell
 from clusterjury.runtime.errors import InputError
 
@@ -25,6 +25,7 @@ app = typer.Typer(
 app.command()(cluster.cluster)
 app.command()(audit.audit)
 app.command()(cocluster.cocluster)
+app.command()(consensus.consensus)
 app.command()(predict.predict)
 app.command()(report.report)
 app.command()(edit.edit)

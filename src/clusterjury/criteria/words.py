@@ -23,7 +23,7 @@ class WordCoder:
         self.matrix, self.weights = matrix, weights
         totals = weights @ matrix
         self.base = totals / totals.sum()
-        self.shared = float(large_alphabet(max(2, np.count_nonzero(totals)), totals.sum()))
+        self.shared = float(large_alphabet(max(2, int((totals > 0).sum())), totals.sum()))
 
     def sums(self, labels: Ints) -> Any:
         """[cluster, word]"""
@@ -63,7 +63,7 @@ class WordCoder:
         cells = self.sums(labels).tocoo()
         expected = cells.sum(axis=1)[cells.row] * self.base[cells.col]
         saved = np.bincount(cells.col, xlogy(cells.data, cells.data / expected))
-        saved /= self.weights.sum() * math.log(2)
+        saved = saved / (self.weights.sum() * math.log(2))
         best = np.argsort(-saved, kind="stable")[:_WORDS_LISTED]
         return {int(word): float(saved[word]) for word in best if saved[word] > 1e-9}
 

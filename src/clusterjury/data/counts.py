@@ -91,8 +91,10 @@ class Counts:
         return self.matrix.sum(axis=1, dtype=float)
 
     def take(self, rows: Ints | slice) -> Self:
-        parts = (self.matrix, self.weights, self.frequencies, self.unknown, self.stressed)
-        return type(self)(self.vocabulary, *(None if p is None else p[rows] for p in parts))
+        parts = (self.matrix, self.weights, self.frequencies, self.unknown)
+        stressed = None if self.stressed is None else self.stressed[rows]
+        matrix, weights, frequencies, unknown = (part[rows] for part in parts)
+        return type(self)(self.vocabulary, matrix, weights, frequencies, unknown, stressed)
 
     def reweighted(self, weights: Floats) -> Self:
         return replace(self, weights=weights)

@@ -7,18 +7,19 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from clusterjury.data.cells import listed, quoted
-from clusterjury.data.counts import Counts, Prose, Vocabulary
+from clusterjury.data.cells import listed
+from clusterjury.data.counts import Counts, Vocabulary
 from clusterjury.data.encoding import read_numbers
-from clusterjury.data.identifiers import is_prose
 from clusterjury.data.loading import encode, load_table, row_ids, side_tables
-from clusterjury.data.roles import Roles, suggest
+from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source
 from clusterjury.data.sources import open_source
 from clusterjury.data.table import Table
+from clusterjury.data.text.columns import new_texts, read_texts, text_columns
 from clusterjury.data.text.prose import encode_prose, fit_prose
 from clusterjury.data.text.tags import tagged_vocabulary, with_tags
 from clusterjury.data.weights import row_weights
+from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 
 _LARGEST_COUNT = 1e12
@@ -34,19 +35,19 @@ class LoadedCounts:
     covariates: Table | None
     target: Table | None
     notes: tuple[str, ...]
-    texts: pl.DataFrame | None = None
-    """The documents as they were written. They never go into a model."""
 
 
 def load_documents(source: Source, roles: Roles) -> LoadedCounts:
     """Count the words of the text columns. The other columns describe the topics."""
     fields = text_columns(source, roles)
-    texts = _texts(source, fields)
+    texts = read_texts(source, fields)
     counts = fit_prose(texts, row_weights(source, roles)[1])
     if not counts.usable.any():
         raise InputError(f"There are no words in {listed(fields)}; name a column of prose in text.")
     tags = tuple(name for name in roles.find("columns", source.names) if name not in fields)
-    roles, notes = replace(roles, text=fields, columns=tags), []
+    is_guess = source.kind == "table" and not roles.text and len(source.names) > 1
+    notes = [f"The rows are clustered on the words in {listed(fields)}."] if is_guess else []
+    roles = replace(roles, text=fields, columns=tags)
     assert counts.vocabulary.prose
     if tags:
         loaded = load_table(source, replace(roles, describe=(), covariates=(), target=()))
@@ -64,20 +65,7 @@ def load_documents(source: Source, roles: Roles) -> LoadedCounts:
     found = _finish(source, roles, counts, notes)
     # Nobody asked for these columns, so one that is of no use needs no remark.
     remarks = tuple(note for note in found.notes if named or "used for describe" not in note)
-    return replace(found, texts=texts, notes=remarks)
-
-
-def text_columns(source: Source, roles: Roles) -> tuple[str, ...]:
-    """The columns that `text` names, or else those that hold prose."""
-    if roles.text:
-        return roles.find("text", source.names)
-    if not isinstance(source.content, pl.DataFrame):
-        raise InputError("The data holds numbers, not documents; cluster it as counts or a table.")
-    names = roles.clustered(source.names)
-    fields = names if len(names) == 1 else tuple(n for n in names if is_prose(source.column(n)))
-    if not fields:
-        raise InputError(f"No column looks like prose; name one of {listed(names)} in text.")
-    return fields
+    return replace(found, notes=remarks)
 
 
 def load_counts(source: Source, roles: Roles) -> LoadedCounts:
@@ -95,7 +83,8 @@ def load_counts(source: Source, roles: Roles) -> LoadedCounts:
     if words and kept is not None:
         words = tuple(words[column] for column in kept)
     width = source.content.shape[1]
-    vocabulary = Vocabulary(matrix.shape[1], words, None, kept, width, unit_of(matrix))
+    unit = unit_of(matrix, row_weights(source, roles)[1])
+    vocabulary = Vocabulary(matrix.shape[1], words, None, kept, width, unit)
     counts = counts_in_units(matrix, vocabulary)
     empty = int(np.sum(~counts.usable))
     notes = [f"Rows with no counts are left out: {empty:,}."] if empty else []
@@ -107,14 +96,18 @@ def encode_counts(vocabulary: Vocabulary, data: Any) -> Counts:
     source, prose = open_source(data), vocabulary.prose
     if prose is None:
         return counts_in_units(_matrix(source, _matching(vocabulary, source)), vocabulary)
-    counts = encode_prose(vocabulary, prose, _new_texts(prose, source))
+    counts = encode_prose(vocabulary, prose, new_texts(prose, source))
     return with_tags(counts, prose.cuts, encode(prose.tags, source)) if prose.tags else counts
 
 
-def unit_of(matrix: Any) -> float:
+def unit_of(matrix: Any, weights: Floats | None) -> float:
     """One for whole numbers. Other values, such as tf-idf, count in units of their median."""
-    values = matrix.data[matrix.data > 0]
-    return 1.0 if (values == np.rint(values)).all() else float(np.median(values))
+    if weights is not None and not weights.all():
+        matrix = matrix[np.flatnonzero(weights)]
+    if (matrix.data == np.rint(matrix.data)).all():
+        return 1.0
+    largest = float(matrix.data.max())
+    return largest * float(np.median(Counts.of_matrix(matrix / largest).distinct()[0].matrix.data))
 
 
 def counts_in_units(matrix: Any, vocabulary: Vocabulary) -> Counts:
@@ -129,33 +122,6 @@ def _finish(source: Source, roles: Roles, counts: Counts, notes: list[str]) -> L
     sides, remarks = side_tables(source, roles, weights, frequencies)
     counts = replace(counts, weights=weights, frequencies=frequencies)
     return LoadedCounts(counts, row_ids(source, roles), *sides, (*source.notes, *notes, *remarks))
-
-
-def _texts(source: Source, names: tuple[str, ...]) -> pl.DataFrame:
-    columns = [source.column(name) for name in names]
-    for index, column in enumerate(columns):
-        if column.dtype == pl.List(pl.String):
-            columns[index] = column.list.join(" ")
-        elif column.dtype.is_nested() or (column.dtype.is_numeric() and column.is_finite().any()):
-            raise InputError(f"Column {quoted(column.name)} does not hold text; name another.")
-        elif column.dtype.is_numeric():
-            columns[index] = column.clear(len(column))
-    return pl.DataFrame(columns).cast(pl.String)
-
-
-def _new_texts(prose: Prose, source: Source) -> pl.DataFrame:
-    """Bare documents stand for the main field."""
-    absent = [name for name in prose.fields if name not in source.names]
-    if not absent:
-        return _texts(source, prose.fields)
-    if len(source.names) > 1 or not isinstance(source.content, pl.DataFrame):
-        raise InputError(
-            f"The new data lacks the text in {listed(absent)}, which the model needs. "
-            + suggest(absent[0], source.names)
-        )
-    given = _texts(source, source.names).to_series()
-    main = given.name if given.name in prose.fields else prose.fields[np.argmin(prose.stress)]
-    return pl.DataFrame({n: given if n == main else given.clear(len(given)) for n in prose.fields})
 
 
 def _matching(vocabulary: Vocabulary, source: Source) -> Any:
@@ -174,7 +140,7 @@ def _matching(vocabulary: Vocabulary, source: Source) -> Any:
     if width not in (vocabulary.size, vocabulary.input_size):
         raise InputError(
             f"The new data has {width:,} columns, but the model was fitted on "
-            f"{vocabulary.input_size or vocabulary.size:,}. Give the same columns in the same order."
+            f"{vocabulary.input_size or vocabulary.size:,}. Give the same columns, in order."
         )
     return None if width == vocabulary.size else vocabulary.kept
 

@@ -31,7 +31,7 @@ def deliberate(
     """The row labelings afterwards, and their column labelings. Rows labelled -1 get a cluster."""
     transposed = sparse.csr_array(matrix.T)
     k = max(int(labels.max()) + 1 for labels in labelings)
-    width = k_columns or default_column_clusters(k, matrix.shape[1])
+    width = min(k_columns or default_column_clusters(k, matrix.shape[1]), matrix.shape[1])
 
     def first_columns(member: int) -> Ints:
         rng = generator(seed, "columns", member)
@@ -51,13 +51,10 @@ def deliberate(
     sides = [list(labelings), parallel_map(first_columns, members)]
     for turn in range(2 * rounds - 1):
         side = turn % 2
-        # Each table gives a row the same mass, so side by side they act as their sum.
-        views = parallel_map(
-            lambda labels: (matrix, transposed)[side] @ membership(labels), sides[1 - side]
-        )
-        rows = Rows.of(sparse.hstack(views, "csr"), penalty=0.0 if side else penalty)
+        # Each view gives a row the same mass, so side by side they act as their sum.
+        views = sparse.hstack(parallel_map(partial(view, side), sides[1 - side]), "csr")
+        rows = Rows.of(views, penalty=0.0 if side else penalty)
         del views
-        sides[side] = parallel_map(
-            partial(improve, rows, sides[side], turn), members, "deliberating"
-        )
+        improved = partial(improve, rows, sides[side], turn)
+        sides[side] = parallel_map(improved, members, "deliberating")
     return sides[0], sides[1]

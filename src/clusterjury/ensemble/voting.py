@@ -46,7 +46,7 @@ class Ballots:
         return np.unique(labels, return_inverse=True)[1][self.place]
 
 
-def hbgf(ballots: Ballots, k: int, seed: int = 0) -> Ints:
+def hbgf(ballots: Ballots, k: int, seed: int = 0, patience: int = 2) -> Ints:
     """Fern and Brodley: cut the graph of rows and clusters by its leading singular vectors."""
     from scipy.linalg import eigh
 
@@ -57,11 +57,11 @@ def hbgf(ballots: Ballots, k: int, seed: int = 0) -> Ints:
     axes = axes * scales[:, None] / np.sqrt(np.maximum(strengths, 1e-6))
     points = ballots.marks.astype(np.float32) @ axes.astype(np.float32)
     points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-30)
-    return ballots.spread(fit_kmeans(points, k, ballots.weights, seed).labels)
+    return ballots.spread(fit_kmeans(points, k, ballots.weights, seed, patience=patience).labels)
 
 
 def mcla(ballots: Ballots, k: int, seed: int = 0) -> Ints:
-    """Strehl and Ghosh: group the clusters by Jaccard overlap; a row joins the group it is most in."""
+    """Strehl and Ghosh: group the clusters by Jaccard overlap; each row joins its likeliest."""
     from scipy.cluster.hierarchy import cut_tree, linkage
 
     shared = ballots.shared()

@@ -52,7 +52,7 @@ def describe_topics(
         aptness = fullness * (rates[own] @ np.sqrt(scores))
         _, ranked = np.unique(-aptness, return_index=True)
         return Topic(
-            tuple(counts.vocabulary.name(word) for word in words),
+            tuple(counts.vocabulary.name(word) for word in words.tolist()),
             tuple((held[words] / sizes[label]).tolist()),
             tuple((np.maximum(holders - held, 0)[words] / max(rest, 1e-9)).tolist()),
             tuple(rows[own[ranked[:n_rows]]].tolist()),

@@ -18,18 +18,17 @@ from clusterjury.selection.outcome import Level
 _SMALL_CELLS = 300_000
 
 
-def topic_level(
-    method: str,
+def fit_topics(
     counts: Counts,
     corpus: Corpus,
     labels: Ints,
     opinions: list[Ints],
-    *,
     sample: Ints | None = None,
+    *,
     min_size: float = 0.0,
     seed: int = 0,
-) -> tuple[Level, Ints] | None:
-    """The level and its labels for every row, or None if some topic stays below `min_size`.
+) -> tuple[Topics, Ints] | None:
+    """The predictor and its labels for every row, or None if some topic stays below `min_size`.
 
     `labels` and the independent `opinions` are those of the rows in `sample`, if it is given.
     """
@@ -56,8 +55,11 @@ def topic_level(
     if closest:
         voters = counts if sample is None else counts.take(sample)
         topics = topics.calibrated(voters, closest[: max(2, len(closest) // 2)])
-    refit = partial(_refit, counts, topics.k)
-    return Level(method, topics, np.arange(topics.k), refit), found
+    return topics, found
+
+
+def topic_level(method: str, counts: Counts, topics: Topics) -> Level:
+    return Level(method, topics, np.arange(topics.k), partial(_refit, counts, topics.k))
 
 
 def _refit(counts: Counts, k: int, weights: Floats, seed: int) -> Ints:

@@ -37,9 +37,9 @@ def _accountant(counts: Counts) -> Accountant:
     return account
 
 
-def prepare(source: Source, roles: Roles, kind: str) -> Job:
+def prepare(source: Source, roles: Roles, kind: str, embed: str | None = None) -> Job:
     loaded = (load_documents if kind == "text" else load_counts)(source, roles)
-    return Job(
+    job = Job(
         kind,
         loaded.counts,
         CountsReader(loaded.counts.vocabulary),
@@ -52,3 +52,8 @@ def prepare(source: Source, roles: Roles, kind: str) -> Job:
         loaded.target,
         loaded.notes,
     )
+    if embed is None:
+        return job
+    from clusterjury.api.kinds.embedded import embedded
+
+    return embedded(job, source, roles, embed)

@@ -20,6 +20,7 @@ from clusterjury.runtime.tasks import checkpoint, row_blocks
 
 _RUN = 4
 _PHRASE = 7
+_SCANT = 5
 _FEWEST_DOCUMENTS = 8
 _WITNESSES = 128
 """How many of the documents that hold a passage are examined."""
@@ -48,8 +49,10 @@ def find_boilerplate(sample: Sequence[Tokens]) -> Ints:
     own = [~tokens.quoted for tokens in sample]
     unique = [mine & ~_covered(places >= 0) for mine, places in zip(own, runs.places, strict=True)]
     evidence = _presence(sample, unique)
-    # Where the free text has no subjects of its own, the passages must vouch for each other.
     if not _has_subjects(evidence):
+        if np.median(np.diff(evidence.indptr)) < _SCANT:  # The passages are the documents.
+            return runs.hashes[:0]
+        # The passages must then vouch for each other.
         evidence = _presence(sample, own)
     fingerprints = runs.holders @ np.random.default_rng(0).random(runs.holders.shape[1])
     _, first, group = np.unique(fingerprints, return_index=True, return_inverse=True)

@@ -124,13 +124,13 @@ def sweep(
         new = 0
         while new < k - 1 and scores[new] != best:
             new += 1
-        for cluster, sign in ((old, -1), (np.int32(new), 1)):
-            if cluster >= 0:
-                members[cluster] += sign
+        for side, sign in ((np.int64(old), -1), (np.int64(new), 1)):
+            if side >= 0:
+                members[side] += sign
                 for entry in range(np.uint64(start), np.uint64(stop)):
-                    table[columns[entry], np.uint64(cluster)] += np.float32(sign) * values[entry]
+                    table[columns[entry], np.uint64(side)] += np.float32(sign) * values[entry]
                 for margin in range(len(signs)):
-                    totals[margin, cluster] += sign * margins[row, margin]
+                    totals[margin, side] += sign * margins[row, margin]
         labels[row] = new
         moves += 1
     return moves

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from clusterjury.models.bottleneck.annealing import melting_point, spaced
-from clusterjury.models.bottleneck.moves import Matrix, Partition, Rows
+from clusterjury.models.bottleneck.moves import Matrix, Partition, Rows, Standing
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.tasks import checkpoint
 
@@ -30,13 +30,14 @@ def merge_by_loss(matrix: Matrix, penalty: float = 0.0) -> tuple[Ints, Floats]:
     costs = sums.gains(exact=True)
     costs -= costs.diagonal().copy()[:, None]
     costs *= -rows.masses[:, None]
+    standing = Standing(sums.table, sums.totals, sums.k)
     clusters = [matrix[[row]] for row in range(rows.n_rows)]
 
     def join(kept: int, absorbed: int) -> Floats:
         both = clusters[kept] = clusters[kept] + clusters[absorbed]
         # Against an emptied column, the gain is that of standing alone.
         sums.table[both.indices, kept] = sums.totals[0, kept] = 0
-        gains = sums.gains_of(Rows.of(both, penalty=penalty), exact=True)[0]
+        gains = standing.gains(Rows.of(both, penalty=penalty), exact=True)[0]
         sums.table[both.indices, kept], sums.totals[0, kept] = both.data, both.sum()
         return (gains[kept] - gains) * sums.totals[0, kept]
 

@@ -93,7 +93,7 @@ class Rows:
         return self.margins[:, 0]
 
     @property
-    def arrays(self) -> tuple[Floats, ...]:
+    def arrays(self) -> tuple[Ints, Ints, Floats, Floats, Floats]:
         return self.starts, self.columns, self.values, self.margins, self.signs
 
 
@@ -160,10 +160,6 @@ class Partition:
         self._sweep(rows, 0, 0.0, exact, gains)
         return gains
 
-    def gains_of(self, others: Rows, *, exact: bool = False) -> Floats:
-        """The same for rows that are in no cluster."""
-        return outside_gains(others, self.table, self.totals, self.k, exact=exact)
-
     def worth(self) -> float:
         """The objective in nats per unit of mass: I(T; column) for one table with no penalty."""
         cells = sum_xlogx(self.table) - sum_xlogx(self.table.sum(axis=1, dtype=float))
@@ -173,12 +169,35 @@ class Partition:
         return float((cells + margins @ self.rows.signs) / whole[0])
 
 
-def outside_gains(rows: Rows, table: Floats, totals: Floats, k: int, *, exact: bool) -> Floats:
-    """[row, cluster]: what each row would add, per unit of its mass, to clusters with these sums."""
-    gains, order = np.empty((rows.n_rows, k), np.float32), np.arange(rows.n_rows)
-    state = np.full(rows.n_rows, -1, np.int32), np.zeros(k, np.int64), table, totals
-    kernels.sweep(rows.arrays, state, order, _gumbel(table.shape[1]), 0, 0.0, exact, gains)
-    return gains
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """The sums of some clusters, laid out to score rows that are in none of them."""
+
+    table: Floats
+    totals: Floats
+    k: int
+
+    @classmethod
+    def of(cls, sums: Floats) -> Self:
+        n_columns, k = sums.shape
+        table, totals = aligned_zeros(n_columns, padded(k)), aligned_zeros(1, padded(k))
+        table[:, :k], totals[0, :k] = sums, sums.sum(axis=0, dtype=float)
+        return cls(table, totals, k)
+
+    def gains(self, rows: Rows, *, exact: bool = False) -> Floats:
+        """[row, cluster]: what each row would add per unit of its mass."""
+        gains, order = np.empty((rows.n_rows, self.k), np.float32), np.arange(rows.n_rows)
+        nowhere, noise = np.full(rows.n_rows, -1, np.int32), _gumbel(self.table.shape[1])
+        state = nowhere, np.zeros(self.k, np.int64), self.table, self.totals
+        kernels.sweep(rows.arrays, state, order, noise, 0, 0.0, exact, gains)
+        return gains
+
+
+def information(table: Floats) -> float:
+    """The mutual information of a table's two sides, in nats."""
+    sides = [table.sum(axis=axis, dtype=float) for axis in (0, 1)]
+    total = sides[0].sum()
+    return float((sum_xlogx(table) - sum(map(sum_xlogx, sides))) / total + np.log(total))
 
 
 def pooled(matrix: Matrix, labels: Ints, k: int) -> Floats:

@@ -12,9 +12,8 @@ from clusterjury.criteria.partitions import best_matching
 from clusterjury.data.counts import Counts
 from clusterjury.models.bottleneck.annealing import spaced
 from clusterjury.models.bottleneck.emphasis import Emphasis
-from clusterjury.models.bottleneck.moves import Partition, Rows, outside_gains
+from clusterjury.models.bottleneck.moves import Partition, Rows, Standing
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.lanes import aligned_zeros, padded
 from clusterjury.runtime.stored import stored
 
 
@@ -57,17 +56,14 @@ class Topics:
         return replace(self, starts=sums.indptr, words=sums.indices, masses=sums.data)
 
     @cached_property
-    def _tables(self) -> tuple[Floats, Floats]:
-        table = aligned_zeros(len(self.emphasis.columns), padded(self.k))
-        totals, cells = aligned_zeros(1, padded(self.k)), self.sums.tocoo()
-        table[cells.col, cells.row], totals[0, : self.k] = cells.data, cells.sum(axis=1)
-        return table, totals
+    def _standing(self) -> Standing:
+        return Standing.of(self.sums.T.toarray())
 
     def _gains(self, data: Counts) -> tuple[Floats, Floats]:
         """[row, topic], and how many words of equal weight each row is worth."""
         matrix = self.emphasis.weighed(*self.emphasis.damped(data))
         rows = Rows.of(matrix, penalty=self.penalty)
-        gains = outside_gains(rows, *self._tables, self.k, exact=False)
+        gains = self._standing.gains(rows)
         repeats = data.matrix[:, self.emphasis.columns].data
         squares = sparse.csr_array(
             (matrix.data**2 / repeats, matrix.indices, matrix.indptr), matrix.shape
@@ -77,7 +73,7 @@ class Topics:
     def _logits(self, gains: Floats, lengths: Floats, sharpness: float) -> Floats:
         scales = np.minimum(lengths, sharpness * np.sqrt(lengths))
         logits = gains * scales[:, None].astype(float)
-        logits[lengths == 0] = np.log(self._tables[1][0, : self.k] + 1e-30)
+        logits[lengths == 0] = np.log(self._standing.totals[0, : self.k] + 1e-30)
         return logits
 
     def proba(self, data: Counts) -> Floats:

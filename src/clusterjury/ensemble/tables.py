@@ -1,0 +1,101 @@
+"""Deliberation for the rows of a table.
+
+A table has no columns worth clustering, so the members meet through the rows. Each one relabels
+every row by what the data says under its own clusters, plus what all the members first said of
+that row, translated into its own labels. Members that repeat each other share one voice.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import sparse
+
+from clusterjury.data.table import Table
+from clusterjury.ensemble.voting import likeness
+from clusterjury.models.bottleneck.annealing import spaced
+from clusterjury.models.bottleneck.moves import membership
+from clusterjury.models.mixture.design import Design, design_of
+from clusterjury.models.mixture.em import Form, fit_within, posterior, transfer
+from clusterjury.models.mixture.encoding import plain_encoding
+from clusterjury.models.mixture.scoring import shortest_code
+from clusterjury.models.mixture.search import default_covariances
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.tasks import checkpoint, parallel_map
+
+Witness = Callable[[Ints], Floats]
+"""From labels without gaps, of which some may be -1, to the data's [row, cluster] chances."""
+
+_ROUNDS, _EM_STEPS = 6, 40
+_NEIGHBOURS = 10
+_MOST_SHAPE_COLUMNS = 8
+_DOUBT = 0.3
+"""No member is believed beyond this chance of a random answer."""
+_MISFIT = 0.01
+"""Nor is the data's word ever surer than this, since its model may be wrong."""
+
+
+def deliberate_on_table(table: Table, labelings: Sequence[Ints], vote: Ints) -> list[Ints]:
+    """The labelings afterwards. `vote` is their plain consensus, which picks the data's witness."""
+    witness, weights = _witness(table, vote), table.weights
+    rows = spaced(table.n_rows, 5000)
+    alike = np.array([[likeness(a[rows], b[rows]) for a in labelings] for b in labelings])
+    voices = 1 / np.maximum((np.maximum(alike, 0) ** 4).sum(axis=1), 1)
+    marks = membership(*labelings)
+    voices = np.repeat(voices, [labels.max() + 1 for labels in labelings])[:, None]
+
+    def improve(labels: Ints) -> Ints:
+        for _ in range(_ROUNDS):
+            checkpoint()
+            shared = (marks.T @ (membership(labels) * weights[:, None])).toarray()
+            usual = np.bincount(labels + 1, weights)[1:]
+            expected = np.outer(shared.sum(axis=1), usual / usual.sum())
+            lifts = np.log(_DOUBT + (1 - _DOUBT) * (shared + 1e-9) / (expected + 1e-9))
+            scores = np.log(witness(labels) + _MISFIT) + marks @ (voices * lifts)
+            labels, before = np.unique(scores.argmax(axis=1), return_inverse=True)[1], labels
+            if (labels == before).all():
+                break
+        return labels
+
+    return parallel_map(improve, labelings, "deliberating")
+
+
+def _witness(table: Table, vote: Ints) -> Witness:
+    """A mixture, unless a row's neighbours explain the vote clearly better, as in curved shapes."""
+    design = design_of(table, plain_encoding(table))
+    forms = [Form.free(design.layout, covariance) for covariance in default_covariances(design)]
+    form = min(forms, key=lambda f: shortest_code(design.layout, fit_within(design, f, vote))[0])
+
+    def mixture(labels: Ints) -> Floats:
+        known = np.flatnonzero(labels >= 0)
+        given = fit_within(design.take(known), form, labels[known])
+        chances = posterior(design, transfer(design, given, 1e-4 * design.size, _EM_STEPS))[0]
+        # A mixture that has wandered off to another answer is no witness to this one.
+        is_faithful = likeness(chances.argmax(axis=1), vote) > 0.3
+        return chances if is_faithful else posterior(design, given)[0]
+
+    def hits(chances: Floats) -> float:
+        return float(np.average(chances.argmax(axis=1) == vote, weights=table.weights))
+
+    to_beat = hits(posterior(design, fit_within(design, form, vote))[0]) + 0.025
+    if to_beat > 1 or not 0 < design.layout.d <= _MOST_SHAPE_COLUMNS:
+        return mixture
+    neighbours = _neighbours(design)
+    return neighbours if hits(neighbours(vote)) > to_beat else mixture
+
+
+def _neighbours(design: Design) -> Witness:
+    from scipy.spatial import KDTree
+
+    points, n_rows = np.nan_to_num(design.numbers), design.n_rows
+    count = min(_NEIGHBOURS, n_rows - 1)
+    near = KDTree(points).query(points, list(range(2, count + 2)))[1].ravel()
+    starts = np.arange(n_rows + 1) * count
+    graph = sparse.csr_array(
+        (design.weights[near] / design.weights.mean(), near, starts), (n_rows,) * 2
+    )
+
+    def witness(labels: Ints) -> Floats:
+        votes = (graph @ membership(labels)).toarray() + 0.1
+        return votes / votes.sum(axis=1, keepdims=True)
+
+    return witness

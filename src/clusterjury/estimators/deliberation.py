@@ -1,0 +1,93 @@
+"""The deliberating ensemble as a scikit-learn estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from clusterjury.data.counts import Counts
+from clusterjury.ensemble.jury import convene
+from clusterjury.ensemble.voting import Ballots, hbgf
+from clusterjury.estimators.common import seed_from, whole_number
+from clusterjury.estimators.counts import CountsClusterer
+from clusterjury.models.bottleneck.emphasis import Corpus
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.tasks import running
+from clusterjury.selection.topic_levels import fit_topics
+
+
+class Deliberation(CountsClusterer):
+    """Independent co-clusterings of a count matrix that are improved against each other, then vote.
+
+    Parameters
+    ----------
+    n_clusters : int or None
+        None takes the number of topics that `clusterjury.cluster` would.
+    n_members : int
+    n_rounds : int
+        Of deliberation.
+    n_column_clusters : int or None
+        In each member. None takes a few times `n_clusters`.
+    random_state : int, NumPy generator or None
+    n_jobs : int or None
+        Threads; None uses every core. The answer does not depend on it.
+
+    Attributes
+    ----------
+    labels_ : array of shape (n_samples,)
+    column_labels_ : array of shape (n_features,)
+        The members' vote on the columns, with -1 for one too rare to be used.
+    members_before_, members_after_ : arrays of shape (n_members, n_samples)
+    agreement_before_, agreement_after_ : float
+        The mean adjusted Rand index of two members. Deliberation makes members agree even on
+        noise, so only the first is evidence of clusters.
+    n_clusters_ : int
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = None,
+        *,
+        n_members: int = 8,
+        n_rounds: int = 2,
+        n_column_clusters: int | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_members = n_members
+        self.n_rounds = n_rounds
+        self.n_column_clusters = n_column_clusters
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the clusters. A weight of 2 counts as a repeated row."""
+        counts, seed = self._training_counts(X, sample_weight), seed_from(self.random_state)
+        rows, place = self._distinct(counts)
+        size = whole_number("n_members", self.n_members, least=2)
+        rounds, width = whole_number("n_rounds", self.n_rounds), self.n_column_clusters
+        width = None if width is None else whole_number("n_column_clusters", width)
+        with running(self.n_jobs):
+            k = self._k(rows, place, seed)
+            jury = convene(Corpus.of(rows), k, seed, size, rounds=rounds, k_columns=width)
+            fitted = fit_topics(rows, jury.corpus, jury.partition.labels, jury.before, seed=seed)
+            assert fitted is not None
+            self._topics, labels = fitted
+            self.labels_, self.n_clusters_ = self._spread(labels, place, counts), self._topics.k
+            self.column_labels_ = np.full(self.n_features_in_, -1)
+            vote = hbgf(Ballots.of(jury.columns), int(jury.columns[0].max()) + 1, seed, patience=0)
+            self.column_labels_[jury.corpus.emphasis.columns] = vote
+        self.members_before_, self.members_after_ = (
+            np.where(place >= 0, np.array(members)[:, place], -1)
+            for members in (jury.before, jury.after)
+        )
+        self.agreement_before_, self.agreement_after_ = jury.agreement_before, jury.agreement_after
+        return self
+
+    def memberships(self, X: Any) -> Floats:
+        """Each row's chance of belonging to each cluster."""
+        counts = self._counts(X)
+        return self._topics.proba(counts)
+
+    def _nearest(self, counts: Counts) -> Ints:
+        return self._topics.labels(counts)

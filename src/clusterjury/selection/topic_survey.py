@@ -1,0 +1,126 @@
+"""Fit counts at many values of k: whether they have topics, and how many to put first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from clusterjury.criteria.words import WordCoder
+from clusterjury.data.counts import Counts
+from clusterjury.ensemble.ladder import Rung, descend, finest
+from clusterjury.ensemble.voting import likeness
+from clusterjury.models.bottleneck.annealing import anneal, spaced
+from clusterjury.models.bottleneck.emphasis import Corpus
+from clusterjury.models.bottleneck.moves import Rows
+from clusterjury.runtime.arrays import Ints
+from clusterjury.runtime.seeds import derive, generator
+from clusterjury.runtime.tasks import parallel_map, spread_map
+from clusterjury.selection.request import Request
+
+MOST_READABLE = 30
+MOST_TOPICS = 512
+"""Unless `max_k` is higher."""
+_LADDER = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 17, 20, 24, 30, 38, 48)
+_ROWS, _DESCENTS, _MOST_OFFERED = 24_000, 4, 7
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    counts: Counts
+    """The rows in `sample`, which are all of them unless there are very many."""
+    sample: Ints
+    corpus: Corpus
+    """All rows, with the words weighed."""
+    rungs: dict[int, Rung]
+    bits: dict[int, float]
+    """The code length of the sample at each k, and at 1."""
+    seed: int
+
+    @classmethod
+    def of(cls, counts: Counts, corpus: Corpus, request: Request, *, fine: bool = True) -> Self:
+        most = max(MOST_TOPICS, request.max_k or 0) if fine else 0
+        sample = spaced(counts.n_rows, max(_ROWS, 20 * max(request.ks or (most,))))
+        counts, part = counts.take(sample), corpus.take(sample)
+        coder, ks = WordCoder(counts.matrix, counts.weights), _ladder(len(sample), request.ks)
+        most, finer = min(most, len(sample) // 8), {}
+        if most > 10:  # Up to there the ladder has every k.
+            seeds = [derive(request.seed, "finest", turn) for turn in range(2)]
+            fits = spread_map(lambda s: finest(part, coder, most, s), seeds, "finest topics")
+            fits.sort(key=coder.bits)
+            if (k := int(fits[0].max()) + 1) > ks[-1]:
+                finer[k] = Rung(k, fits[0], fits, likeness(*fits), np.nan)
+            elif k > 1:
+                ks = sorted({*ks, k})
+        weighed, found = descend(part, ks, request.seed, max(2, request.budget(_DESCENTS)))
+        rungs = {rung.k: rung for rung in found} | finer
+        costs = parallel_map(lambda rung: coder.bits(rung.labels), rungs.values())
+        bits = {1: coder.bits(np.zeros(len(sample), int)), **dict(zip(rungs, costs, strict=True))}
+        corpus = replace(corpus, emphasis=weighed.emphasis)
+        return cls(counts, sample, corpus, rungs, bits, request.seed)
+
+    @cached_property
+    def has_topics(self) -> bool:
+        """Some level must shorten the code, and not just because words come in bursts."""
+        shorter = [rung for k, rung in self.rungs.items() if self.bits[k] < self.bits[1]]
+        if not shorter or max(rung.agreement for rung in shorter) > 0.6:
+            return bool(shorter)
+        k, rng = min(shorter[-1].k, 16), generator(self.seed, "shuffled")
+        cells = self.counts.matrix.tocoo()
+        dealt = sparse.csr_array((cells.data, (rng.permutation(cells.row), cells.col)), cells.shape)
+
+        def worth(matrix: sparse.csr_array) -> float:
+            corpus = Corpus.of(replace(self.counts, matrix=matrix, stressed=None))
+            return anneal(Rows.of(corpus.matrix), k, rng).worth()
+
+        return worth(self.counts.matrix) > 1.1 * worth(dealt)
+
+    def ranking(self) -> list[int]:
+        """Best first: where halving k loses much more than doubling it adds, and fits agree.
+
+        Among equals the finer level leads, as long as it can be read and shortens the code.
+        """
+        if not self.has_topics:
+            return sorted(self.rungs)
+        measured = [rung for rung in self.rungs.values() if not np.isnan(rung.information)]
+        sizes = np.log2([1, *(rung.k for rung in measured)])
+        gains = np.array([0.0, *(rung.information for rung in measured)])
+        last = np.diff(np.interp([sizes[-1] - 0.5, sizes[-1]], sizes, gains))[0]
+        slack = max(0.1 * np.max(gains[1:] / sizes[1:]), 1e-9)
+        sizes, gains = np.append(sizes, sizes[-1] + 1), np.append(gains, gains[-1] + 2 * last)
+
+        def merit(k: int) -> tuple[bool, bool, float]:
+            steps = np.diff(np.interp(np.log2(k) + np.arange(-1, 2), sizes, gains))
+            lost, added = np.maximum(steps, 0) + slack
+            agreement = self.rungs[k].agreement
+            is_readable = k <= MOST_READABLE or (k == self.shortest and agreement > 0.85)
+            score = np.log(lost / added) + agreement + 0.16 * np.log(min(k, MOST_READABLE))
+            return k <= self.shortest and self.bits[k] < self.bits[1], is_readable, score
+
+        return sorted(self.rungs, key=merit, reverse=True)
+
+    @cached_property
+    def shortest(self) -> int:
+        return min(self.bits, key=lambda k: self.bits[k])
+
+    def others(self, allowed: Sequence[int], headline: int) -> list[int]:
+        """The levels to offer beside the headline: the shortest code, then the best far from it."""
+        if not self.has_topics:
+            return [k for k in allowed if k != headline][:_MOST_OFFERED]
+        taken = [headline]
+        for k in sorted(allowed, key=lambda k: k != self.shortest):
+            is_apart = all(max(k, other) >= 1.4 * min(k, other) for other in taken)
+            if is_apart and self.bits[k] < self.bits[1]:
+                taken.append(k)
+        return taken[1 : 1 + _MOST_OFFERED]
+
+
+def _ladder(n_rows: int, wanted: Sequence[int] | None) -> list[int]:
+    """The usual values that the rows can fill, and up to twelve of those that the user allows."""
+    ks = {k for k in _LADDER if k <= max(n_rows // 4, 12)}
+    if wanted:
+        places = np.linspace(0, len(wanted) - 1, 12).round().astype(int)
+        ks.update(wanted[place] for place in places)
+    return sorted(k for k in ks if 1 < k <= n_rows)

@@ -1,0 +1,51 @@
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import clusterjury as cj
+from clusterjury.criteria.partitions import adjusted_rand
+from clusterjury.data.text import embedding
+
+
+class Synonyms:
+    """Stands in for a model: the word w<n> means subject n % 3, though no two texts share one."""
+
+    def __init__(self, name, trust_remote_code, **options):
+        assert not trust_remote_code
+        if name != "synonyms":
+            raise OSError(name)
+
+    def encode(self, texts, normalize_embeddings=False):
+        numbers = [int(text[1:] or 0) for text in texts]
+        noise = [np.random.default_rng(number).normal(0, 0.05, 24) for number in numbers]
+        return np.eye(24)[np.array(numbers) % 3] + noise
+
+
+@pytest.fixture(autouse=True)
+def stand_in(monkeypatch):
+    module = SimpleNamespace(SentenceTransformer=Synonyms)
+    monkeypatch.setitem(sys.modules, "sentence_transformers", module)
+    embedding._encoder.cache_clear()
+    yield
+    embedding._encoder.cache_clear()
+
+
+def test_texts_without_a_shared_word_are_clustered_by_meaning(tmp_path):
+    texts = [f"w{number}" for number in range(150)] + [" ", None]
+    result = cj.cluster(texts, 3, embed="synonyms")
+    assert adjusted_rand(result.labels[:-2], np.arange(150) % 3) == 1
+    assert result.labels[-2:].tolist() == [-1, -1]
+    assert all(topic.words for topic in result.topics)
+    result.report(tmp_path / "report.html")
+    result.save(tmp_path / "model.cj")
+    assert cj.load(tmp_path / "model.cj").predict(["w301"]).tolist() == [result.labels[1]]
+
+
+def test_a_missing_model_or_extra_is_named(monkeypatch):
+    with pytest.raises(cj.InputError, match="Cannot load"):
+        cj.cluster(["w1", "w2"], embed="absent")
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    with pytest.raises(cj.InputError, match=r"clusterjury\[embed\]"):
+        cj.cluster(["w1", "w2"], embed="synonyms")
