@@ -15,7 +15,7 @@ from clusterjury.runtime.tasks import parallel_map, row_blocks
 SMALL_EFFECT = 0.2
 """Cohen's threshold, for both d and h."""
 FEWEST_ROWS = 3
-"""A cluster or level with fewer rows gets no figures, since they would give those rows away."""
+"""A cluster or level with fewer rows gets no figures, which would repeat those rows."""
 MOST_TRAITS = 5
 
 _LARGEST_EFFECT = 10.0
@@ -92,7 +92,7 @@ def profile_of(table: Table, labels: Ints, k: int) -> Profile:
         *(np.hstack([getattr(part, name) for part in parts]) for name in _FIGURES),
     )
     rows = np.bincount(labels, table.frequencies * (weights > 0), k)
-    return _abridged(_compared(sums, rows >= FEWEST_ROWS), rows / rows.sum())
+    return _abridged(_compared(sums, rows), rows / rows.sum())
 
 
 _FIGURES = ("origins", "known", "totals", "squares")
@@ -139,7 +139,7 @@ def _level_sums(
     yield _Sums(features, np.zeros(len(common)), np.tile(known, len(common)), counts, counts)
 
 
-def _compared(sums: _Sums, large_enough: Floats) -> Profile:
+def _compared(sums: _Sums, rows: Floats) -> Profile:
     def moments(known: Floats, totals: Floats, squares: Floats) -> tuple[Floats, Floats]:
         known = np.where(known > 1e-9 * sums.known.sum(axis=0), known, np.nan)
         return totals / known, np.maximum(squares / known - (totals / known) ** 2, 0)
@@ -156,7 +156,8 @@ def _compared(sums: _Sums, large_enough: Floats) -> Profile:
     is_share = np.array([level is not None for _, level in sums.features], bool)
     effects = np.where(is_share, angle(means) - angle(others), cohens_d)
     effects = np.nan_to_num(effects).clip(-_LARGEST_EFFECT, _LARGEST_EFFECT)
-    means[~large_enough], others[~large_enough], effects[~large_enough] = np.nan, np.nan, 0
+    enough, enough_others = rows >= FEWEST_ROWS, rows.sum() - rows >= FEWEST_ROWS
+    means[~enough], others[~enough_others], effects[~(enough & enough_others)] = np.nan, np.nan, 0
     features = tuple(
         Feature(column.name, level, mean, variance**0.5, column.unit, column.type == "date")
         for (column, level), mean, variance in zip(

@@ -22,10 +22,24 @@ def _short(value: float, _: object = None) -> str:
     return f"{value:z.6g}"
 
 
+def _label_places(points: Floats, labels: Ints) -> dict[int, Floats]:
+    """On a member, since the middle of a ring lies outside it, and clear of the other labels."""
+    places: dict[int, int] = {}
+    if not 1 < len(clusters := np.unique(labels).tolist()) <= _MOST_NUMBERED:
+        return {}
+    scaled = points / (np.ptp(points, axis=0) + 1e-300)
+    crowded = np.zeros(len(points), bool)
+    for cluster in clusters:
+        own = np.flatnonzero(labels == cluster)
+        remoteness = np.square(scaled[own] - np.median(scaled[own], axis=0)).sum(axis=1)
+        places[cluster] = own[np.argmin(remoteness + 0.02 * crowded[own])]
+        crowded |= np.square(scaled - scaled[places[cluster]]).sum(axis=1) < 0.07**2
+    return {cluster: points[row] for cluster, row in places.items()}
+
+
 def map_chart(layout: Map, tags: Sequence[str] = ()) -> Chart:
     whole = ~np.isnan(layout.points).any(axis=1)
     points, labels = layout.points[whole], layout.labels[whole]
-    clusters = np.unique(labels)
     size = float(np.clip(75 / np.sqrt(len(points) + 1), 2.6, 5))
     edge = 0.15 if layout.has_units else 0.07
     with drawing(4.2, left=edge, bottom=0.9 * edge, top=0.02) as (chart, axes):
@@ -36,18 +50,14 @@ def map_chart(layout: Map, tags: Sequence[str] = ()) -> Chart:
         for style in np.unique(labels % _MOST_STYLES):
             x, y = points[labels % _MOST_STYLES == style].T
             axes.plot(x, y, marker(style), color=colour(style), ms=size, mew=0, alpha=0.65)
-        for cluster in clusters if 1 < len(clusters) <= _MOST_NUMBERED else ():
-            own = points[labels == cluster]
-            # On a member, since the middle of a ring lies outside it.
-            offsets = (own - np.median(own, axis=0)) / (np.ptp(points, axis=0) + 1e-300)
-            x, y = own[np.square(offsets).sum(axis=1).argmin()]
+        for cluster, (x, y) in _label_places(points, labels).items():
             box = {
                 "boxstyle": "circle,pad=0.2",
                 "fc": "#ffffffdd",
                 "ec": colour(cluster),
                 "lw": 1.5,
             }
-            font = 11 if len(clusters) <= 10 else 8
+            font = 11 if labels.max() < 10 else 8
             tag = tags[cluster] if tags else str(cluster)
             axes.text(x, y, tag, ha="center", va="center", size=font, weight="bold", bbox=box)
         for axis, title in zip((axes.xaxis, axes.yaxis), layout.axes, strict=True):

@@ -107,7 +107,8 @@ class ClusteringReport:
             if each.method == record.view.level.method and each.code_length is not None
             if math.isfinite(each.code_length)
         }
-        if len(lengths) < min(4, len(tried)) and record.k in tried:
+        is_short = len(lengths) < 4 or max(lengths) == record.k
+        if is_short and len(tried) > len(lengths) and record.k in tried:
             lengths, per, title = tried, 1.0, "bits saved"
         return {k: (lengths[min(lengths)] - bits) / per for k, bits in lengths.items()}, title
 
@@ -129,7 +130,7 @@ class ClusteringReport:
         if self.rows is None or self._map is None or self._map.centrality is None:
             return [()] * k
         sample = self.rows.sample(view.labels)
-        return [sample[best] for best in best_of_each(self._map.centrality, self._map.labels, k)]
+        return [sample[best] for best in best_of_each(self._map.centrality, self._map.labels, k, 2)]
 
     def _main_columns(self, first: list[str], count: int) -> list[str]:
         others = [column["name"] for column in self.summary["columns"][:count]]

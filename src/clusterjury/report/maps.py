@@ -12,7 +12,7 @@ from clusterjury.runtime.arrays import Floats, Ints
 
 MOST_COLUMNS = 100
 _MOST_LEVELS, _MOST_FEATURES = 12, 300
-_FARTHEST = 4.0
+_FARTHEST = 3.0
 """Standard deviations: a few remote rows must not take up the whole map."""
 
 
@@ -38,18 +38,23 @@ def _members(labels: Ints) -> Any:
 
 def _features(table: Table) -> tuple[Floats, list[str]]:
     """Centred columns of about equal spread, and what a high value of each means."""
-    gaps = np.isnan(table.numbers)
+    coded = list(zip(table.schema.coded, table.codes.T, strict=True))
+    ordered = [(column, codes) for column, codes in coded if column.type == "ordered"]
+    ranks = [np.where(codes == MISSING, np.nan, codes) for _, codes in ordered]
+    numbers = np.column_stack([table.numbers, *ranks])
+    gaps = np.isnan(numbers)
     seen = np.maximum((~gaps).sum(axis=0), 1)
-    numbers = np.where(gaps, 0, table.numbers - np.nansum(table.numbers, axis=0) / seen)
+    numbers = np.where(gaps, 0, numbers - np.nansum(numbers, axis=0) / seen)
     spread = np.sqrt((numbers**2).sum(axis=0) / seen)
-    parts = [np.clip(numbers / np.where(spread > 0, spread, 1), -_FARTHEST, _FARTHEST)]
-    names = [plain(column.name, 22) for column in table.schema.numeric]
-    for column, codes in zip(table.schema.coded, table.codes.T, strict=True):
+    parts = [_FARTHEST * np.tanh(numbers / np.where(spread > 0, spread, 1) / _FARTHEST)]
+    names = [plain(column.name, 32) for column in table.schema.numeric]
+    names += [plain(f"{column.name}: {column.levels[-1]}", 32) for column, _ in ordered]
+    for column, codes in (each for each in coded if each[0].type != "ordered"):
         known = codes != MISSING
         common = np.argsort(-np.bincount(codes[known], minlength=1), kind="stable")[:_MOST_LEVELS]
         marks = codes[:, None] == common
         parts.append((marks - marks.sum(axis=0) / max(known.sum(), 1)) * known[:, None] * 2**0.5)
-        names += [plain(f"{column.name}: {column.levels[level]}", 26) for level in common]
+        names += [plain(f"{column.name}: {column.levels[level]}", 32) for level in common]
     return np.hstack(parts)[:, :_MOST_FEATURES], names[:_MOST_FEATURES]
 
 

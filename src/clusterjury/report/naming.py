@@ -4,6 +4,8 @@ import math
 from collections import Counter
 from datetime import datetime, timedelta
 
+import numpy as np
+
 from clusterjury.records.clustering import View
 from clusterjury.records.profiles import Feature, Profile
 from clusterjury.records.topics import Topic
@@ -11,7 +13,7 @@ from clusterjury.report.text import plain
 from clusterjury.report.wording import percent
 
 _CURRENCIES = "$€£¥₹₩"
-_LONG_NAME = 44
+_LONG_NAME = 60
 _COMMON_WORD = 0.2
 
 
@@ -26,15 +28,15 @@ def figure(feature: Feature, value: float) -> str:
         return moment.isoformat(" ", "minutes")[: 10 if feature.spread > 3 else None]
     decimals = 1 - math.floor(math.log10(feature.spread or abs(value) or 1))
     text = f"{value:z,.{max(decimals, 0)}f}" if -12 < decimals < 7 else f"{value:.3g}"
-    if abs(value) < 10_000:
+    if 1000 < feature.overall < 2200 and feature.spread < 100:  # Years, most likely.
         text = text.replace(",", "")
     unit = feature.unit
     return unit + text if unit in _CURRENCIES else text + (unit if unit == "%" else f" {unit}")
 
 
-def phrase(feature: Feature, effect: float) -> str:
-    """Such as "high income" or "plan: free"."""
-    column = plain(feature.column, 40)
+def phrase(features: list[Feature], effect: float) -> str:
+    """Such as "high income", "plan: free" or "q1 & q4: agree"."""
+    feature, column = features[0], " & ".join(plain(each.column, 40) for each in features)
     if feature.level is not None:
         return f"{column}: {'' if effect > 0 else 'not '}{plain(feature.level, 40)}"
     words = ("early", "late") if feature.is_date else ("low", "high")
@@ -42,10 +44,16 @@ def phrase(feature: Feature, effect: float) -> str:
 
 
 def _phrases(profile: Profile, cluster: int) -> list[str]:
-    if math.isnan(profile.values[cluster].sum()) and not profile.effects[cluster].any():
+    if np.isnan(profile.values[cluster]).all():
         return []
     traits = profile.traits(cluster)
-    found = [phrase(profile.features[i], profile.effects[cluster, i]) for i in traits]
+    said = [(profile.features[i], profile.effects[cluster, i]) for i in traits]
+    # In a battery of questions, one answer is often given to several.
+    answers: dict[object, list[tuple[Feature, float]]] = {}
+    for feature, effect in said:
+        answer = (feature.level, effect > 0) if feature.level is not None else feature
+        answers.setdefault(answer, []).append((feature, effect))
+    found = [phrase([feature for feature, _ in same[:3]], same[0][1]) for same in answers.values()]
     return found or ["near the average"]
 
 
