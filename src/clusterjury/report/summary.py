@@ -30,7 +30,7 @@ def summarize(record: Clustering, evidence: Evidence, names: Sequence[str]) -> S
         "n_rows": len(view.labels),
         "unassigned": np.sum(view.labels < 0),
         "sizes": [cluster["size"] for cluster in clusters],
-        "stability": evidence.stability.jaccard,
+        "stability": [cluster["stability"] for cluster in clusters],
         "code_length": view.code_length,
         "clusters": clusters,
         **_columns(record),
@@ -57,6 +57,7 @@ def describe_clusters(view: View, evidence: Evidence, names: Sequence[str]) -> l
     k, shifted = view.level.k, view.labels.astype(np.intp) + 1
     rows = np.bincount(shifted, minlength=k + 1)[1:]
     confidence = np.bincount(shifted, view.confidence, k + 1)[1:] / np.maximum(rows, 1)
+    stability = np.append(evidence.stability.jaccard, np.full(k, np.nan))  # An empty one has none.
     return [
         {
             "cluster": cluster,
@@ -64,7 +65,7 @@ def describe_clusters(view: View, evidence: Evidence, names: Sequence[str]) -> l
             "size": rows[cluster],
             "share": view.sizes[cluster] / view.sizes.sum(),
             "confidence": confidence[cluster],
-            "stability": evidence.stability.jaccard[cluster],
+            "stability": stability[cluster],
             "traits": traits(view.profile, cluster),
             "words": _words(view, cluster),
         }

@@ -1,0 +1,78 @@
+"""Time the whole command on a small table, and what the report adds to a large one."""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmarks.common import arguments, print_row, timed
+
+REFERENCE = [sys.executable, "-c", "import numba, polars, sklearn.cluster"]
+COMMAND = [sys.executable, "-m", "clusterjury"]
+# In a process of its own, so that the report pays for its imports and for the profiles.
+STAGES = """
+import json, sys, time
+start = time.perf_counter()
+import clusterjury as cj
+result = cj.cluster(sys.argv[1])
+result.write_labels(sys.argv[2] + "/labels.csv")
+middle = time.perf_counter()
+result.report(sys.argv[2] + "/report.html")
+print(json.dumps([middle - start, time.perf_counter() - middle, result.k]))
+"""
+
+
+def run(line):
+    return subprocess.run(line, check=True, capture_output=True).stdout
+
+
+def small(data, folder):
+    penguins = data / "mixed" / "penguins.csv"
+    lines = {
+        "import numba, polars, sklearn.cluster": REFERENCE,
+        "cluster": [*COMMAND, "cluster", penguins, "--ignore", "label", "--out", folder],
+        "predict": [*COMMAND, "predict", folder, penguins],
+        "--help": [*COMMAND, "--help"],
+    }
+    # The first round warms the caches. Taking turns spreads any drift of the machine evenly.
+    rounds = [[timed(lambda x=x: run(x))[0] for x in lines.values()] for _ in range(6)][1:]
+    medians = [statistics.median(seconds) for seconds in zip(*rounds, strict=True)]
+    print_row("Command", "Seconds", "Ratio")
+    for name, seconds in zip(lines, medians, strict=True):
+        print_row(name, seconds, seconds / medians[0])
+
+
+def planted(n_rows, n_numbers, n_categories, k=6):
+    rng = np.random.default_rng(0)
+    groups = rng.integers(k, size=n_rows)
+    columns = {
+        f"number_{i}": rng.normal(rng.normal(0, 1.5, k)[groups]).round(4) for i in range(n_numbers)
+    }
+    for i in range(n_categories):
+        usual, other = rng.integers(5, size=k)[groups], rng.integers(5, size=n_rows)
+        answers = np.where(rng.random(n_rows) < 0.6, usual, other)
+        columns[f"category_{i}"] = pl.Series(list("abcde")).gather(answers)
+    return pl.DataFrame(columns)
+
+
+def large(data, folder):
+    print_row("Table", "k", "Read, fit, labels (s)", "Report (s)", "Adds", "Report (MB)")
+    for name, shape in {"1,000,000 x 20 mixed": (10, 10), "1,000,000 x 20 numbers": (20, 0)}.items():
+        planted(1_000_000, *shape).write_csv(folder / "large.csv")
+        line = [sys.executable, "-c", STAGES, folder / "large.csv", folder]
+        work, report, k = min(json.loads(run(line)) for _ in range(2))
+        size = (folder / "report.html").stat().st_size / 1e6
+        print_row(name, k, work, report, f"{report / work:.0%}", size)
+
+
+if __name__ == "__main__":
+    parts = {"small": small, "large": large}
+    options = arguments(__doc__, parts)
+    with tempfile.TemporaryDirectory() as scratch:
+        for part in options.parts:
+            parts[part](options.data, Path(scratch))
