@@ -115,3 +115,13 @@ def test_common_answer_patterns_are_divided_and_workers_change_nothing():
     assert found[0].to_dict() == found[1].to_dict()
     assert found[0].stability.mean > 0.97 > found[0].null.jaccard
     assert found[0].held_out.gain == pytest.approx(1.6, abs=0.2)
+
+
+def test_a_shape_that_only_halving_breaks_is_not_vetoed():
+    points, labels = blobs([(0, 0), (9, 0)]), np.arange(200) // 100
+
+    def hungry(weights, seed):
+        return labels if weights.mean() > 0.8 else np.random.default_rng(seed).permutation(labels)
+
+    evidence = gather(Table.of_numbers(points), labels, hungry, 2, 0)
+    assert evidence.fails_on_halves and evidence.second_look == 1 and not evidence.vetoed

@@ -31,6 +31,8 @@ class Evidence:
     """The method that was refitted in place of the one that made the labels."""
     names: tuple[str, ...] = ()
     """What the sentences call the clusters, if not by their numbers."""
+    second_look: float | None = None
+    """For clusters that fail on halves: `Stability.mean` with nine rows in ten kept."""
 
     @property
     def sentences(self) -> tuple[str, ...]:
@@ -38,7 +40,7 @@ class Evidence:
         return wording.sentences(self)
 
     @property
-    def vetoed(self) -> bool:
+    def fails_on_halves(self) -> bool:
         """No cluster recurs, and together they do no better than cuts through one population.
 
         Matching the null is not enough by itself: one long cloud is always cut in the same place,
@@ -48,6 +50,11 @@ class Evidence:
             return False
         unstable = np.all(self.stability.jaccard < RECURS)
         return bool(unstable and self.stability.mean <= self.null.jaccard)
+
+    @property
+    def vetoed(self) -> bool:
+        """They fail again with most rows kept. Halving alone can break up thin, real shapes."""
+        return self.second_look is not None and self.second_look < RECURS
 
     def for_rows(self, place: Ints) -> Self:
         """Spread the figures of distinct rows over the input's. A place of -1 has no figure."""
@@ -65,6 +72,7 @@ class Evidence:
         return {
             "sentences": list(self.sentences),
             "vetoed": self.vetoed,
+            "second_look": self.second_look,
             "surrogate": self.surrogate,
             "stability": {"resamples": stability.resamples, **figures, "rivals": rivals},
             "null": self.null and asdict(self.null),

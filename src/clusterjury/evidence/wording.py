@@ -33,7 +33,7 @@ def sentences(evidence: "Evidence") -> tuple[str, ...]:
             "They have seen every row, so no figure here is a bound.",
         )
     if evidence.held_out is not None:
-        said.append(_prediction(evidence.held_out))
+        said.append(_prediction(evidence.held_out, steady=stability.mean >= RECURS))
     return tuple(sentence[0].upper() + sentence[1:] for sentence in said if sentence)
 
 
@@ -94,6 +94,11 @@ def _null(evidence: "Evidence") -> str:
     )
     if evidence.vetoed:
         return f"{said}: treat these clusters as arbitrary cuts."
+    if evidence.second_look is not None:
+        return (
+            f"{said}. With nine rows in ten kept the overlap is {evidence.second_look:.2f}, "
+            "so there are only just enough rows to find them."
+        )
     if mean < null.jaccard + 0.03 and mean >= RECURS:
         return f"{said}, so stability alone does not show that they are real."
     return f"{said}."
@@ -110,10 +115,12 @@ def _rivals(stability: Stability, names: Sequence[str]) -> str:
     )
 
 
-def _prediction(held_out: HeldOut) -> str:
+def _prediction(held_out: HeldOut, *, steady: bool) -> str:
     figure = f"{abs(held_out.gain):.2f} bits a row (standard error {held_out.error:.2f})"
     if held_out.gain > 2 * held_out.error:
         return f"On held-out rows the clusters save {figure} over one population."
+    excuse = " Such a model does not suit curved or nested shapes." * steady
+    lead = "On held-out rows a simple model of each cluster predicts"
     if held_out.gain < -2 * held_out.error:
-        return f"On held-out rows the clusters predict worse than one population, by {figure}."
-    return "On held-out rows the clusters predict no better than one population."
+        return f"{lead} worse than one population, by {figure}.{excuse}"
+    return f"{lead} no better than one population.{excuse}"

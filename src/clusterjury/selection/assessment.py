@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from clusterjury.data.dataset import Dataset
+from clusterjury.data.table import Table
 from clusterjury.evidence.held_out import Part, held_out
 from clusterjury.evidence.record import Evidence
-from clusterjury.evidence.resampling import Fit, Refit, Units, resample
-from clusterjury.evidence.stability import Comparison, compare, summarize
+from clusterjury.evidence.resampling import Fit, Refit, Scheme, Units, resample
+from clusterjury.evidence.stability import Comparison, Stability, compare, summarize
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import derive, generator
@@ -19,11 +20,14 @@ from clusterjury.selection.request import Request
 from clusterjury.selection.surrogates import null_reference
 from clusterjury.selection.within import coder_for
 
-ROUNDS = 5
+ROUNDS, COSTLY_ROUNDS = 5, 3
 """Each round refits on two disjoint halves."""
+COSTLY_ROWS, COSTLY_COLUMNS = 2000, 500
+"""Past either, searches work on samples or projections, and a refit is large beside them."""
 SAMPLE_ROWS = (5_000, 50_000)
 """On large data a half gives way to a sample within this range."""
 SMALLEST_CLUSTER_ROWS = 50
+_SECOND_LOOKS = 3
 _COARSER_TRIES = 2
 
 
@@ -71,7 +75,9 @@ def assess_level(
         blocks = row_blocks(data.n_rows, 65_536)
         parts = (data,) if len(blocks) == 1 else (data.take(block) for block in blocks)
         labels = np.concatenate([level.proba(part).argmax(axis=1) for part in parts])
-    return gather(data, labels, level.refit, request.budget(ROUNDS), request.seed)
+    wide = isinstance(data, Table) and len(data.schema.columns) > COSTLY_COLUMNS
+    rounds = COSTLY_ROUNDS if wide or data.n_rows > COSTLY_ROWS else ROUNDS
+    return gather(data, labels, level.refit, request.budget(rounds), request.seed)
 
 
 def gather(
@@ -103,15 +109,22 @@ def gather(
         done = (fit for fit in fits if len(fit.labels))
         return [(compare(labels, fit.labels, counted), Part.of(*fit)) for fit in done]
 
-    played = resample(_forgiving(refit), scheme, measure, rounds, seed) if refit else []
-    stability = summarize(labels, [one for turn in played for one, _ in turn], counted)
+    def play(scheme: Scheme, rounds: int) -> tuple[Stability, list[Part]]:
+        played = resample(_forgiving(refit), scheme, measure, rounds, seed) if refit else []
+        stability = summarize(labels, [one for turn in played for one, _ in turn], counted)
+        return stability, [part for turn in played[:1] for _, part in turn]
+
+    stability, parts = play(scheme, rounds)
     null = null_reference(data, labels, units, seed) if stability.resamples else None
     evidence = Evidence(stability, null, surrogate=surrogate)
+    if evidence.fails_on_halves:
+        kept = min(round(0.9 * units.total), 4 * most)
+        again, _ = play(lambda rng: units.disjoint(rng, kept), _SECOND_LOOKS)
+        evidence = replace(evidence, second_look=again.mean if again.resamples else None)
     if (coder := coder_for(data)) is None:
         return evidence
     # Labels fitted to one half have not seen the other, as the given labels have.
-    parts = [part for _, part in played[0]] if played and not surrogate else []
-    if len(parts) < 2:
+    if surrogate or len(parts) < 2:
         parts = [Part.of(half, groups) for half in scheme(generator(seed, "held out"))]
     size = min(units.total, 2 * most, data.weights.sum())
     return replace(evidence, held_out=held_out(data, coder, parts[0], parts[1], size))
