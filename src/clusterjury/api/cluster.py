@@ -7,6 +7,7 @@ from typing import Any
 from clusterjury.api.fitting import fit
 from clusterjury.api.kinds import prepare
 from clusterjury.api.result import Result
+from clusterjury.data.parts import open_parts
 from clusterjury.data.roles import Roles
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.request import Effort, Request, Scale
@@ -50,7 +51,7 @@ def cluster(
 
     Args:
         data: A path, a pandas or polars frame, a NumPy array, a SciPy sparse matrix of counts,
-            a list of documents or a NetworkX graph.
+            a list of documents, a NetworkX graph or a Dask frame.
         k: A number, a range or list to choose from, a pair `(low, high)`, or None to choose freely.
         seed: The same data and seed give the same result.
         columns, ignore: The columns to cluster on, or to leave out.
@@ -108,5 +109,9 @@ def cluster(
     options |= {"kind": kind, "embed": embed}
     reading = {name: value for name, value in options.items() if value is not None}
     with running(n_jobs, progress=progress, client=client):
+        if parts := open_parts(data, sheet=sheet, header=header, encoding=encoding):
+            from clusterjury.api.parts import cluster_parts
+
+            return cluster_parts(parts, request, roles, reading, n_jobs=n_jobs, client=client)
         job = prepare(data, roles, **reading)
         return Result(replace(fit(job, request, roles), reading=reading), job)

@@ -1,12 +1,12 @@
 """Labels as a table, for the rows of a fit or for new ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from clusterjury.api.drift import drift_of
+from clusterjury.api.drift import Drift, drift_of
 from clusterjury.api.labelling import assign
 from clusterjury.data.loading import row_ids
 from clusterjury.data.roles import Roles
@@ -40,6 +40,18 @@ def labels_frame(labels: Ints, confidence: Floats, names: tuple[str, ...] = ()) 
         return frame
     known = pl.Series("name", [*(name or None for name in names), None], pl.String)
     return frame.with_columns(known.gather(frame["cluster"]))
+
+
+def for_predicting(record: Clustering) -> Clustering:
+    """Without the other levels and the rows held for refitting, so that it is cheap to send."""
+    view = record.view
+    return replace(record, views=(replace(view, level=replace(view.level, refit=None)),))
+
+
+def predicted(record: Clustering, new: Any) -> tuple[Ints, Drift]:
+    data = record.reader.encode(new)
+    ((labels, _),) = assign([record.view.level], data)
+    return labels, drift_of(record, data, labels, quick=True)
 
 
 def labelled(model: Any, source: Source, id: list[str] | None = None) -> Labelled:

@@ -1,5 +1,6 @@
 """Give a saved result its rows again, or fit it to new ones."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -51,10 +52,12 @@ def same_rows(record: Clustering, data: Any) -> Job:
     )
 
 
-def refitted(record: Clustering, data: Any, k: Any) -> tuple[Clustering, Job]:
+def refitted(
+    record: Clustering, data: Any, k: Any, adapt: Callable[[Job], Job] = lambda job: job
+) -> tuple[Clustering, Job]:
     """A fresh fit whose clusters take the numbers and names of the old ones that they match."""
     job, encoded = _read(record, data)
-    old = record.view
+    job, old = adapt(job), record.view
     ((before, _),) = assign([old.level], encoded)
     ks = None if isinstance(k, str) and k == "auto" else Request.of(record.k if k is None else k).ks
     request = replace(record.request, ks=ks, max_k=None if ks else record.request.max_k)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,11 +15,12 @@ from clusterjury.api.editing import Cluster, find_cluster
 from clusterjury.api.fitting import evidence_for, select, views_with_bounds
 from clusterjury.api.job import Job
 from clusterjury.api.labelling import assign, by_blocks
-from clusterjury.api.prediction import Labelled, labels_frame
+from clusterjury.api.prediction import Labelled, for_predicting, labels_frame, predicted
 from clusterjury.api.refitting import refitted, same_rows
 from clusterjury.api.showing import names_of, profiled, rows_of
 from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.data.export import beside_input, check_not_input, write_frame
+from clusterjury.data.parts import for_each_part, open_parts
 from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.stability import Stability
 from clusterjury.evidence.targets import ColumnBound
@@ -63,17 +64,17 @@ class Result:
     @cached_property
     def labels(self) -> Ints:
         """In input order; -1 only for a row that holds no usable value."""
-        return _frozen(self.record.view.labels, np.int64)
+        return _frozen(self._assigned[0], np.int64)
 
     @cached_property
     def confidence(self) -> Floats:
         """Each row's estimated chance of being in the right cluster."""
-        return _frozen(self.record.view.confidence, np.float64)
+        return _frozen(self._assigned[1], np.float64)
 
     @cached_property
     def outlyingness(self) -> Floats:
         """For each row, the share of the rows that are less unusual. NaN where the label is -1."""
-        return _frozen(outlyingness(self.record, self.record.strangeness), np.float64)
+        return _frozen(outlyingness(self.record, self._strangeness()), np.float64)
 
     @property
     def verdict(self) -> Verdict:
@@ -108,6 +109,7 @@ class Result:
     @cached_property
     def row_stability(self) -> Floats:
         """The share of refits in which each row stays with its cluster."""
+        self._check_whole()
         return _frozen(self.evidence.stability.rows, np.float64)
 
     @property
@@ -188,23 +190,25 @@ class Result:
 
     def predict(self, new: Any) -> Ints:
         """The cluster of each new row, or -1. Warns if the rows are unlike the fitted ones."""
-        with running():
-            data = self.record.reader.encode(new)
-            ((labels, _),) = assign([self.record.view.level], data)
-            drift = drift_of(self.record, data, labels, quick=True)
-        if not drift.resembles:
-            warnings.warn(" ".join(drift.sentences), DriftWarning, stacklevel=2)
-        return labels.astype(np.int64)
+        task = partial(predicted, for_predicting(self.record))
+        labels, drifts = zip(*for_each_part(task, new), strict=True)
+        if drift := next((drift for drift in drifts if not drift.resembles), None):
+            where = "In a part of the data: " * (len(drifts) > 1)
+            warnings.warn(where + " ".join(drift.sentences), DriftWarning, stacklevel=2)
+        return np.concatenate(labels, dtype=np.int64)
 
     def predict_proba(self, new: Any) -> Floats:
         """[row, cluster] chances."""
-        with running():
-            return by_blocks(self.record.view.level.proba, self.record.reader.encode(new))
+        reader, level = self.record.reader, for_predicting(self.record).view.level
+        return np.vstack(
+            for_each_part(lambda rows: by_blocks(level.proba, reader.encode(rows)), new)
+        )
 
     def drift(self, new: Any) -> Drift:
         """How the new rows differ from the fitted ones."""
         with running():
-            data = self.record.reader.encode(new)
+            parts = open_parts(new)
+            data = self.record.reader.encode(parts.sample(0)[0] if parts else new)
             return drift_of(self.record, data, assign([self.record.view.level], data)[0][0])
 
     def merge(self, *clusters: Cluster | Iterable[Cluster]) -> "Result":
@@ -231,6 +235,10 @@ class Result:
         k stays as it is, unless it is given or "auto". `notes` say which clusters changed.
         """
         with running():
+            if parts := open_parts(data, **self.record.reading):
+                from clusterjury.api.parts import refit_parts
+
+                return refit_parts(self.record, parts, k)
             return Result(*refitted(self.record, data, k))
 
     def with_data(self, data: Any) -> "Result":
@@ -238,6 +246,10 @@ class Result:
         if data is None:
             return self
         with running():
+            if self.record.is_sampled and (parts := open_parts(data, **self.record.reading)):
+                from clusterjury.api.parts import with_parts
+
+                return with_parts(self.record, parts)
             return Result(self.record, same_rows(self.record, data))
 
     def save(self, path: PathLike) -> None:
@@ -258,10 +270,13 @@ class Result:
     def export(self, path: PathLike, data: Any = None) -> None:
         """Write the input with its labels, as csv, tsv, parquet, jsonl or xlsx."""
         whole = self.with_data(data)
-        source = whole._needed_job("export it").source
         whole._spare_input(path)
+        whole._export(path)
+
+    def _export(self, path: PathLike) -> None:
+        source = self._needed_job("export it").source
         labels = labels_frame(self.labels, self.confidence, self.record.view.names)
-        write_frame(whole.to_frame() if source is None else beside_input(source, labels), path)
+        write_frame(self.to_frame() if source is None else beside_input(source, labels), path)
 
     def report(self, path: PathLike, data: Any = None) -> None:
         """Write one HTML file that needs no network. After a reload, `data` adds the map."""
@@ -288,7 +303,8 @@ class Result:
         return terminal.render(self.to_dict())
 
     def __repr__(self) -> str:
-        rows = len(self.record.view.labels)
+        view = self.record.view
+        rows = view.totals.rows.sum() + view.totals.unassigned if view.totals else len(view.labels)
         return f"Result(k={self.k}, verdict={self.verdict!r}, rows={rows})"
 
     def _repr_html_(self) -> str:
@@ -326,6 +342,21 @@ class Result:
         if self.job is None:
             raise InputError(f"A saved model holds no rows; give the data again to {purpose}.")
         return self.job
+
+    @cached_property
+    def _assigned(self) -> tuple[Ints, Floats]:
+        self._check_whole()
+        return self.record.view.labels, self.record.view.confidence
+
+    def _strangeness(self) -> Floats:
+        self._check_whole()
+        return self.record.strangeness
+
+    def _check_whole(self) -> None:
+        if self.record.is_sampled:
+            raise InputError(
+                "The data was read in parts, so this figure is not kept for each row; use predict."
+            )
 
     def _spare_input(self, path: PathLike) -> None:
         if self.job and self.job.source:

@@ -27,6 +27,7 @@ def predict(
     header: options.Header = None,
     encoding: options.Encoding = None,
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     export: options.Export = None,
     json: _Json = False,
 ) -> None:
@@ -41,12 +42,17 @@ def predict(
     from clusterjury.api.load import load
     from clusterjury.api.prediction import labelled
     from clusterjury.data.export import beside_input, inert
+    from clusterjury.data.parts import open_parts
     from clusterjury.data.sources import open_source
     from clusterjury.report.text import to_json
     from clusterjury.runtime.tasks import running
 
     fitted = load(output.model_path(model))
-    with running(jobs):
+    with running(jobs, progress=None, client=scheduler):
+        if parts := open_parts(data, sheet=sheet, header=header, encoding=encoding):
+            from clusterjury.cli.streaming import predict_parts
+
+            return predict_parts(fitted, parts, id, labels, exported, as_json=json)
         source = open_source(data, sheet=sheet, header=header, encoding=encoding)
         found = labelled(fitted, source, id)
     writers = {path: output.table_writer(found.with_ids) for path in labels}

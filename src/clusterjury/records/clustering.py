@@ -16,6 +16,20 @@ from clusterjury.selection.outcome import Candidate, Level, Verdict
 from clusterjury.selection.request import Request
 
 
+@stored("totals")
+class Totals:
+    """Each cluster's sums over all rows, where the rest of a view describes a sample of them."""
+
+    rows: Ints
+    weights: Floats
+    confidence: Floats
+    unassigned: int
+
+    def __post_init__(self) -> None:
+        if not self.rows.shape == self.weights.shape == self.confidence.shape:
+            raise ValueError("the totals differ in length")
+
+
 @stored("view")
 class View:
     """One level applied to the training rows, in input order."""
@@ -42,8 +56,12 @@ class View:
     """The user's own. A cluster whose name is empty gets an automatic one."""
     edits: tuple[str, ...] = ()
     """The merges and splits that led here, in words."""
+    totals: Totals | None = None
+    """Over all rows, where the data was read in parts."""
 
     def __post_init__(self) -> None:
+        if self.totals and self.totals.rows.shape != self.sizes.shape:
+            raise ValueError("the totals do not match the clusters")
         if self.labels.ndim != 1 or self.labels.shape != self.confidence.shape:
             raise ValueError("labels and confidence differ in length")
         if self.sizes.shape != (self.level.k,) or self.labels.max() >= self.level.k:
@@ -76,6 +94,8 @@ class Clustering:
     """The k that the verdict speaks for, whichever view is shown."""
     yardstick: Predictor | None = None
     """What measured `strangeness`. Both start as the headline's."""
+    is_sampled: bool = False
+    """Whether the arrays with a value for each row cover only a sample of the input."""
 
     def __post_init__(self) -> None:
         if all(view.level.k != self.k for view in self.views):

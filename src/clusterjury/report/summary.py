@@ -9,7 +9,7 @@ import numpy as np
 import clusterjury
 from clusterjury.data.schema import Schema
 from clusterjury.evidence.record import Evidence
-from clusterjury.records.clustering import Clustering, View
+from clusterjury.records.clustering import Clustering, Totals, View
 from clusterjury.records.profiles import Profile
 from clusterjury.report.naming import figure, word_order
 from clusterjury.report.text import plain_data
@@ -18,7 +18,7 @@ from clusterjury.report.wording import Summary, headline
 
 def summarize(record: Clustering, evidence: Evidence, names: Sequence[str]) -> Summary:
     view = record.view
-    clusters = describe_clusters(view, evidence, names)
+    clusters, totals = describe_clusters(view, evidence, names), view.totals or _totals(view)
     summary = {
         "version": clusterjury.__version__,
         "kind": record.kind,
@@ -27,8 +27,8 @@ def summarize(record: Clustering, evidence: Evidence, names: Sequence[str]) -> S
         "headline": headline(record.verdict, record.k, _origin(record), record.chosen_k),
         "reason": record.reason,
         "method": view.level.method,
-        "n_rows": len(view.labels),
-        "unassigned": np.sum(view.labels < 0),
+        "n_rows": totals.rows.sum() + totals.unassigned,
+        "unassigned": totals.unassigned,
         "sizes": [cluster["size"] for cluster in clusters],
         "stability": [cluster["stability"] for cluster in clusters],
         "code_length": view.code_length,
@@ -53,17 +53,24 @@ def _origin(record: Clustering) -> str:
     return "asked" if len(record.request.ks or ()) == 1 else "chosen"
 
 
-def describe_clusters(view: View, evidence: Evidence, names: Sequence[str]) -> list[Summary]:
+def _totals(view: View) -> Totals:
     k, shifted = view.level.k, view.labels.astype(np.intp) + 1
-    rows = np.bincount(shifted, minlength=k + 1)[1:]
-    confidence = np.bincount(shifted, view.confidence, k + 1)[1:] / np.maximum(rows, 1)
+    rows = np.bincount(shifted, minlength=k + 1)
+    return Totals(
+        rows[1:], view.sizes, np.bincount(shifted, view.confidence, k + 1)[1:], int(rows[0])
+    )
+
+
+def describe_clusters(view: View, evidence: Evidence, names: Sequence[str]) -> list[Summary]:
+    k, totals = view.level.k, view.totals or _totals(view)
+    rows, confidence = totals.rows, totals.confidence / np.maximum(totals.rows, 1)
     stability = np.append(evidence.stability.jaccard, np.full(k, np.nan))  # An empty one has none.
     return [
         {
             "cluster": cluster,
             "name": names[cluster],
             "size": rows[cluster],
-            "share": view.sizes[cluster] / view.sizes.sum(),
+            "share": totals.weights[cluster] / totals.weights.sum(),
             "confidence": confidence[cluster],
             "stability": stability[cluster],
             "traits": traits(view.profile, cluster),

@@ -56,6 +56,21 @@ def _perform(task: bytes, task_arrays: list[Any], item: bytes, item_arrays: list
     return _pack(_unpack(task, task_arrays)(_unpack(item, item_arrays)))
 
 
+def _perform_on(task: bytes, item: Any) -> Any:
+    return _unpack(task, [])(item)
+
+
+def map_partitions(
+    task: Callable[[Any], Any], items: Sequence[Any], cluster: "Cluster | None", n_threads: int
+) -> list[Any]:
+    """For items that hold Dask's delayed values, which are computed where the task runs."""
+    packed = dask.delayed(_pack(task), traverse=False)
+    calls = [dask.delayed(_perform_on)(packed, item) for item in items]
+    if cluster:
+        return list(dask.compute(*calls, scheduler=cluster.client))
+    return list(dask.compute(*calls, num_workers=n_threads))
+
+
 class Cluster:
     """A connection, and the arrays that have been sent over it."""
 

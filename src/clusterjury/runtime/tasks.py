@@ -29,6 +29,7 @@ class _Run:
     pool: ThreadPoolExecutor | None
     display: Display
     cluster: "Cluster | None"
+    workers: int
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
@@ -95,7 +96,7 @@ def running(
             cluster = stack.enter_context(connected(client, workers))
         display = Display(enabled=sys.stderr.isatty() if progress is None else progress)
         stack.callback(display.close)
-        run = _Run(ThreadPoolExecutor(workers) if workers > 1 else None, display, cluster)
+        run = _Run(ThreadPoolExecutor(workers) if workers > 1 else None, display, cluster, workers)
         if run.pool:
             stack.callback(run.pool.shutdown, wait=False, cancel_futures=True)
         stack.callback(run.cancelled.set)
@@ -152,6 +153,15 @@ def spread_map(
             outcomes.append(outcome)
             advance()
     return outcomes
+
+
+def spread_delayed(task: Callable[[Any], Outcome], items: list[Any]) -> list[Outcome]:
+    """`spread_map` over items that hold parts of a Dask collection."""
+    from clusterjury.runtime.remote import map_partitions
+
+    run = _current.get()
+    cluster, n_threads = (run.cluster, run.workers) if run else (None, 1)
+    return map_partitions(partial(_perform_alone, task), items, cluster, n_threads)
 
 
 def _perform_alone(task: Callable[[Item], Outcome], item: Item) -> Outcome:

@@ -16,7 +16,7 @@ from clusterjury.data.objects import documents
 from clusterjury.data.source import Source
 from clusterjury.runtime.errors import InputError
 
-_PARTS = (".parquet", ".csv", ".tsv", ".jsonl")
+_PARTS = (".parquet", ".csv", ".tsv", ".jsonl", ".npz", ".mtx")
 _PROSE = (".txt", ".text", ".md", ".rst", ".eml", "")
 _SVMLIGHT = re.compile(
     rb"(?:#.*\n)*[-+\d.,]+(?: qid:\d+)?(?:[ \t]+\d+:[-+\d.eE]+)+\s*?(?:#.*)?\r?\n"
@@ -109,6 +109,17 @@ def _read_folder(folder: Path, options: Options) -> Source:
     """Cell Ranger output, the parts of one table, or a document in each file."""
     if found := matrices.find_10x(folder):
         return matrices.read_10x(*found)
+    commonest, files = files_in(folder)
+    source = (
+        _read_documents(folder, files, options)
+        if commonest == "text"
+        else joined([read_path(file, options) for file in files], [file.name for file in files])
+    )
+    return replace(source, notes=(f"Read {len(files):,} files from the folder.", *source.notes))
+
+
+def files_in(folder: Path) -> tuple[str, list[Path]]:
+    """The commonest kind of file, as a suffix or "text", and those files in order."""
     kinds = {}
     for file in sorted(folder.rglob("*")):
         hidden = any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
@@ -118,13 +129,7 @@ def _read_folder(folder: Path, options: Options) -> Source:
     if not kinds:
         raise InputError("the folder holds no text files or tables. Name a file.")
     commonest = Counter(kinds.values()).most_common(1)[0][0]
-    files = [file for file, kind in kinds.items() if kind == commonest]
-    source = (
-        _read_documents(folder, files, options)
-        if commonest == "text"
-        else _read_parts(files, options)
-    )
-    return replace(source, notes=(f"Read {len(files):,} files from the folder.", *source.notes))
+    return commonest, [file for file, kind in kinds.items() if kind == commonest]
 
 
 def _read_documents(folder: Path, files: list[Path], options: Options) -> Source:
@@ -140,14 +145,23 @@ def _read_documents(folder: Path, files: list[Path], options: Options) -> Source
     return documents(pl.Series(texts), pl.Series("file", names))
 
 
-def _read_parts(files: list[Path], options: Options) -> Source:
-    parts = [read_path(file, options) for file in files]
-    for file, part in zip(files, parts, strict=True):
-        if set(part.names) != set(parts[0].names):
+def joined(parts: list[Source], titles: list[str]) -> Source:
+    """The rows of all parts, in order."""
+    first = parts[0]
+    for title, part in zip(titles, parts, strict=True):
+        reordered = first.kind == "matrix" and part.names != first.names
+        if part.kind != first.kind or reordered or set(part.names) != set(first.names):
             raise InputError(
-                f"{quoted(file.name)} and {quoted(files[0].name)} have different columns. "
+                f"{quoted(title)} and {quoted(titles[0])} have different columns. "
                 "Name one file, or keep only the parts of one table in the folder."
             )
-    frame = pl.concat([part.frame for part in parts], how="diagonal_relaxed")
+    if first.kind == "matrix":
+        from scipy import sparse
+
+        content = sparse.vstack([part.matrix for part in parts], "csr")
+    else:
+        content = pl.concat([part.frame for part in parts], how="diagonal_relaxed")
+    names = [part.row_names for part in parts if part.row_names is not None]
     notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
-    return Source(frame, named=parts[0].named, notes=notes)
+    row_names = pl.concat(names) if len(names) == len(parts) else None
+    return replace(first, content=content, row_names=row_names, path=None, notes=notes)

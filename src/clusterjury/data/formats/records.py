@@ -14,16 +14,16 @@ from clusterjury.runtime.errors import InputError
 def read_parquet(data: bytes) -> Source:
     lazy = pl.scan_parquet(io.BytesIO(data))
     check_size(lazy.select(pl.len()).collect().item(), len(lazy.collect_schema()))
-    return _flat(lazy.collect())
+    return flat(lazy.collect())
 
 
 def read_arrow(data: bytes) -> Source:
-    return _flat(pl.read_ipc(io.BytesIO(data)))
+    return flat(pl.read_ipc(io.BytesIO(data)))
 
 
 def read_json_lines(data: bytes) -> Source:
     try:
-        return _flat(pl.read_ndjson(io.BytesIO(data), infer_schema_length=None))
+        return flat(pl.read_ndjson(io.BytesIO(data), infer_schema_length=None))
     except pl.exceptions.PolarsError:  # It refuses NaN and bare strings, and names no line.
         return _from_lines(data)
 
@@ -54,7 +54,7 @@ def _from_lines(data: bytes) -> Source:
     return open_object(rows)
 
 
-def _flat(frame: pl.DataFrame) -> Source:
+def flat(frame: pl.DataFrame) -> Source:
     """With each field of a nested record as a column, named outer.inner."""
     while nested := [name for name, kind in frame.schema.items() if kind == pl.Struct]:
         frame = frame.unnest(nested, separator=".")

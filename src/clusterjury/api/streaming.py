@@ -1,0 +1,42 @@
+"""Label data a part at a time."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from clusterjury.api.prediction import labelled
+from clusterjury.data.export import beside_input
+from clusterjury.data.parts import Parts
+from clusterjury.data.source import Source
+
+LABEL_WAVE, EXPORT_WAVE = 16, 4
+"""How many parts' outcomes are held at once."""
+
+
+def label_frames(
+    model: Any,
+    parts: Parts,
+    id: list[str] | None = None,
+    *,
+    with_input: bool = False,
+    tell: Callable[[str], object] = lambda note: None,
+) -> Iterator[pl.DataFrame]:
+    """For each part its labels, after its ids or all its columns. `tell` hears of oddities."""
+    task = partial(_label_part, model, id, with_input)
+    told: set[str] = set()
+    for frame, notes in parts.stream(task, "Labelling", EXPORT_WAVE if with_input else LABEL_WAVE):
+        for note in notes:
+            kind = "".join(letter for letter in note if letter.isalpha())
+            if kind not in told:
+                told.add(kind)
+                tell(f"In one part, and perhaps in others: {note}")
+        yield frame
+
+
+def _label_part(
+    model: Any, id: list[str] | None, with_input: bool, source: Source
+) -> tuple[pl.DataFrame, tuple[str, ...]]:
+    found = labelled(model, source, id)
+    return beside_input(source, found.frame) if with_input else found.with_ids, found.notes

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from benchmarks.scale import mixed_rows
+from clusterjury.data.loading import load_table
+from clusterjury.data.roles import Roles
+from clusterjury.data.sources import open_source
+from clusterjury.data.table import Table
+from clusterjury.models.predictor import OnePopulation
+from clusterjury.selection.outcome import Level, Selection
+from clusterjury.selection.rare import with_rare_clusters
+from clusterjury.selection.request import Request
+
+N_ROWS = 60_000
+
+
+def blind_search(table, request):
+    level = Level("none", OnePopulation(), np.zeros(1, int), lambda w, seed: np.zeros(len(w), int))
+    return Selection((level,), 1, "none", "One population.", ())
+
+
+def test_a_cluster_of_one_row_in_a_thousand_is_found_and_recurs():
+    frame, truth = mixed_rows(N_ROWS, 0, [0.999, 0.001])
+    table = load_table(open_source(frame), Roles()).table
+    selection = with_rare_clusters(blind_search, table, Request())
+    assert (selection.k, selection.verdict) == (2, "separated")
+    assert [level.k for level in selection.levels] == [1, 2]
+    assert np.sum(selection.levels[1].proba(table).argmax(axis=1) != truth) <= 2
+    half = np.arange(N_ROWS) % 2.0
+    assert np.sum(selection.levels[1].refit(half, 1) != truth) <= 2
+    for request in (Request(min_size=200), Request(max_k=1), Request(ks=(1,))):
+        assert with_rare_clusters(blind_search, table, request).k == 1
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: rng.normal(size=(N_ROWS, 5)),
+        lambda rng: rng.lognormal(size=(N_ROWS, 3)),
+        lambda rng: rng.standard_t(2, size=(N_ROWS, 4)),
+        lambda rng: rng.poisson([0.002, 0.05, 3], size=(N_ROWS, 3)),
+    ],
+    ids=["normal", "skewed", "heavy tails", "rare events"],
+)
+def test_a_tail_is_not_a_cluster(draw):
+    table = Table.of_numbers(draw(np.random.default_rng(0)))
+    assert with_rare_clusters(blind_search, table, Request()).k == 1
