@@ -18,6 +18,7 @@ _HOMES = {
     "survey": "api.survey",
     "AutoCluster": "estimators.auto",
     "Mixture": "estimators.mixture",
+    "Prior": "models.mixture.prior",
     "NMLClustering": "estimators.nml",
     "KMeans": "estimators.kmeans",
     "InformationBottleneck": "estimators.bottleneck",
@@ -30,6 +31,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "diagnostics":
+        return import_module("clusterjury.diagnostics")
     if name not in _HOMES:
         raise AttributeError(f"module 'clusterjury' has no attribute {name!r}")
     return getattr(import_module(f"clusterjury.{_HOMES[name]}"), name)

@@ -26,6 +26,13 @@ def whole_number(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
+def one_of(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
+    """The value of a parameter that names a choice."""
+    if value not in choices:
+        raise InputError(f"{name} is {value!r}; choose {', '.join(map(str, choices))}.")
+    return value
+
+
 def cluster_count(n_clusters: Any, n_rows: int, name: str = "n_clusters") -> int | None:
     """A number of clusters that `n_rows` can fill, or None, which leaves the choice open."""
     if n_clusters is None:

@@ -59,6 +59,6 @@ def select_table(table: Table, request: Request) -> Selection:
         return numeric.select_numeric(table, request)
     if schema.numeric and not request.column_weights and _codes_are_idle(table, request.seed):
         found = numeric.select_numeric(table.select([c.name for c in schema.numeric]), request)
-        note = f"Related to no other column, and so left out: {listed([c.name for c in schema.coded])}."
+        note = f"Left out, as related to no other column: {listed([c.name for c in schema.coded])}."
         return replace(found, notes=(*found.notes, note))
     return (numeric.select_numeric if _measurements(table) else select_classes)(table, request)

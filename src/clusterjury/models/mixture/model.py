@@ -6,7 +6,7 @@ from clusterjury.data.table import Table
 from clusterjury.models.mixture.design import Design, Layout, design_of, log_jacobian
 from clusterjury.models.mixture.em import Fit, Form, Scorer
 from clusterjury.models.mixture.encoding import Encoding, Events, Levels
-from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.stored import stored
 
 
@@ -49,6 +49,11 @@ class MixtureModel:
         _, means, spreads = layout.gaussian(estimates)
         covariances = spreads.T[:, layout.triangle] if fit.form.full else spreads.T
         return cls(layout.encoding, estimates[0], chances, means.T, covariances)
+
+    def reordered(self, order: Ints) -> "MixtureModel":
+        chances = tuple(each[:, order] for each in self.chances)
+        parts = (self.shares[order], chances, self.means[order], self.covariances[order])
+        return MixtureModel(self.encoding, *parts)
 
     def fit_on(self, design: Design) -> tuple[Form, Floats]:
         """The free form and the estimates that this model amounts to, in the design's layout."""

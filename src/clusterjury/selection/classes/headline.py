@@ -12,6 +12,7 @@ from clusterjury.runtime.arrays import Ints
 from clusterjury.selection.classes.populations import TOUCHING, Jury, overlaps
 
 SAME = 0.95  # The share of rows on which a merge must agree with a mixture to stand for it.
+MERGE_DOUBT = 3.0  # Nats. The code wanted each split, so it takes odds of 20 to 1 to undo one.
 SHARP = 3.0  # A bend in the code length that stands out: savings fall to a third.
 
 
@@ -53,14 +54,26 @@ def level_at(jury: Jury, coarse: Fit) -> Grouping:
     return Grouping.of(coarse)
 
 
+def _merge_cost(jury: Jury, groups: Ints) -> float:
+    """Nats added by coding each group of components as one smooth population."""
+    cost = MERGE_DOUBT * (len(groups) - 1 - float(groups.max()))
+    for group in np.argsort(-np.bincount(groups), kind="stable"):
+        lead = jury.lead(np.flatnonzero(groups == group))
+        if lead > jury.decisive:
+            return np.inf
+        cost += lead
+    return cost
+
+
 def _merge_slices(jury: Jury, groups: Ints) -> Ints:
-    """Join touching clusters whose union is still one population."""
+    """Join touching clusters for as long as that shortens the code."""
     while groups.max() > 1:
         shared = overlaps(jury.design, jury.fit, groups)
         pairs = {tuple(sorted(pair)) for pair in enumerate(shared.argmax(axis=1).tolist())}
         for pair in sorted(pairs, key=lambda pair: (-shared[pair], pair)):
-            union = np.flatnonzero(np.isin(groups, pair))
-            if shared[pair] > TOUCHING and not jury.holds_groups(union):
+            if shared[pair] > TOUCHING and _merge_cost(jury, joined(groups, *pair)) < _merge_cost(
+                jury, groups
+            ):
                 groups = joined(groups, *pair)
                 break
         else:
@@ -87,21 +100,23 @@ def _sharp_bend(found: Mapping[int, Scored], finest: int) -> int | None:
 
 
 def headline(jury: Jury, found: Mapping[int, Scored]) -> tuple[Grouping, str]:
-    """The coarsest level whose clusters are each one population, and that reason in words."""
+    """The level whose code is shortest when each cluster is one population, and why in words."""
     finest = jury.fit
-    if not jury.holds_groups(np.arange(finest.k)):
+    if not jury.finds_groups():
         reason = "No grouping describes the rows better than one smooth population does."
         return Grouping.of(found[1].fit), reason
-    for k in range(2, min(finest.k, EVERY_K) + 1):
-        coarse = found[k].fit if k < finest.k else finest
-        groups = following(jury, coarse)[0]
-        if groups.max() + 1 == k and jury.accepts(groups) or k == finest.k:
-            merged = _merge_slices(jury, groups if k < finest.k else np.arange(k))
-            chosen = Grouping(finest, merged, k) if merged.max() + 1 < k else level_at(jury, coarse)
-            return chosen, (
-                "Groups describe the rows better than one smooth population does, and "
-                f"{chosen.k} is the fewest at which none holds further groups."
-            )
+    options = {k: following(jury, found[k].fit)[0] for k in range(2, min(finest.k, EVERY_K + 1))}
+    options = {k: groups for k, groups in options.items() if groups.max() + 1 == k}
+    options[finest.k] = np.arange(finest.k)
+    k = min(options, key=lambda k: _merge_cost(jury, options[k]))
+    if k <= EVERY_K:
+        merged = _merge_slices(jury, options[k])
+        fewer = merged.max() + 1 < k
+        chosen = Grouping(finest, merged, k) if fewer else level_at(jury, found[k].fit)
+        return chosen, (
+            "Groups describe the rows better than one smooth population does, and "
+            f"{chosen.k} of them do it in the fewest bits."
+        )
     bend = _sharp_bend(found, finest.k)
     why = f"more than {bend} add little" if bend else "no level stands out, so the broadest leads"
     reason = f"The rows hold groups within groups, down to {finest.k} of them; {why}."

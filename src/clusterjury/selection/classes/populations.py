@@ -12,7 +12,7 @@ from clusterjury.models.traits.copula import Population, flatness, one_populatio
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import derive, generator
 
-STRONG, NEAR_TIE = 5.0, 15.0  # Nats.
+NEAR_TIE = 15.0  # Nats.
 SCALE_ALLOWANCE = 0.04  # Uniform and skewed traits gave slices up to half this share of the saving.
 TOUCHING = 0.02  # Slices of one population trade at least this share of the smaller one's rows.
 SIMULATED_ROWS = 4000
@@ -32,6 +32,17 @@ def overlaps(design: Design, fit: Fit, groups: Ints) -> Floats:
 def _lead(design: Design, fit: Fit) -> tuple[float, Population]:
     population = one_population(design, fit.statistics, fit.form.full)
     return population.cost - shortest_code(design.layout, fit)[0], population
+
+
+def _hear(design: Design, fit: Fit) -> tuple[float, Population, bool]:
+    """The lead, its rival, and whether the components form a chain along a single trait."""
+    lead, population = _lead(design, fit)
+    touching = overlaps(design, fit, np.arange(fit.k)).max(axis=1) > TOUCHING
+    one_scale = population.loadings.shape[1] == 1 and bool(touching.all())
+    if one_scale and fit.k > 2:
+        # A chain of slices gains a little wherever a scale is not exactly normal.
+        lead -= SCALE_ALLOWANCE * population.saving
+    return lead, population, one_scale
 
 
 def _best_mixture(design: Design, form: Form, max_k: int, seed: int) -> Fit:
@@ -81,56 +92,48 @@ def _flat_beyond_chance(design: Design, fit: Fit, population: Population, seed: 
 
 @dataclass
 class Jury:
-    """Judges sets of one fit's components, each set once."""
+    """Weighs sets of one fit's components against smooth populations, each set once."""
 
     design: Design
     fit: Fit
     seed: int
     leads: dict[tuple[int, ...], float] = field(default_factory=dict)
-    """Nats by which each set judged so far codes its rows better than one population."""
-    _verdicts: dict[tuple[int, ...], bool] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.labels = labels_of(self.design, self.fit)
 
-    def holds_groups(self, components: Ints) -> bool:
-        key = tuple(components.tolist())
-        if key not in self._verdicts:
-            self._verdicts[key] = len(key) > 1 and self._judge(key)
-        return self._verdicts[key]
+    @property
+    def decisive(self) -> float:
+        """A lead beyond chance. Each column gives a mixture a little more room to fit noise."""
+        return 2 * NEAR_TIE + 2 * len(self.fit.form.families)
 
-    def _judge(self, components: tuple[int, ...]) -> bool:
-        rows, fit = self.design.take(np.flatnonzero(np.isin(self.labels, components))), self.fit
-        if rows.n_rows < 2 or rows.size < 4:
+    def lead(self, components: Ints) -> float:
+        """Nats by which these components code their rows better than one population does."""
+        key = tuple(components.tolist())
+        if len(key) > 1 and key not in self.leads:
+            rows = self.design.take(np.flatnonzero(np.isin(self.labels, components)))
+            if rows.n_rows < 2 or rows.size < 4:
+                return -NEAR_TIE
+            fit = run(rows, self.fit.form, self.fit.statistics[:, components], 0.5, 10)
+            self.leads[key] = _hear(rows, fit)[0]
+        return self.leads.get(key, 0.0)
+
+    def finds_groups(self) -> bool:
+        """Whether the rows are more than one population."""
+        rows, fit = self.design, self.fit
+        if fit.k == 1:
             return False
-        if len(components) < fit.k:
-            fit = run(rows, fit.form, fit.statistics[:, components], 0.5, 10)
-        lead, population = _lead(rows, fit)
-        self.leads[components] = lead
-        one_trait = population.loadings.shape[1] == 1
-        chained = one_trait and (overlaps(rows, fit, np.arange(fit.k)).max(axis=1) > TOUCHING).all()
-        if chained and fit.k > 2:
-            # A chain of slices gains a little wherever a scale is not exactly normal.
-            lead -= SCALE_ALLOWANCE * population.saving
-        if len(components) < self.fit.k:
-            # The table has groups and the code wants this split, so only strong evidence undoes it.
-            return lead > -STRONG
-        # Each column gives a mixture a little more room to fit chance.
-        if lead > 2 * NEAR_TIE + 2 * len(fit.form.families):
+        lead, population, one_scale = _hear(rows, fit)
+        self.leads[tuple(range(fit.k))] = lead
+        if lead > self.decisive:
             return True
         # Where one trait wins clearly, the rows are levels of one scale, however those are spread.
         # Several traits can win merely by modelling dependence inside groups.
-        if chained and lead < -NEAR_TIE:
+        if one_scale and lead < -NEAR_TIE:
             return False
-        seed = derive(self.seed, *components)
         if rows.size > SIMULATED_ROWS:
-            rows = rows.thinned(SIMULATED_ROWS / rows.size, generator(seed))
-            fit = _best_mixture(rows, fit.form, min(fit.k, EVERY_K), seed)
-        if not one_trait and _flat_beyond_chance(rows, fit, population, seed):
-            return True
-        return _leads_beyond_chance(rows, fit, seed)
-
-    def accepts(self, groups: Ints) -> bool:
-        """Whether each group of components is one population. The largest are likeliest not."""
-        order = np.argsort(-np.bincount(groups), kind="stable")
-        return not any(self.holds_groups(np.flatnonzero(groups == group)) for group in order)
+            rows = rows.thinned(SIMULATED_ROWS / rows.size, generator(self.seed, "thinning"))
+            fit = _best_mixture(rows, fit.form, min(fit.k, EVERY_K), self.seed)
+        several = population.loadings.shape[1] > 1
+        flat = several and _flat_beyond_chance(rows, fit, population, self.seed)
+        return flat or _leads_beyond_chance(rows, fit, self.seed)

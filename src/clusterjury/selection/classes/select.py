@@ -8,13 +8,12 @@ import numpy as np
 
 from clusterjury.data.table import Table
 from clusterjury.models.mixture.design import Design, design_of, log_jacobian
-from clusterjury.models.mixture.em import Fit, Form, labels_of, posterior, transfer
+from clusterjury.models.mixture.em import Fit, Form, labels_of, transfer
 from clusterjury.models.mixture.encoding import Encoding
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.mixture.scoring import shortest_code
 from clusterjury.models.mixture.search import EVERY_K, MAX_COMPONENTS, Scored, fit_exactly
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.seeds import derive
 from clusterjury.selection.classes import sizes
 from clusterjury.selection.classes.components import (
     SEARCH_ROWS,

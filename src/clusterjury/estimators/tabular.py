@@ -1,0 +1,104 @@
+"""What the estimators that fit one mixture to a table share."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from clusterjury.api.labelling import assign, by_blocks
+from clusterjury.criteria.partitions import ranks_by_size
+from clusterjury.data.loading import encode, load_table
+from clusterjury.data.roles import Roles
+from clusterjury.data.sources import open_source
+from clusterjury.data.table import Table
+from clusterjury.estimators.common import cluster_count, row_weights, seed_from
+from clusterjury.models.mixture.design import Design, design_of
+from clusterjury.models.mixture.em import Fit, labels_of
+from clusterjury.models.mixture.encoding import Encoding
+from clusterjury.models.mixture.model import MixtureModel
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.tasks import running
+from clusterjury.selection.outcome import Level
+
+SORTED_ROWS = 5000
+
+
+def checked_table(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
+    """scikit-learn's checks of shape and names. Frames keep their types, and gaps are allowed."""
+    if nw.dependencies.is_into_dataframe(X):
+        return validate_data(estimator, X, reset=reset, skip_check_array=True)
+    return validate_data(estimator, X, reset=reset, dtype=None, ensure_all_finite=False)
+
+
+def table_tags(tags: Any) -> Any:
+    tags.input_tags.allow_nan = tags.input_tags.string = True
+    return tags
+
+
+class TableEstimator(ClusterMixin, BaseEstimator, ABC):
+    """Reads any table, fits its distinct rows, and numbers the clusters by falling size."""
+
+    n_clusters: int | None
+    types: Any
+    missing: Any
+    random_state: Any
+    n_jobs: int | None
+
+    @abstractmethod
+    def _encoding(self, table: Table) -> Encoding: ...
+
+    @abstractmethod
+    def _search(self, design: Design, k: int | None, seed: int) -> Fit: ...
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to a frame or an array. A `sample_weight` of 2 equals a repeated row."""
+        source = open_source(checked_table(self, X, reset=True))
+        k = cluster_count(self.n_clusters, source.n_rows)
+        frequencies = row_weights(sample_weight, source.n_rows)
+        roles = Roles.of(types=self.types, missing=self.missing, frequencies=frequencies)
+        with running(self.n_jobs):
+            table = load_table(source, roles).table
+            kept = table.usable & (table.weights > 0)
+            if not kept.any():
+                raise InputError("No row holds a usable value; check the types and missing codes.")
+            rows = (table if kept.all() else table.take(np.flatnonzero(kept))).distinct()[0]
+            design = design_of(rows, self._encoding(rows))
+            if design.n_rows <= SORTED_ROWS:
+                # Few rows have many optima, so the order of the rows must not steer the starts.
+                design = design.take(np.argsort(np.nansum(design.numbers**2, 1), kind="stable"))
+            fit = self._search(design, k and min(k, design.n_rows), seed_from(self.random_state))
+            self.schema_, self.n_clusters_ = table.schema, fit.k
+            ranks = ranks_by_size(labels_of(design, fit), design.weights)
+            order = np.append(np.argsort(ranks), np.arange(len(ranks), fit.k))
+            self.model_ = MixtureModel.of(design.layout, fit).reordered(order)
+            self.labels_ = self._labels(table)
+        return self
+
+    def _table(self, X: Any) -> Table:
+        check_is_fitted(self)
+        return encode(self.schema_, checked_table(self, X, reset=False))
+
+    @property
+    def _level(self) -> Level:
+        return Level("mixture", self.model_, np.arange(self.n_clusters_))
+
+    def _labels(self, table: Table) -> Ints:
+        with running(self.n_jobs):
+            return assign([self._level], table)[0][0].astype(np.int64)
+
+    def predict(self, X: Any) -> Ints:
+        """Each row's likeliest cluster, or -1 where it holds no usable value."""
+        return self._labels(self._table(X))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """[row, cluster] chances."""
+        table = self._table(X)
+        with running(self.n_jobs):
+            return by_blocks(self._level.proba, table)
+
+    def __sklearn_tags__(self) -> Any:
+        return table_tags(super().__sklearn_tags__())
