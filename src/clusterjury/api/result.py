@@ -252,6 +252,11 @@ class Result:
                 return with_parts(self.record, parts)
             return Result(self.record, same_rows(self.record, data))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled result holds what a saved one does: no rows, and no way to refit them."""
+        views = tuple(replace(v, level=replace(v.level, refit=None)) for v in self.record.views)
+        return Result, (replace(self.record, views=views),)
+
     def save(self, path: PathLike) -> None:
         """Write the model, without ids or rows. `clusterjury.load` opens it."""
         self._spare_input(path)
