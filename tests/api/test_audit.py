@@ -26,10 +26,21 @@ def test_planted_labels_rank_first():
     dealt = np.random.default_rng(1).permutation(TRUTH)
     found = cj.audit(POINTS, {**spoilt, 3: TRUTH, "dealt": dealt, "one": 0 * TRUTH})
     assert found.ranking[0] == 3 and found.ranking[-1] == "dealt"
-    assert found.verdict != "none" and found.stability.min() > 0.95
+    assert found.verdict == "separated" and found.stability.min() > 0.95
     assert found["dealt"].verdict == found["one"].verdict == "none"
     assert np.isnan(found["one"].stability).all()
     assert json.loads(json.dumps(found.to_dict(), allow_nan=False))["ranking"][0] == "3"
+
+
+def test_rings_rank_above_their_halves_and_their_union():
+    rng, ring = np.random.default_rng(0), np.arange(600) % 2
+    angles, radii = rng.uniform(0, 2 * np.pi, 600), 1 + ring + rng.normal(0, 0.06, 600)
+    points = radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+    found = cj.audit(
+        points, {**planted_labels.spoilt(rng, points, ring), "rings": ring}, effort="low"
+    )
+    assert (found.ranking[0], found.verdict) == ("rings", "separated")
+    assert found["cut"].verdict == "overlapping" and found.stability.min() > 0.95
 
 
 def test_kmeans_labels_on_noise_get_none():

@@ -1,5 +1,6 @@
 """Examine labelings of one data set, sharing the work that they have in common."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from clusterjury.api.fitting import select
 from clusterjury.api.labelling import assign
 from clusterjury.api.subject import Subject
+from clusterjury.criteria.partitions import variation_of_information
 from clusterjury.data.table import Table
 from clusterjury.evidence.certificates import UNCOVERED_WEIGHTS, DensityCertificate
 from clusterjury.evidence.resampling import Refit, Units
@@ -34,7 +36,6 @@ class Auditor:
     def __init__(self, subject: Subject, request: Request) -> None:
         self.subject, self.request, self.data = subject, request, subject.data
         self.account = subject.job.accountant(self.data)
-        self.single = self.account(np.zeros(self.data.n_rows, np.int64))[0]
         self.notes: dict[str, None] = {}
         self._searches: dict[int, list[Surrogate]] = {}
 
@@ -46,6 +47,30 @@ class Auditor:
     @cached_property
     def found(self) -> dict[int, Ints]:
         return self._labels_of(self.search)
+
+    def code_length(self, groups: Ints) -> float:
+        """The shorter of two codes for the data and the labels.
+
+        One fits a model within each cluster. The other suits curved shapes: it codes the search's
+        clusters with a free mixture, and pays for every way in which the labels differ from them.
+        """
+        bits, weights = self.account(groups)[0], self.data.weights
+        if self._shaped is None:
+            return bits
+        apart = variation_of_information(groups, self.found[self.search.k], weights)
+        return min(bits, self._shaped + float(weights.sum()) * apart / math.log(2))
+
+    @cached_property
+    def _single(self) -> float:
+        return self.code_length(np.zeros(self.data.n_rows, np.intp))
+
+    @cached_property
+    def _shaped(self) -> float | None:
+        if self.search.k == 1:
+            return None
+        groups = np.unique(self.found[self.search.k], return_inverse=True)[1]
+        saved = judging.bits_saved_by_shape(self.data, groups, self.request.seed)
+        return self.account(groups)[0] - saved * float(self.data.weights.sum()) if saved else None
 
     def _labels_of(self, selection: Selection) -> dict[int, Ints]:
         applied = zip(selection.levels, assign(selection.levels, self.data), strict=True)
@@ -59,8 +84,8 @@ class Auditor:
         plain_numbers = names == tuple(map(str, range(k)))
         evidence = replace(evidence, names=() if plain_numbers else names)
         groups = np.where(labels < 0, k, labels)
-        bits = self.account(groups)[0]
-        saving = float((self.single - bits) / weights.sum())
+        bits = self.code_length(groups)
+        saving = float((self._single - bits) / weights.sum())
         verdict, reason = judging.verdict_on(
             labels, weights, saving, evidence, self.search, self.found
         )
