@@ -70,6 +70,15 @@ def test_the_data_shows_its_kind(data, kind, values):
     assert (relation.kind, relation.entries.values.tolist()) == (kind, values)
 
 
+def test_stray_spaces_make_no_new_id():
+    assert code_ids(pl.Series(["a b", "a\u00a0b", " a b", "ab"]))[0].tolist() == [0, 0, 0, 1]
+
+
+def test_an_array_of_triples_is_not_taken_for_a_matrix_of_ratings():
+    triples = np.random.default_rng(0).integers([40, 30, 5], size=(300, 3))
+    assert read(triples, "ratings").entries.values.tolist() == triples[:, 2].tolist()
+
+
 def test_blank_lines_are_counted_and_words_are_refused():
     table = {"user": ["a", None, "b", "c"], "item": [1, 2, 3, 4], "rating": ["4", "5", "NA", "2"]}
     assert "(2 of them)" in read(table).notes[-1]

@@ -9,8 +9,7 @@ import polars as pl
 
 from clusterjury.api.prediction import labels_frame
 from clusterjury.criteria.guarantee import Guarantee
-from clusterjury.data.cells import quoted
-from clusterjury.data.ids import ABSENT, IdIndex, Ids
+from clusterjury.data.ids import ABSENT, Ids
 from clusterjury.data.ratings import Ratings
 from clusterjury.data.relations.long import read_pairs, read_ratings
 from clusterjury.data.relations.relation import Kind
@@ -20,57 +19,22 @@ from clusterjury.models.blocks.edges import EdgeModel
 from clusterjury.models.grid.density import Density
 from clusterjury.models.grid.model import RatingModel
 from clusterjury.records import archive
+from clusterjury.records.axis import Axis
 from clusterjury.report import html
+from clusterjury.report.grid_lines import grid_lines
 from clusterjury.report.grids import GridReport
+from clusterjury.report.text import plain_data
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.files import PathLike
-from clusterjury.runtime.stored import stored, transient
+from clusterjury.runtime.stored import stored
 from clusterjury.runtime.tasks import running
 
-PRINTED_CLUSTERS = 16
 CELL_MEANINGS = {
     "ratings": "mean rating",
     "counts": "count over what independence would give",
     "graph": "mean weight of a pair",
 }
-
-
-@stored("cocluster_axis")
-class Axis:
-    """The ids of one side and their clusters, numbered by falling size."""
-
-    name: str
-    index: IdIndex
-    labels: Ints
-    """-1 for an id that has no value."""
-    confidence: Floats
-    sources: Ints
-    """The model's own number for each cluster."""
-    ids: Ids | None = transient()
-    """In the order of `labels`. A saved model holds only their hashes."""
-
-    def __post_init__(self) -> None:
-        if not self.labels.shape == self.confidence.shape == (len(self.index),):
-            raise ValueError("the labels of an axis do not match its ids")
-
-    @property
-    def k(self) -> int:
-        return len(self.sources)
-
-    @property
-    def sizes(self) -> Ints:
-        return np.bincount(self.labels[self.labels >= 0], minlength=self.k)
-
-    @property
-    def order(self) -> Ints:
-        """The ids' places, cluster by cluster with the surest first: a matrix reordered."""
-        return np.lexsort((-self.confidence, np.where(self.labels < 0, self.k, self.labels)))
-
-    def clusters_of(self, ids: Sequence[Any]) -> Ints:
-        """The cluster of each id, or -1 for an unknown one. It works after a reload too."""
-        places = self.index.look_up(open_source(ids).frame.to_series())
-        return np.where(places == ABSENT, -1, self.labels[places])
 
 
 @stored("coclusters")
@@ -208,15 +172,8 @@ class CoClusters:
         places[side], sizes = np.cumsum(is_new, dtype=np.int32) - 1, list(ratings.sizes)
         sizes[side] = int(is_new.sum())
         theirs = ratings.take(is_new[ratings.codes[side]]).recoded(places, sizes)
-        labels, sure = model.assign(side, theirs, axis.sources)
         axes = list(self.axes)
-        axes[side] = replace(
-            axis,
-            index=axis.index.extended(ids[side][is_new]),
-            labels=np.append(axis.labels, labels),
-            confidence=np.append(axis.confidence, sure),
-            ids=None if axis.ids is None else np.append(axis.ids, ids[side][is_new]),
-        )
+        axes[side] = axis.extended(ids[side][is_new], *model.assign(side, theirs, axis.sources))
         return replace(self, axes=tuple(axes), model=model.extended(side, theirs))
 
     def label_frame(self, *, columns: bool = False) -> pl.DataFrame:
@@ -257,49 +214,22 @@ class CoClusters:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that JSON can hold."""
-        guarantee = asdict(self.guarantee) | {"vacuous": self.guarantee.vacuous}
-        guarantee["bound"] = self.bound if np.isfinite(self.bound) else None
-        return {
+        summary = {
             "kind": self.kind,
             "k": self.k,
             "k_columns": self.k_columns,
-            "bound": guarantee["bound"],
-            "guarantee": guarantee,
+            "bound": self.bound,
+            "guarantee": asdict(self.guarantee) | {"vacuous": self.guarantee.vacuous},
             "published_bound": self.published_bound,
             "axes": [{"name": axis.name, "sizes": axis.sizes.tolist()} for axis in self.axes],
-            "grid": {
-                "meaning": self.meaning,
-                "means": np.where(np.isnan(self.means), None, self.means).tolist(),  # type: ignore[call-overload]
-                "counts": self.counts.tolist(),
-            },
+            "grid": {"meaning": self.meaning, "means": self.means, "counts": self.counts},
             "reason": self.reason,
             "notes": list(self.notes),
         }
+        return plain_data(summary)
 
     def __str__(self) -> str:
-        sides = self.axes[:1] if self.kind == "graph" else self.axes
-        lines = [
-            f"{'Nodes' if self.kind == 'graph' else quoted(axis.name)}: {len(axis.labels):,} in "
-            f"{axis.k} cluster{'s' * (axis.k > 1)}, of size {_numbers(axis.sizes)}"
-            for axis in sides
-        ]
-        if self.means.ndim == 2 and max(self.means.shape) <= PRINTED_CLUSTERS:
-            lines.append(f"By cell, the {self.meaning}:")
-            cells = [
-                [f"{mean:#.2g}" if abs(mean) < 10 else f"{mean:.0f}" for mean in row]
-                for row in self.means
-            ]
-            width = max(len(cell) for row in cells for cell in row)
-            lines += [
-                "  " + " ".join(cell.replace("nan", "-").rjust(width) for cell in row)
-                for row in cells
-            ]
-        lines += [str(self.guarantee), f"It assumes: {self.guarantee.assumptions}"]
+        lines = grid_lines(self.kind, self.axes, self.means, self.meaning, self.guarantee)
         return "\n".join(filter(None, [self.reason, *lines]))
 
     __repr__ = __str__
-
-
-def _numbers(sizes: Ints) -> str:
-    shown = ", ".join(map(str, sizes[:PRINTED_CLUSTERS]))
-    return shown if len(sizes) <= PRINTED_CLUSTERS else f"{shown}, ..."

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from clusterjury.api.coclusters import Axis, CoClusters
+from clusterjury.api.coclusters import CoClusters
 from clusterjury.api.kinds.graphs import checked_graph
 from clusterjury.api.labelling import assign
 from clusterjury.criteria.partitions import ranks_by_size
@@ -20,6 +20,7 @@ from clusterjury.models.grid import counting
 from clusterjury.models.grid.density import Density, hold_out
 from clusterjury.models.grid.model import fit_ratings
 from clusterjury.models.grid.options import Options
+from clusterjury.records.axis import Axis
 from clusterjury.runtime.arrays import Bools, Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator

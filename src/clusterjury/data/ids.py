@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from clusterjury.data.cells import tidy
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.stored import stored
 
@@ -30,7 +31,7 @@ def code_ids(values: pl.Series | NDArray[Any]) -> tuple[Ints, Ids]:
             values = values.astype(np.int64)
         if values.size and np.can_cast(values.dtype, np.int64) and values.dtype.kind != "b":
             return _code_integers(values.astype(np.int64, copy=False))
-        values = _as_series(values)
+        values = pl.Series(values)
     return _code_texts(values)
 
 
@@ -44,29 +45,20 @@ def _code_integers(values: Ints) -> tuple[Ints, Ids]:
     return (np.cumsum(present, dtype=np.int32) - 1)[shifted], np.flatnonzero(present) + low
 
 
-def _as_series(values: NDArray[Any]) -> pl.Series:
-    if values.dtype.kind != "O":
-        return pl.Series(values)
-    # NaN and pandas' NA are known by their names, since NA cannot be compared.
-    texts = [None if _is_blank(value) else str(value) for value in values]
-    return pl.Series(texts, dtype=pl.String)
-
-
-def _is_blank(value: object) -> bool:
-    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")
-
-
 def _code_texts(values: pl.Series) -> tuple[Ints, Ids]:
     if values.dtype.is_float():
         values = values.fill_nan(None)
     values = values.cast(pl.String)
     written = values.drop_nulls().unique()
-    tidy = written.str.strip_chars().str.replace(r"^(-?\d+)\.0+$", "${1}")
-    texts = tidy.filter(tidy != "").unique().sort()
+    unusual = written.str.contains(r"[^A-Za-z0-9_-]").arg_true()
+    tidied = written.clone()
+    if len(unusual):
+        tidied.scatter(unusual, [tidy(text) for text in written.gather(unusual)])
+    texts = tidied.filter(tidied != "").unique().sort()
     numbers = _as_numbers(texts)
     if numbers is not None:
         texts, numbers = texts.gather(numbers.arg_sort()), numbers.sort()
-    places = tidy.replace_strict(texts, range(len(texts)), default=ABSENT, return_dtype=pl.Int32)
+    places = tidied.replace_strict(texts, range(len(texts)), default=ABSENT, return_dtype=pl.Int32)
     codes = values.replace_strict(written, places, default=ABSENT, return_dtype=pl.Int32)
     is_plain = numbers is not None and numbers.cast(pl.String).equals(texts)
     ids = numbers if numbers is not None and is_plain else texts
@@ -94,7 +86,9 @@ class IdIndex:
 
     @classmethod
     def of(cls, ids: Ids, seed: int) -> Self:
-        by_number = ids.dtype != object or _as_numbers(_as_series(ids)) is not None
+        by_number = (
+            ids.dtype != object or _as_numbers(pl.Series(ids.tolist(), dtype=pl.String)) is not None
+        )
         keys = _keys(ids, by_number)
         salt = hashlib.blake2b("\0".join([str(seed), *keys]).encode(), digest_size=16).hexdigest()
         return cls(salt, _digests(salt, keys), by_number)
@@ -125,7 +119,7 @@ class IdIndex:
 
 def _keys(ids: Ids, by_number: bool) -> list[str]:
     if ids.dtype == object and by_number:
-        texts = _as_series(ids)
+        texts = pl.Series(ids.tolist(), dtype=pl.String)
         return texts.cast(pl.Int64, strict=False).cast(pl.String).fill_null(texts).to_list()
     return list(map(str, ids.tolist()))
 

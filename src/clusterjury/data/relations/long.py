@@ -34,6 +34,7 @@ _SOURCES = re.compile(r"(source|src|from)([ _]?(id|node))?|node[ _]?[1a]", re.IG
 _TARGETS = re.compile(r"(target|dst|to)([ _]?(id|node))?|node[ _]?[2b]", re.IGNORECASE)
 _COUNTS = re.compile(r"n|counts?|freq|frequency|quantity|plays|clicks|views", re.IGNORECASE)
 _RATINGS = re.compile(r"ratings?|stars|score", re.IGNORECASE)
+_TIMES = re.compile(r".*(time|date|year|day).*|t|ts|id|type|key", re.IGNORECASE)
 _VALUES = re.compile(f"{_COUNTS.pattern}|{_RATINGS.pattern}|value|weight", re.IGNORECASE)
 
 
@@ -50,12 +51,20 @@ def evident_axes(source: Source, roles: Roles, kind: Kind | None) -> tuple[str, 
         return ()
     if not holds_numbers(source, names[1]) or (kind == "graph" and not _is_square(source, names)):
         return names[:2]
+    if kind == "ratings" and len(names) > 2 and all(_holds_ids(source, name) for name in names[:2]):
+        return names[:2]
     if source.array is None and source.n_rows > 20 and holds_numbers(source, names[0]):
         raise InputError(
             f"The columns {listed(names)} could be pairs or a matrix. For pairs name rows, columns "
             "and value; for a matrix name its id column, or pass an array."
         )
     return ()
+
+
+def _holds_ids(source: Source, name: str) -> bool:
+    """Whole numbers that repeat, and are more varied than the steps of any scale."""
+    ids = code_ids(source.cells(name))[1]
+    return ids.dtype != object and 21 < len(ids) <= source.n_rows / 2
 
 
 def _is_square(source: Source, names: Sequence[str]) -> bool:
@@ -106,16 +115,13 @@ def _kind_of_long(axes: Sequence[str], value: str | None, values: Floats) -> Kin
     return "counts" if has_tail else "ratings"
 
 
-def evident_value(
-    source: Source, roles: Roles, kind: Kind | None, axes: Sequence[str]
-) -> str | None:
-    """The column with a value's name, or else the only further one if it holds numbers."""
+def evident_value(source: Source, roles: Roles, axes: Sequence[str]) -> str | None:
+    """The column with a value's name, or else the one column of numbers that is no time."""
     others = [name for name in roles.clustered(source.names) if name not in axes]
-    # Beside the ends of an edge, a column with another name is more often a time than a weight.
-    is_edge = kind == "graph" or _SOURCES.fullmatch(axes[0])
-    if len(others) == 1 and holds_numbers(source, others[0]) and not (is_edge and source.named):
-        return others[0]
-    return next(filter(_VALUES.fullmatch, others), None)
+    if named := [name for name in others if _VALUES.fullmatch(name)]:
+        return named[0]
+    others = [name for name in others if not _TIMES.fullmatch(name) and holds_numbers(source, name)]
+    return others[0] if len(others) == 1 or (others and not source.named) else None
 
 
 def read_pairs(source: Source, names: Sequence[str]) -> list[Any]:
@@ -140,5 +146,6 @@ def read_ratings(columns: Sequence[Any], values: Any) -> tuple[Ratings, tuple[Id
     if source.content.shape != (len(columns[0]), 1):
         raise InputError(f"There are {len(columns[0]):,} pairs; give one rating for each.")
     coded = [code_ids(column) for column in columns]
-    ratings = Ratings.of(coded, read_values(source, source.names[0], Roles()))
+    source = Source.of_columns([source.column(source.names[0])], ["rating"])
+    ratings = Ratings.of(coded, read_values(source, "rating", Roles()))
     return ratings, tuple(ids for _, ids in coded)

@@ -33,7 +33,7 @@ def read_relation(
         axes += find_columns(source.names, columns, "columns")
         return read_long(source, roles, kind, axes, *values)
     if axes := evident_axes(source, roles, kind):
-        values = values or tuple(filter(None, [evident_value(source, roles, kind, axes)]))
+        values = values or tuple(filter(None, [evident_value(source, roles, axes)]))
         relation = read_long(source, roles, kind, axes, *values)
         note = f"The ids were taken from {listed(axes)}"
         note += f" and the values from {listed(values)}." if values else ", and each line counts 1."

@@ -15,6 +15,7 @@ from clusterjury.criteria.grid_bounds import graph_bound, partition_cost
 from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.criteria.partitions import entropy
 from clusterjury.data.graph import Graph
+from clusterjury.data.ids import ABSENT
 from clusterjury.models.blocks.network import pair_sums
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.stored import stored
@@ -75,8 +76,9 @@ class EdgeModel:
         return self.reach[0, sources] * self.reach[1, targets] * rates
 
     def predict(self, places: Sequence[Ints]) -> Floats:
-        """The expected weight of each pair."""
-        return self.heaviest * np.minimum(self._shares(*places), 1)
+        """The expected weight of each pair. A node has no edge to itself."""
+        is_loop = (places[0] == places[1]) & (places[0] != ABSENT)
+        return self.heaviest * np.minimum(self._shares(*places), 1) * ~is_loop
 
     def proba(self, places: Sequence[Ints]) -> Floats:
         """The chance that each pair has an edge."""

@@ -136,7 +136,7 @@ def assign(
     costs = costs - costs.mean(axis=axis, keepdims=True)
     by_level = np.moveaxis(costs, (axis, -1), (-1, 0)).reshape(n_levels, -1, n_clusters)
     weights = np.zeros((*sums.shape[1:], padded(n_clusters)), np.float32)
-    weights[:, : by_level.shape[1], :n_clusters] = -by_level
+    weights[:, : by_level.shape[1], :n_clusters] = np.clip(-by_level, -1e18, 1e18)
     scores = sums.reshape(len(sums), -1) @ weights.reshape(-1, weights.shape[-1])
     if amplified:
         amplify(scores[:, :n_clusters])
