@@ -80,6 +80,9 @@ def test_segments_of_noise_are_not_called_clusters(tmp_path):
     page = Page(cj.cluster(np.random.default_rng(0).normal(size=(400, 3)), k=3), tmp_path)
     assert "No clusters: 3 segments of one population" in page.text
     assert "between clusters" not in page.text
+    page = Page(cj.cluster(np.random.default_rng(0).normal(size=(400, 3))), tmp_path)
+    assert "<h1>No clusters: one population</h1>" in page.source
+    assert page.tags["article"] == 3
 
 
 def test_documents_show_their_words(tmp_path):

@@ -14,8 +14,6 @@ from clusterjury.runtime.arrays import Floats, Ints
 
 TAIL = 0.01
 """A row is unusual if it is stranger than all but this share of the fitted rows."""
-_TOLERATED = 5
-"""A model flatters the rows that it was fitted on, so several times as many may be unusual."""
 _SURPRISE = 1e-3
 _SHIFT = 0.15
 _SAMPLE_ROWS = 2000
@@ -51,6 +49,11 @@ def outlyingness(record: Clustering, strangeness: Floats) -> Floats:
     return np.where(np.isnan(strangeness), np.nan, shares)
 
 
+def _tolerated(n_fitted: int) -> float:
+    """A model flatters the rows that it was fitted on, and the more so the fewer they are."""
+    return min(5 * TAIL + 50 / n_fitted, 0.6)
+
+
 def drift_of(record: Clustering, data: Any, labels: Ints, *, quick: bool = False) -> Drift:
     """`quick` looks at a sample, which costs next to nothing beside labelling every row."""
     from scipy.special import bdtrc
@@ -65,9 +68,7 @@ def drift_of(record: Clustering, data: Any, labels: Ints, *, quick: bool = False
     if n and len(fitted) and record.yardstick is not None:
         strangeness = by_blocks(record.yardstick.strangeness, data)[usable].astype(np.float32)
         count = int(np.sum(strangeness > np.quantile(fitted, 1 - TAIL, method="higher")))
-    # Few fitted rows leave a longer tail unseen.
-    tolerated = min(_TOLERATED * max(TAIL, 1 / (len(fitted) + 1)), 0.5)
-    is_strange = count > 0 and bdtrc(count - 1, n, tolerated) < _SURPRISE
+    is_strange = count > 0 and bdtrc(count - 1, n, _tolerated(len(fitted))) < _SURPRISE
     sentences = [
         f"Column {quoted(name)} has values that the model never saw, read as missing ({cells:,})."
         for name, cells in unseen.items()

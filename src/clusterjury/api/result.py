@@ -17,7 +17,7 @@ from clusterjury.api.job import Job
 from clusterjury.api.labelling import assign, by_blocks
 from clusterjury.api.prediction import Labelled, for_predicting, labels_frame, predicted
 from clusterjury.api.refitting import refitted, same_rows
-from clusterjury.api.showing import names_of, profiled, rows_of
+from clusterjury.api.showing import names_of, offered_segments, profiled, rows_of
 from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.data.export import beside_input, check_not_input, write_frame
 from clusterjury.data.parts import for_each_part, open_parts
@@ -329,7 +329,8 @@ class Result:
     @cached_property
     def _report(self) -> ClusteringReport:
         rows, survey = self.job and rows_of(self.job), self._covariates and self._covariates.record
-        return ClusteringReport(self._shown, self.to_dict(), rows, survey=survey)
+        segments = offered_segments(self.record, self.job)
+        return ClusteringReport(self._shown, self.to_dict(), rows, survey=survey, segments=segments)
 
     @cached_property
     def _covariates(self) -> "Survey | None":

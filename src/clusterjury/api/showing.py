@@ -8,13 +8,18 @@ from clusterjury.api.job import Job
 from clusterjury.data.counts import Counts
 from clusterjury.data.graph import Graph
 from clusterjury.data.table import Table
-from clusterjury.records.clustering import View
+from clusterjury.evidence.record import Evidence
+from clusterjury.evidence.stability import Stability
+from clusterjury.records.clustering import Clustering, View
 from clusterjury.records.profiles import profile_of
 from clusterjury.records.topics import Topic, describe_topics
 from clusterjury.report.naming import automatic_names
-from clusterjury.report.networks import hubs, link_figures
+from clusterjury.report.networks import link_figures
 from clusterjury.report.rows import Rows
 from clusterjury.report.sampling import sample_rows
+from clusterjury.report.summary import comparison, describe_clusters
+from clusterjury.report.text import plain_data
+from clusterjury.report.wording import Summary
 from clusterjury.runtime.arrays import Ints
 
 _TOPIC_ROWS = 20_000
@@ -52,13 +57,24 @@ def _topics(counts: Counts, labels: Ints, k: int) -> tuple[Topic, ...]:
     )
 
 
+def offered_segments(record: Clustering, job: Job | None) -> Summary | None:
+    """For data without clusters, a small segmentation to show what asking for one would give."""
+    small = [view for view in record.views if 1 < view.level.k <= 6]
+    if job is None or record.verdict != "none" or record.k > 1 or not small:
+        return None
+    view = profiled(min(small, key=lambda each: abs(each.level.k - 3.1)), job)
+    unmeasured = Evidence(Stability.unmeasured(view.level.k, 0))
+    clusters = describe_clusters(view, unmeasured, names_of(view, job))
+    return plain_data({"clusters": clusters, "described": comparison(view.described)})
+
+
 def names_of(view: View, job: Job | None) -> tuple[str, ...]:
-    """The user's names, and automatic ones for the rest. A hub's id is never saved."""
+    """The user's names, and automatic ones for the rest. Those that quote ids are never saved."""
     suggested = None
-    if job is not None and isinstance(job.data, Graph):
-        best = hubs(job.data, view.labels, view.level.k)
-        suggested = [
-            f"around nodes {', '.join(map(rows_of(job).label, x[:2].tolist()))}" for x in best
-        ]
+    if job is not None and job.kind in ("graph", "distances"):
+        rows, labels, noun = rows_of(job), view.labels, "nodes " * (job.kind == "graph")
+        layout = None if job.kind == "graph" else rows.map(labels, [], by_clusters=False)
+        central = (each[:2].tolist() for each in rows.central(labels, view.level.k, layout))
+        suggested = [f"around {noun}{', '.join(map(rows.label, each))}" for each in central]
     automatic = automatic_names(view, suggested)
     return tuple(own or name for own, name in zip(view.names or automatic, automatic, strict=True))

@@ -179,7 +179,7 @@ def _abridged(profile: Profile, shares: Floats) -> Profile:
     for rank, features in enumerate(ranked):
         if rank >= _SHOWN_COLUMNS:
             main = []
-        elif profile.features[features[0]].level is None:
+        elif profile.features[features[0]].level is None and len(features) > _SHOWN_LEVELS:
             main = features[:1]
         else:
             main = sorted(features, key=lambda i: -profile.features[i].overall)[:_SHOWN_LEVELS]

@@ -13,6 +13,7 @@ from clusterjury.runtime.arrays import Floats, Ints
 
 _MOST_NUMBERED = 40
 _MOST_STYLES = 70
+_STEPS = [1, 2, 5, 10]
 
 
 def _short(value: float, _: object = None) -> str:
@@ -49,7 +50,8 @@ def map_chart(layout: Map, tags: Sequence[str] = ()) -> Chart:
             axes.plot(*path.T, color=RULE, lw=0.4)
         for style in np.unique(labels % _MOST_STYLES):
             x, y = points[labels % _MOST_STYLES == style].T
-            axes.plot(x, y, marker(style), color=colour(style), ms=size, mew=0, alpha=0.65)
+            paint = colour(style) if labels.any() else MUTED
+            axes.plot(x, y, marker(style), color=paint, ms=size, mew=0, alpha=0.65)
         for cluster, (x, y) in _label_places(points, labels).items():
             box = {
                 "boxstyle": "circle,pad=0.2",
@@ -63,7 +65,7 @@ def map_chart(layout: Map, tags: Sequence[str] = ()) -> Chart:
         for axis, title in zip((axes.xaxis, axes.yaxis), layout.axes, strict=True):
             axis.set_label_text(title)
             if layout.has_units and title:
-                axis.set_major_locator(MaxNLocator(5))
+                axis.set_major_locator(MaxNLocator(5, steps=_STEPS))
                 axis.set_major_formatter(FuncFormatter(_short))
             else:
                 axis.set_ticks([])
@@ -81,10 +83,13 @@ def curve_chart(curve: dict[int, float], chosen: int, title: str, mark: str = "c
             axes.axvline(chosen, color=colour(0), lw=1, ls=":")
             axes.plot(chosen, curve[chosen], "o", color=colour(0), ms=11)
             late = ks.index(chosen) > 0.6 * len(ks)
+            is_low = curve[chosen] < (min(curve.values()) + max(curve.values())) / 2
             axes.annotate(
-                f" {mark}: {chosen} ",
-                (chosen, 0.06),
+                f"{mark}: {chosen}",
+                (chosen, 0.92 if is_low else 0.06),
+                (-5 if late else 5, 0),
                 xycoords=axes.get_xaxis_transform(),
+                textcoords="offset points",
                 ha="right" if late else "left",
                 color=colour(0),
                 weight="bold",
@@ -96,7 +101,7 @@ def curve_chart(curve: dict[int, float], chosen: int, title: str, mark: str = "c
             axes.set_xticks([tick for tick in ticks if ks[0] <= tick <= ks[-1]] or ks[:1])
         else:
             axes.xaxis.set_major_locator(MaxNLocator(10, integer=True))
-        axes.yaxis.set_major_locator(MaxNLocator(5))
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=_STEPS))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(FuncFormatter(_short))
         axes.set(xlabel="number of clusters", ylabel=title)
@@ -115,7 +120,7 @@ def levels_chart(
     tops, nodes = np.empty(paths.shape), []
     for level, own in enumerate(ranks.T):
         order = np.lexsort((*ranks.T[::-1], own))
-        gap = 0.12 / max(own.max(), 4)
+        gap = 0.16 / max(own.max(), 4)
         tops[order, level] = np.cumsum(sizes[order]) - sizes[order]
         tops[:, level] += (own - own.max() / 2) * gap
         for rank in range(own.max() + 1):
@@ -141,7 +146,7 @@ def levels_chart(
                 axes.text(level, middle, cluster, color="white", ha="center", va="center", size=9)
         axes.set_xticks(range(len(ks)), [str(k) for k in ks])
         axes.get_xticklabels()[shown].set(weight="bold", color=INK)
-        axes.set(xlim=(-0.15, len(ks) - 0.85), ylim=(1.08, -0.08), yticks=[])
+        axes.set(xlim=(-0.15, len(ks) - 0.85), ylim=(1.1, -0.1), yticks=[])
         axes.set_xlabel("number of clusters")
         axes.spines[:].set_visible(False)
     return chart

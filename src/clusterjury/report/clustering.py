@@ -8,15 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from clusterjury.data.graph import Graph
 from clusterjury.records.clustering import Clustering
 from clusterjury.records.survey import SurveyRecord
 from clusterjury.report import html
 from clusterjury.report.command import cluster_command
 from clusterjury.report.maps import Map
-from clusterjury.report.networks import hubs
 from clusterjury.report.rows import Rows
-from clusterjury.report.sampling import best_of_each
 from clusterjury.report.survey import survey_sections
 from clusterjury.report.wording import UNITS, Summary
 from clusterjury.runtime.arrays import Ints
@@ -42,6 +39,8 @@ class ClusteringReport:
     tags: Sequence[str] = ()
     """What marks each cluster, if not its number."""
     survey: SurveyRecord | None = None
+    segments: Summary | None = None
+    """Where there are no clusters, the `clusters` and `described` of one plain segmentation."""
 
     def page(self) -> str:
         name = self.rows and self.rows.file_name
@@ -49,6 +48,7 @@ class ClusteringReport:
         cards.sort(key=lambda each: each["cluster"])
         return html.render(
             self.template,
+            segments=self.segments,
             tags=self.tags,
             survey=self.survey,
             covariates=self._covariate_tables(),
@@ -125,12 +125,7 @@ class ClusteringReport:
         view, k = self.record.view, self.record.k
         if self.rows and view.topics:
             return [topic.typical_rows[:2] for topic in view.topics]
-        if self.rows and isinstance(self.rows.data, Graph):
-            return hubs(self.rows.data, view.labels, k)
-        if self.rows is None or self._map is None or self._map.centrality is None:
-            return [()] * k
-        sample = self.rows.sample(view.labels)
-        return [sample[best] for best in best_of_each(self._map.centrality, self._map.labels, k, 2)]
+        return self.rows.central(view.labels, k, self._map) if self.rows else [()] * k
 
     def _main_columns(self, first: list[str], count: int) -> list[str]:
         others = [column["name"] for column in self.summary["columns"][:count]]

@@ -11,7 +11,7 @@ from clusterjury.report.text import plain
 from clusterjury.runtime.arrays import Floats, Ints
 
 MOST_COLUMNS = 100
-_MOST_LEVELS, _MOST_FEATURES = 12, 300
+_MOST_LEVELS, _MOST_FEATURES, _MOST_FACED = 12, 300, 100
 _FARTHEST = 3.0
 """Standard deviations: a few remote rows must not take up the whole map."""
 
@@ -47,15 +47,26 @@ def _features(table: Table) -> tuple[Floats, list[str]]:
     numbers = np.where(gaps, 0, numbers - np.nansum(numbers, axis=0) / seen)
     spread = np.sqrt((numbers**2).sum(axis=0) / seen)
     parts = [_FARTHEST * np.tanh(numbers / np.where(spread > 0, spread, 1) / _FARTHEST)]
-    names = [plain(column.name, 32) for column in table.schema.numeric]
-    names += [plain(f"{column.name}: {column.levels[-1]}", 32) for column, _ in ordered]
+    names = [plain(column.name, 40) for column in table.schema.numeric]
+    names += [plain(f"{column.name}: {column.levels[-1]}", 40) for column, _ in ordered]
     for column, codes in (each for each in coded if each[0].type != "ordered"):
         known = codes != MISSING
         common = np.argsort(-np.bincount(codes[known], minlength=1), kind="stable")[:_MOST_LEVELS]
         marks = codes[:, None] == common
         parts.append((marks - marks.sum(axis=0) / max(known.sum(), 1)) * known[:, None] * 2**0.5)
-        names += [plain(f"{column.name}: {column.levels[level]}", 32) for level in common]
+        names += [plain(f"{column.name}: {column.levels[level]}", 40) for level in common]
     return np.hstack(parts)[:, :_MOST_FEATURES], names[:_MOST_FEATURES]
+
+
+def _between(centres: Floats, labels: Ints) -> Floats:
+    """The scatter of the directions between clusters, in which near pairs count as far ones do."""
+    sizes = np.bincount(labels)
+    squares = np.square(centres[:, None] - centres).sum(axis=2)
+    pulls = np.sqrt(np.minimum.outer(sizes, sizes)) / np.where(squares > 1e-9, squares, np.inf)
+    # Centres that all but coincide, as those of nested rings do, point nowhere.
+    pulls *= np.minimum(squares, 1)
+    scatter = centres.T @ (np.diag(pulls.sum(axis=1)) - pulls) @ centres
+    return scatter / np.sqrt(np.minimum.outer(sizes, sizes)).sum() * 2
 
 
 def _axis_title(loadings: Floats, names: list[str]) -> str:
@@ -70,8 +81,8 @@ def table_map(table: Table, labels: Ints, *, by_clusters: bool) -> Map:
     """
     table = table.as_numbers()
     features, names = _features(table)
-    centres = (_members(labels) @ features)[labels]
-    centrality = -np.square(features - centres).sum(axis=1)
+    centres = _members(labels) @ features
+    centrality = -np.square(features - centres[labels]).sum(axis=1)
     centrality -= np.isnan(table.numbers).sum(axis=1) + (table.codes == MISSING).sum(axis=1)
     rng, columns = np.random.default_rng(0), table.schema.columns
     if len(columns) <= 2 and all(column.type in ("number", "count") for column in columns):
@@ -79,13 +90,15 @@ def table_map(table: Table, labels: Ints, *, by_clusters: bool) -> Map:
         titles = [plain(column.name, 40) for column in columns]
         caption = "Each mark is a row." + " Their heights are random." * (len(columns) == 1)
         return Map(points, labels, caption, (titles[0], [*titles, ""][1]), True, centrality)
-    stressed = centres + 0.4 * (features - centres) if by_clusters else features
-    axes = np.linalg.eigh(stressed.T @ stressed)[1][:, ::-1][:, :2]
+    scatter = features.T @ features
+    if by_clusters and 0 < labels.max() < _MOST_FACED:
+        scatter = 0.3 * scatter / max(np.trace(scatter), 1e-300) + _between(centres, labels)
+    axes = np.linalg.eigh(scatter)[1][:, ::-1][:, :2]
     axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
     axes = np.pad(axes, ((0, 0), (0, 2 - axes.shape[1])))
     points = features @ axes
-    caption = "Each mark is a row, on the plane that shows most of the variation"
-    caption += " between clusters." if by_clusters else "."
+    shown = "the differences between clusters" if by_clusters else "most of the variation"
+    caption = f"Each mark is a row, on a plane turned to show {shown}."
     caption += " Each axis blends many columns and is named after its main one."
     if len(np.unique(points.round(6), axis=0)) < 0.7 * len(points):
         points = points + rng.normal(0, 0.06 * max(points.std(), 1e-9), points.shape)

@@ -12,7 +12,8 @@ from clusterjury.data.graph import Graph
 from clusterjury.data.source import Source
 from clusterjury.data.table import Table
 from clusterjury.report import maps
-from clusterjury.report.sampling import sample_rows
+from clusterjury.report.networks import hubs
+from clusterjury.report.sampling import best_of_each, sample_rows
 from clusterjury.report.text import plain
 from clusterjury.report.wording import Summary, counted
 from clusterjury.runtime.arrays import Ints
@@ -56,6 +57,15 @@ class Rows:
             ends = ends if data.directed else ends[ends[:, 0] < ends[:, 1]]
             return replace(layout, links=ends[:: 1 + len(ends) // _MAP_LINKS])
         return None
+
+    def central(self, labels: Ints, k: int, layout: maps.Map | None) -> list[Ints]:
+        """For each cluster its best connected nodes, or the mapped rows nearest its middle."""
+        if isinstance(self.data, Graph):
+            return hubs(self.data, labels, k)
+        if layout is None or layout.centrality is None:
+            return [np.empty(0, np.intp)] * k
+        sample = self.sample(labels)
+        return [sample[best] for best in best_of_each(layout.centrality, layout.labels, k, 2)]
 
     def label(self, row: int) -> str:
         if self.ids is None:
