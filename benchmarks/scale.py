@@ -19,8 +19,13 @@ import polars as pl
 import clusterjury as cj
 from benchmarks.common import arguments, print_row, timed
 from clusterjury.api.all_rows import Weigher, part_statistics
-from clusterjury.data.parts import open_parts
+from clusterjury.api.labelling import assign
+from clusterjury.data.parts import SAMPLE_ROWS, open_parts
+from clusterjury.data.table import Table
 from clusterjury.runtime.tasks import running
+from clusterjury.selection.rare import with_rare_clusters
+from clusterjury.selection.request import Request
+from clusterjury.selection.tables import select_table
 
 PART_ROWS, CAP = 500_000, 4 * 10**9
 SHARES = [0.35, 0.25, 0.2, 0.12, 0.079, 0.001]
@@ -91,8 +96,38 @@ def workers(options):
             print_row(n_workers, seconds, round_seconds, *sizes)
 
 
+def backgrounds(rng, n_rows=SAMPLE_ROWS):
+    """Populations with no small cluster."""
+    normal = partial(rng.normal, size=(n_rows, 10))
+    yield "Gaussian, 2 columns", normal()[:, :2]
+    yield "Gaussian, 10 columns", normal()
+    yield "three Gaussians", normal() - 9 * np.eye(10)[rng.integers(3, size=n_rows)]
+    yield "uniform", rng.uniform(-1.7, 1.7, (n_rows, 4))
+    yield "skewed", 1 - np.exp(0.7 * normal()[:, :4])
+    yield "heavy tails", normal()[:, :5] / np.sqrt(rng.chisquare(3, (n_rows, 1)))
+
+
+def rare(options):
+    """On a sample of the size that is drawn from parts, with and without 0.1% of rows set apart."""
+    rng = np.random.default_rng(0)
+    print_row("background", "k without", "k with", "Jaccard", "k, main search alone", "Jaccard")
+    for name, points in backgrounds(rng):
+        without = with_rare_clusters(select_table, Table.of_numbers(points), Request()).k
+        planted = rng.random(len(points)) < 0.001
+        shape = planted.sum(), points.shape[1]
+        points[planted] = rng.normal(10 / np.sqrt(shape[1]), 1, shape)
+        table, cells = Table.of_numbers(points), []
+        for search in (partial(with_rare_clusters, select_table), select_table):
+            selection = search(table, Request())
+            level = next(level for level in selection.levels if level.k == selection.k)
+            labels = assign([level], table)[0][0]
+            found = labels == np.bincount(labels[planted]).argmax()
+            cells += [selection.k, np.sum(planted & found) / np.sum(planted | found)]
+        print_row(name, without, *cells)
+
+
 if __name__ == "__main__":
-    benchmarks = {"large": large, "workers": workers}
+    benchmarks = {"large": large, "workers": workers, "rare": rare}
     chosen = arguments(__doc__, benchmarks)
     for name in chosen.parts:
         benchmarks[name](chosen)

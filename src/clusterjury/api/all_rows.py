@@ -24,6 +24,8 @@ from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import row_blocks
 from clusterjury.selection.outcome import Level
 
+SETTLED = 0.001
+"""Refining ends once a round moves less than this share of the sample to another cluster."""
 _UNUSABLE = "Rows with no usable value"
 
 
@@ -64,12 +66,16 @@ def over_all_rows(record: Clustering, job: Job, parts: Parts, *, renumber: bool)
     view, weigher = record.view, Weigher.of(record, job)
     if view.guarantee is not None:  # A bound holds for the model that it was worked out for.
         return counted(record, job, parts)
-    level = view.level
-    if level.k > 1 and refining.can_refine(level.predictor):
-        for _ in range(record.request.budget(2)):
-            found = parts.map(partial(part_statistics, weigher, level.predictor), "Refining")
-            model = refining.updated(level.predictor, _sum(found), job.rows.take(slice(0, 1)))
-            level = replace(level, predictor=model)
+    level, labels = for_predicting(record).view.level, view.labels
+    can_refine = level.k > 1 and refining.can_refine(level.predictor)
+    for _ in range(record.request.budget(3) if can_refine else 0):
+        found = parts.map(partial(part_statistics, weigher, level.predictor), "Refining")
+        model = refining.updated(level.predictor, _sum(found), job.rows.take(slice(0, 1)))
+        level, before = replace(level, predictor=model), labels
+        ((labels, _),) = assign([level], job.data)
+        if np.mean(labels != before) < SETTLED:
+            break
+    level = replace(level, refit=view.level.refit)
     record = counted(record.showing(replace(view, level=level)), job, parts)
     totals = record.view.totals
     assert totals is not None

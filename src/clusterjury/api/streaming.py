@@ -11,8 +11,8 @@ from clusterjury.data.export import beside_input
 from clusterjury.data.parts import Parts
 from clusterjury.data.source import Source
 
-LABEL_WAVE, EXPORT_WAVE = 16, 4
-"""How many parts' outcomes are held at once."""
+LABEL_WAVE, EXPORT_WAVE = 4, 1
+"""How many parts' outcomes are held at once, for each worker."""
 
 
 def label_frames(

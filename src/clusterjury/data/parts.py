@@ -20,7 +20,7 @@ from clusterjury.data.source import Source
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
-from clusterjury.runtime.tasks import row_blocks, running, spread_delayed, spread_map
+from clusterjury.runtime.tasks import row_blocks, running, spread_delayed, spread_map, worker_count
 
 Outcome = TypeVar("Outcome")
 
@@ -47,9 +47,9 @@ class Parts:
         """The outcome for each chosen part that has rows."""
         return self._map(lambda _, source: task(source), label, chosen)
 
-    def stream(self, task: Callable[[Source], Outcome], label: str, wave: int) -> Iterator[Outcome]:
-        """`map`, holding no more than `wave` outcomes at once."""
-        for chosen in row_blocks(len(self.readers), wave):
+    def stream(self, task: Callable[[Source], Outcome], label: str, each: int) -> Iterator[Outcome]:
+        """`map`, holding no more than `each` outcomes for each worker."""
+        for chosen in row_blocks(len(self.readers), each * worker_count()):
             yield from self.map(task, label, chosen)
 
     def _map(

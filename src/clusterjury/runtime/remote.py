@@ -138,7 +138,7 @@ def local_client(n_workers: int) -> Iterator[Any]:
         f"distributed.{role}.http.routes": [] for role in ("scheduler", "worker")
     }
     with (
-        dask.config.set(no_pages),
+        dask.config.set({**no_pages, "distributed.worker.profile.enabled": False}),
         distributed.LocalCluster(
             n_workers=n_workers,
             threads_per_worker=1,

@@ -105,6 +105,14 @@ def running(
             yield
 
 
+def worker_count() -> int:
+    """How many tasks `spread_map` can run at once."""
+    run = _current.get()
+    if run is None:
+        return 1
+    return max(1, sum(run.cluster.client.nthreads().values())) if run.cluster else run.workers
+
+
 def checkpoint() -> None:
     """End this task if its run was interrupted. Long loops call it between kernel calls."""
     run = _current.get()
