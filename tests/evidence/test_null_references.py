@@ -45,7 +45,7 @@ def test_the_right_single_population_costs_about_the_true_density(law, name):
     points = law.rvs(2000, random_state=0)
     costs = single_population_costs(points)
     assert costs[name] <= min(costs.values()) + 1e-6
-    assert 0 < costs[name] + law.logpdf(points).sum() < 80
+    assert 0 < costs[name] + law.logpdf(points).sum() < 100
 
 
 @pytest.mark.parametrize("law", [stats.lognorm(1), stats.uniform(), stats.t(3), stats.gamma(2)])

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.cluster.hierarchy import fcluster
+from scipy.sparse.csgraph import dijkstra
 from scipy.spatial.distance import pdist, squareform
 
 from benchmarks import drawn_shapes
@@ -17,6 +18,7 @@ from clusterjury.models.shapes.regrouping import regrouped
 from clusterjury.models.shapes.sample import draw_sample
 from clusterjury.models.shapes.space import Space
 from clusterjury.models.shapes.views import principal_axes, relevant_features
+from clusterjury.models.shapes.walks import Graph, walk_from
 from tests.naive import shapes as naive
 
 
@@ -42,6 +44,16 @@ def test_a_point_is_not_its_own_neighbour_among_equals():
 def test_pieces_of_compact_blobs_are_the_connected_parts(rng):
     neighbours = nearest(rng.normal(size=(120, 8)) + 20 * np.eye(8)[np.arange(120) % 3], 14)
     assert adjusted_rand(pieces.cut_into_pieces(neighbours), naive.connected_parts(neighbours)) == 1
+
+
+def test_a_walk_matches_scipy_on_the_group_cut_out(rng):
+    neighbours = nearest(rng.random((200, 2)), 5)
+    graph, inside = neighbours.graph(neighbours.distances), np.arange(200) < 150
+    expected = np.min(dijkstra(graph[:150, :150], indices=[3, 7]) + np.array([[0.1], [0.3]]), axis=0)
+    rows = Graph(graph.indptr.astype(np.int64), graph.indices.astype(np.int64), graph.data)
+    depths, nodes = walk_from(rows, inside, np.array([3, 7, 3]), np.array([0.2, 0.3, 0.1]))
+    assert depths == pytest.approx(np.sort(expected[expected < np.inf]))
+    assert depths == pytest.approx(expected[nodes])
 
 
 def test_a_ring_is_cut_into_pieces_that_no_valley_keeps_apart(rng):

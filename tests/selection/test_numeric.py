@@ -80,11 +80,18 @@ def test_units_offsets_column_order_and_workers_change_nothing(points):
 
 
 def test_auto_keeps_the_shape_of_coordinates_in_one_unit():
-    rng = np.random.default_rng(0)
-    points = rng.random((1500, 2)) * [1, 3] + np.outer(np.arange(1500) % 12, [1.25, 0])
+    rng, truth = np.random.default_rng(0), np.arange(1600) % 10
+    angles, radii = rng.uniform(0, 2 * np.pi, 1600), 1 + truth % 2 + rng.normal(0, 0.04, 1600)
+    points = np.c_[radii * np.cos(angles) + 5 * (truth // 2), radii * np.sin(angles)]
     selection, labels = search(points)
-    assert adjusted_rand(np.arange(1500) % 12, labels) > 0.95
+    assert adjusted_rand(truth, labels) > 0.9
     assert 'scale="shared"' in selection.notes[0]
+
+
+def test_stripes_are_found_along_the_one_column_that_shows_them():
+    truth = np.arange(1500) % 8
+    points = np.random.default_rng(0).random((1500, 2)) + np.outer(truth, [1.3, 0])
+    assert adjusted_rand(truth, search(points)[1]) > 0.95
 
 
 @pytest.mark.parametrize("columns", [6, 100])

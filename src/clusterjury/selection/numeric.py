@@ -38,12 +38,16 @@ def _hearings(views: list[View], request: Request) -> list[Hearing]:
     if lean is None:
         return [whole]
     screened = hear([readings.matching(view, lean).reduced() for view in views], request)
-    if whole.winner and not readings.is_weighted(request):
+    if whole.winner is None or readings.is_weighted(request):
+        return [screened, whole]
+    if screened.winner and len(views[0].space.features) == 2:
+        # One noise column hides little, while a test of dependence can miss a shape.
+        keep = screened.k <= whole.k or whole.cuts_across(screened.winner)
+    else:
         more = whole.k > screened.k and not screened.cuts_across(whole.winner)
         sharper = whole.k >= screened.k and _saving(whole) > 1.1 * _saving(screened) > 0
-        if sharper or (more and _saving(whole) >= _saving(screened)):
-            return [whole, screened]
-    return [screened, whole]
+        keep = sharper or (more and _saving(whole) >= _saving(screened))
+    return [whole, screened] if keep else [screened, whole]
 
 
 def _wanted(found: int, hearing: Hearing, request: Request) -> int:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import kernel
@@ -24,6 +25,10 @@ class Neighbours(NamedTuple):
         n, count = self.indices.shape
         starts = np.arange(0, n * count + 1, count)
         return sparse.csr_array((values.ravel(), self.indices.ravel(), starts), shape=(n, n))
+
+    def islands(self) -> Ints:
+        """Each point's connected part."""
+        return connected_components(self.graph(np.ones(self.indices.shape)), directed=False)[1].astype(np.int64)
 
 
 @kernel

@@ -32,8 +32,7 @@ def _narrowness(weight: float, groups: Floats, group: int) -> float:
     """
     if groups[group, GIRTH] <= weight:
         return 0.0
-    thinness = min(groups[group, THINNESS], 1.0)
-    noise = (1 + 5 * thinness * thinness) / math.sqrt(groups[group, STRANDS])
+    noise = (1 + 5 * min(groups[group, THINNESS], 1.0) ** 2) / math.sqrt(groups[group, STRANDS])
     return math.log(groups[group, GIRTH] / weight) / noise
 
 
@@ -106,9 +105,9 @@ def edge_weights(lengths: Floats, spacing: Floats, other_spacing: Floats) -> Flo
     return np.maximum(np.maximum(spacing, other_spacing), lengths) ** -FALLOFF
 
 
-def _thinness(distances: Floats) -> Floats:
+def thinness(distances: Floats) -> Floats:
     """One over the local dimension (Levina and Bickel), from the farther neighbours."""
-    count = distances.shape[1]
+    distances, count = np.maximum(distances, 1e-100), distances.shape[1]
     ranks = range(count // 4, count - 1)
     on_a_line = np.mean([np.sum(1 / np.arange(rank + 1, count)) for rank in ranks])
     return np.log(distances[:, -1:] / distances[:, ranks]).mean(axis=1) / on_a_line
@@ -125,19 +124,19 @@ def evenness(neighbours: Neighbours, axes: int) -> float:
     return float(np.clip((by_chance / max(seen, 1e-9)) ** 2, 1, 2))
 
 
-def cut_into_pieces(neighbours: Neighbours) -> Ints:
+def cut_into_pieces(neighbours: Neighbours, evenness: float = 1.0) -> Ints:
     """Each point's piece. Distances must be above zero, and about 1."""
     n, count = neighbours.indices.shape
     spacing = spacings(neighbours)
     weights = edge_weights(neighbours.distances, spacing[:, None], spacing[neighbours.indices])
     # The imaginary part counts edges, in units of one point's worth.
-    directed = neighbours.graph(weights + 0.5j / count)
+    directed = neighbours.graph(weights + 0.5j * evenness**2 / count)
     both = sparse.csr_array(directed + directed.T)
     edges = both.data.view(np.float64).reshape(-1, 2)
     graph = (both.indptr.astype(np.int64), both.indices.astype(np.int64), edges)
     spare = tuple(np.empty_like(part) for part in graph)
     groups = np.zeros((n, 4))
-    groups[:, SIZE], groups[:, THINNESS] = 1, _thinness(neighbours.distances)
+    groups[:, SIZE], groups[:, THINNESS] = 1, thinness(neighbours.distances)
     labels, mates = np.arange(n), np.empty(n, np.int64)
     while _pair(*graph, groups, mates):
         leads = mates >= np.arange(len(mates))

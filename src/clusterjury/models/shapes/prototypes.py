@@ -16,7 +16,9 @@ ROWS_PER_PROTOTYPE = (24, 8, 3)
 """Tried in turn, until the prototypes reproduce the labels."""
 MISSES = 0.003
 MOST_PER_CLUSTER = 400
-SHARPNESS = 2.0
+PATCHES = 2
+"""Rounds in which each row that is still missed gets a prototype beside it."""
+SOFTNESS = 2.0
 
 
 @kernel
@@ -114,6 +116,14 @@ def _means(points: Floats, members: Ints, count: int, seed: int) -> Floats:
     return centres
 
 
+def _pair_mean(points: Floats, members: Ints, row: int) -> Floats:
+    """Halfway from a row to the nearest other in its cluster, or nothing if there is none."""
+    squares = np.sum((points[members] - points[row]) ** 2, axis=1)
+    if not squares.any():
+        return points[:0]
+    return (points[[row]] + points[members[np.where(squares > 0, squares, np.inf).argmin()]]) / 2
+
+
 def fit_prototypes(
     space: Space, points: Floats, labels: Ints, seed: int, metric: str = "euclidean"
 ) -> Prototypes:
@@ -133,5 +143,14 @@ def fit_prototypes(
         erring = np.union1d(np.flatnonzero(missed), found[missed[labels]])
         if not len(erring):
             break
-    variance = np.mean(squares.min(axis=1)) / np.sqrt(points.shape[1]) * SHARPNESS
+    for _ in range(PATCHES):
+        wrong = np.flatnonzero(found != labels)
+        if not 0 < len(wrong) <= MOST_PER_CLUSTER:
+            break
+        patches = [_pair_mean(points, members[labels[row]], row) for row in wrong]
+        centres = np.vstack([centres, *patches])
+        owners = np.append(owners, np.repeat(labels[wrong], [len(patch) for patch in patches]))
+        squares = squared_distances(points, centres, owners, metric)
+        found = squares.argmin(axis=1)
+    variance = np.mean(squares.min(axis=1)) / np.sqrt(points.shape[1]) * SOFTNESS
     return Prototypes(space, centres, owners, max(float(variance), 1e-30), metric)

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
 
 from clusterjury.criteria.valleys import Valley, deepest_valley
 from clusterjury.models.shapes import pieces
 from clusterjury.models.shapes.neighbours import Neighbours
+from clusterjury.models.shapes.walks import Graph, walk_from
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.tasks import checkpoint
 
@@ -76,68 +76,56 @@ class Regions:
 class _Borders:
     """The valleys between groups, kept up to date as groups join."""
 
-    def __init__(self, neighbours: Neighbours, axes: int, labels: Ints) -> None:
+    def __init__(self, neighbours: Neighbours, evenness: float, labels: Ints) -> None:
         directed = neighbours.graph(neighbours.distances)
-        self.graph = sparse.csr_array(directed.maximum(directed.T))
+        both = sparse.csr_array(directed.maximum(directed.T))
+        self.graph = Graph(both.indptr.astype(np.int64), both.indices.astype(np.int64), both.data)
         self.labels, self.closest = labels.copy(), neighbours.distances[:, 0]
-        edges = self.graph.tocoo()
-        crossing = labels[edges.row] != labels[edges.col]
+        edges = both.tocoo()
+        crossing = labels[edges.row] < labels[edges.col]
         self.tails, self.heads = edges.row[crossing], edges.col[crossing]
         self.lengths = edges.data[crossing]
         self.spacing = spacing = pieces.spacings(neighbours)
         self.weights = pieces.edge_weights(self.lengths, spacing[self.tails], spacing[self.heads])
-        self.evenness = pieces.evenness(neighbours, axes)
-        self.insides: dict[int, tuple[Ints, sparse.csr_array]] = {}
+        self.evenness = evenness
         self.tested: dict[tuple[int, int], Valley] = {}
 
     def touching(self) -> list[tuple[int, int]]:
         """Pairs of groups, the most heavily joined first."""
         first, second, n = self.labels[self.tails], self.labels[self.heads], len(self.labels)
-        once = first < second
-        pairs, place = np.unique(first[once] * n + second[once], return_inverse=True)
-        order = np.argsort(-np.bincount(place, self.weights[once]), kind="stable")
-        return [divmod(int(pair), n) for pair in pairs[order]]
+        apart = first != second
+        self.pairs = np.where(apart, np.minimum(first, second) * n + np.maximum(first, second), -1)
+        pairs, place = np.unique(self.pairs[apart], return_inverse=True)
+        order = np.argsort(-np.bincount(place, self.weights[apart]), kind="stable")
+        return [divmod(pair, n) for pair in pairs[order].tolist()]
 
-    def _depths(self, group: int, doors: Ints, lengths: Floats) -> Floats:
-        if group not in self.insides:
-            members = np.flatnonzero(self.labels == group)
-            self.insides[group] = members, self.graph[members][:, members]
-        members, inside = self.insides[group]
-        size = len(members)
-        entry = np.full(size, np.inf)
-        np.minimum.at(entry, np.searchsorted(members, doors), lengths / 2)
-        doors = np.flatnonzero(entry < np.inf)
-        # One more node stands for the border.
-        data = np.concatenate([inside.data, entry[doors]])
-        ends = np.concatenate([inside.indices, doors], dtype=np.int32)
-        starts = np.append(inside.indptr, len(data)).astype(np.int32)
-        depths = dijkstra(sparse.csr_array((data, ends, starts), (size + 1,) * 2), indices=size)
+    def _depths(self, group: int, doors: Ints, lengths: Floats) -> tuple[Floats, Ints]:
+        depths, order = walk_from(self.graph, self.labels == group, doors, lengths / 2)
         # A border drawn between points always leaves a gap as wide as their spacing.
-        depths = depths[:-1] - self.closest[members]
-        return depths[depths < np.inf]
+        return np.sort(depths - self.closest[order]), order
 
     def valley(self, first: int, second: int) -> Valley:
         if (first, second) not in self.tested:
             checkpoint()
-            between = (self.labels[self.tails] == first) & (self.labels[self.heads] == second)
-            border = between & (self.weights >= BORDER_SHARE * self.weights[between].max())
-            left = self._depths(first, self.tails[border], self.lengths[border])
-            right = self._depths(second, self.heads[border], self.lengths[border])
-            line = np.sort(np.concatenate([-left, right]))
+            border = np.flatnonzero(self.pairs == first * len(self.labels) + second)
+            border = border[self.weights[border] >= BORDER_SHARE * self.weights[border].max()]
+            ends = self.tails[border], self.heads[border]
+            doors = np.where(self.labels[ends[0]] == first, ends, ends[::-1])
+            left, these = self._depths(first, doors[0], self.lengths[border])
+            right, those = self._depths(second, doors[1], self.lengths[border])
+            line = np.sort(np.concatenate([-left[::-1], right]), kind="stable")
             reach = np.searchsorted(line, 0) + np.array([-BORDER_POINTS, BORDER_POINTS - 1])
             strength, floor = deepest_valley(line, *line.take(reach, mode="clip"))
-            step = np.median(self.spacing[(self.labels == first) | (self.labels == second)])
-            length = sum(np.ptp(np.quantile(side, [0.05, 0.9])) for side in (left, right))
-            places = 1 + length / step
-            self.tested[first, second] = Valley(
-                self.evenness * strength - PER_PLACE * np.log(places), floor
-            )
+            spacings = np.sort(self.spacing[np.concatenate([these, those])])
+            length = sum(side[len(side) * 9 // 10] - side[len(side) // 20] for side in (left, right))
+            places = 1 + length / spacings[len(spacings) // 2]
+            strength = self.evenness * strength - PER_PLACE * np.log(places)
+            self.tested[first, second] = Valley(float(strength), floor)
         return self.tested[first, second]
 
     def join(self, first: int, second: int) -> Join:
         valley = self.tested[first, second]
         self.labels[self.labels == second] = first
-        del self.insides[first], self.insides[second]
         gone = {first, second}
         self.tested = {pair: each for pair, each in self.tested.items() if gone.isdisjoint(pair)}
         return Join(first, second, valley)
@@ -161,19 +149,33 @@ def _join_all(borders: _Borders) -> list[Join]:
     return joins
 
 
+def _in_spacings(neighbours: Neighbours) -> Neighbours:
+    """With distances of about 1, and with fewer neighbours where the points are few."""
+    apart = neighbours.distances[neighbours.distances > 0]
+    count = max(pieces.CLOSE, len(neighbours.indices) // 8)
+    distances = neighbours.distances[:, :count] / (np.median(apart) if len(apart) else 1)
+    return Neighbours(distances.clip(1e-9, 1e12), neighbours.indices[:, :count])
+
+
+def leakage(neighbours: Neighbours, labels: Ints) -> float:
+    """Shi and Malik's normalized cut: the share of each group's links that leave it, summed."""
+    distances = _in_spacings(neighbours).distances
+    links = (distances / distances[:, :2].mean(axis=1, keepdims=True)).clip(1) ** -pieces.FALLOFF
+    leaving = links * (labels[neighbours.indices[:, : links.shape[1]]] != labels[:, None])
+    totals = np.bincount(labels, links.sum(axis=1))
+    return float(np.sum(np.bincount(labels, leaving.sum(axis=1)) / np.maximum(totals, 1e-300)))
+
+
 def find_regions(neighbours: Neighbours, axes: int, labels: Ints | None = None) -> Regions:
     """Test the pieces that `labels` propose, by default those of `pieces.cut_into_pieces`."""
-    n = len(neighbours.indices)
-    apart = neighbours.distances[neighbours.distances > 0]
-    if n < FEWEST_POINTS or not len(apart):
-        return Regions(np.zeros(n, np.int64), [], [])
-    count = max(pieces.CLOSE, n // 8)
-    distances = np.clip(neighbours.distances[:, :count] / np.median(apart), 1e-9, 1e12)
-    neighbours = Neighbours(distances, neighbours.indices[:, :count])
-    labels = pieces.cut_into_pieces(neighbours) if labels is None else labels
+    if len(neighbours.indices) < FEWEST_POINTS:
+        return Regions(np.zeros(len(neighbours.indices), np.int64), [], [])
+    neighbours = _in_spacings(neighbours)
+    evenness = pieces.evenness(neighbours, axes)
+    labels = pieces.cut_into_pieces(neighbours, evenness) if labels is None else labels
     if not labels.any():
         return Regions(labels, [], [])
-    borders = _Borders(neighbours, axes, labels)
+    borders = _Borders(neighbours, evenness, labels)
     doubted = borders.join_below(-DOUBT) + borders.join_below(0)
     believed = _join_all(borders)
     regions = Regions(labels, doubted, believed)

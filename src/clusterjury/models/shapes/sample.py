@@ -6,7 +6,7 @@ import numpy as np
 
 from clusterjury.data.table import Table
 from clusterjury.models.shapes.neighbours import nearest
-from clusterjury.models.shapes.space import features_of
+from clusterjury.models.shapes.space import deviations, features_of
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.tasks import checkpoint, row_blocks
 
@@ -100,14 +100,15 @@ def _copies(weights: Floats, size: float, rng: np.random.Generator) -> Ints:
     return np.repeat(np.arange(len(weights)), whole.astype(np.int64))
 
 
-def _apart(standard: Floats, rows: Ints) -> Floats:
-    """For each point, how far to move it so that copies of a row lie as its neighbours do."""
+def _apart(values: Floats, spreads: Floats, rows: Ints) -> Floats:
+    """For each point, how many spreads to move it so that copies of a row lie as its neighbours do."""
     _, first, place, counts = np.unique(
         rows, return_index=True, return_inverse=True, return_counts=True
     )
     if len(first) in (1, len(rows)):
         return np.zeros(len(rows))
-    reach = nearest(standard[first], 5).distances[:, -1] / np.sqrt(2 * standard.shape[1])
+    standard = np.clip((values[first] - np.median(values, axis=0)) / spreads, -1e3, 1e3)
+    reach = nearest(standard, 5).distances[:, -1] / np.sqrt(2 * standard.shape[1])
     return np.where(counts > 1, reach, 0)[place]
 
 
@@ -129,8 +130,7 @@ def draw_sample(table: Table, size: int, rng: np.random.Generator) -> Sample:
     order = order[standard.any(axis=0)[order]]
     if np.isnan(values).any():
         values = _fill_gaps(values, order, rng) if len(order) else np.nan_to_num(values)
-        standard = _standardized(values)
-    spreads = np.ptp(values, axis=0) / np.maximum(np.ptp(standard, axis=0), 1e-300)
+    spreads = deviations(values, 1)
     widths = np.zeros(values.shape)
     if spots:
         widths += 1e-3 * spreads
@@ -138,6 +138,6 @@ def draw_sample(table: Table, size: int, rng: np.random.Generator) -> Sample:
         for feature in order:
             widths[:, feature] = _tie_widths(values[:, feature], spreads[feature])
         if not grid:
-            widths = np.maximum(widths, np.outer(_apart(standard[:, order], rows), spreads))
+            widths = np.maximum(widths, np.outer(_apart(values[:, order], spreads[order], rows), spreads))
     widths[:, order] *= rng.normal(size=(len(values), len(order)))
     return Sample(table, rows, values, widths, order)

@@ -10,7 +10,7 @@ from clusterjury.runtime.stored import stored
 from clusterjury.runtime.tasks import row_blocks
 
 BLOCK_CELLS = 2_000_000
-FARTHEST = 1e12  # Squares of coordinates stay within float32.
+FARTHEST = 1e6  # Beyond this a value would swamp the others in single precision.
 
 
 def features_of(table: Table) -> Floats:
@@ -27,6 +27,25 @@ def owners_of(table: Table) -> list[str]:
     schema = table.take(slice(0)).as_numbers().schema
     levels = [column.name for column in schema.coded for _ in column.levels]
     return [column.name for column in schema.numeric] + levels
+
+
+def extents(values: Floats) -> Floats:
+    """Each feature's range, without its far outliers.
+
+    Dividing by the deviation would shrink just those features along which clusters lie apart.
+    """
+    trim = min(len(values) // 30, 1 + len(values) // 500)
+    ordered = np.sort(values, axis=0)
+    tenth = len(values) // 10
+    whole, most, core = (ordered[-1 - cut] - ordered[cut] for cut in (0, trim, tenth))
+    return np.where(core > 0, np.minimum(most, 5 * core), np.where(whole > 0, whole, 1.0))
+
+
+def deviations(values: Floats, reach: float) -> Floats:
+    """Each feature's standard deviation, with values no more than `reach` extents from the median."""
+    units = extents(values)
+    offsets = np.clip(values - np.median(values, axis=0), -reach * units, reach * units)
+    return np.std(offsets / units, axis=0) * units
 
 
 @stored("shapes.space")

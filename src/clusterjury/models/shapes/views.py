@@ -16,6 +16,8 @@ from clusterjury.runtime.arrays import Bools, Floats
 WIDE = 20
 """With more features than this, rows are projected on their principal axes."""
 MOST_AXES = 24
+MANY_AXES = 4
+"""From here on neighbours blur valleys that a straight line through two groups still shows."""
 ONE_UNIT = 8
 """Features whose spreads differ by more than this are not taken to share a unit."""
 MOST_SCREENED = 500
@@ -76,18 +78,6 @@ class View:
         if len(self.space.features) <= WIDE or self.metric != "euclidean":
             return self
         return replace(self, space=replace(self.space, basis=principal_axes(self.points)))
-
-
-def extents(values: Floats) -> Floats:
-    """Each feature's range, without its far outliers.
-
-    Dividing by the deviation would shrink just those features along which clusters lie apart.
-    """
-    trim = min(len(values) // 30, 1 + len(values) // 500)
-    ordered = np.sort(values, axis=0)
-    tenth = len(values) // 10
-    whole, most, core = (ordered[-1 - cut] - ordered[cut] for cut in (0, trim, tenth))
-    return np.where(core > 0, np.minimum(most, 5 * core), np.where(whole > 0, whole, 1.0))
 
 
 def may_share_a_unit(spreads: Floats) -> bool:

@@ -15,17 +15,14 @@ from clusterjury.models.kmeans import fit_kmeans
 from clusterjury.models.mixture import em
 from clusterjury.models.mixture.design import Design, design_of
 from clusterjury.models.mixture.scoring import bic
-from clusterjury.models.mixture.search import EVERY_K, Scored, best_at_each_k, sweep
-from clusterjury.models.shapes.views import View
+from clusterjury.models.mixture.search import EVERY_K, Scored
+from clusterjury.models.shapes.views import MANY_AXES, View
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
 from clusterjury.selection.outcome import Candidate, Level
 from clusterjury.selection.points import fitters
 from clusterjury.selection.points.proposal import Proposal
-from clusterjury.selection.request import Request
 
-SEARCH_ROWS, ROWS_PER_COMPONENT = 2500, 60
-MOST_COMPONENTS = 256
 
 # Separations, in standard deviations.
 ONE_PEAK = 2.0
@@ -131,6 +128,10 @@ class Mixtures:
             squares.append(len(members) * np.sum(basis**2, axis=1))
         return not squares or bool(np.concatenate(squares).var() < HEAVY * 2 * d)
 
+    @property
+    def doubted(self) -> int:
+        return sum(not _distinct(link) for link in self.links)
+
     def candidates(self) -> list[Candidate]:
         """Code lengths are for the rows searched, against one Gaussian."""
         return [
@@ -210,24 +211,3 @@ class Mixtures:
 def _link_scores(links: list[Link]) -> dict[str, float]:
     scores = {"least_separation": min((link.separation for link in links), default=PLAIN)}
     return scores | ({"least_gain": min(link.gain for link in links)} if links else {})
-
-
-def fit_mixtures(view: View, expected: int, request: Request) -> Mixtures:
-    """Search up to some way past `expected` components, and further while they stay distinct."""
-    points, most = view.smooth_points, int(1.3 * expected) + 14
-    order = generator(request.seed, "mixture rows").permutation(len(points))
-    while True:
-        rows = np.sort(order[: max(request.budget(SEARCH_ROWS), ROWS_PER_COMPONENT * most)])
-        design = fitters.design_for(points[rows])
-        # Round components would depend on how the columns were standardized.
-        covariances = em.COVARIANCES[1:] if points.shape[1] > 1 else em.COVARIANCES[1:2]
-        forms = [em.Form.free(design.layout, covariance) for covariance in covariances]
-        limit = max(1, min(most, len(rows) // 4))
-        chains = sweep(design, forms, max_k=limit, seed=request.seed, restarts=request.budget(1))
-        mixtures = Mixtures(view, rows, design, best_at_each_k(chains), request.seed)
-        if mixtures.best.k < most - 1 or most >= MOST_COMPONENTS:
-            return mixtures
-        doubted = sum(not _distinct(link) for link in mixtures.links)
-        if doubted > most / 4 or (points.shape[1] > 3 and not mixtures.is_gaussian):
-            return mixtures
-        most = min(2 * most, MOST_COMPONENTS)

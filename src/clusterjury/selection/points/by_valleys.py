@@ -24,7 +24,7 @@ def _proposal(method: str, view: View, pieces: Ints | None, seed: int) -> Propos
         if join.valley.strength < -DOUBT:
             break
         near_misses += 1
-    scores["near_misses"] = float(near_misses)
+    scores |= {"near_misses": float(near_misses), "pieces": float(regions.n_pieces)}
     if valleys:
         scores["weakest_valley"] = float(min(valley.strength for valley in valleys))
         scores["highest_floor"] = max(valley.floor for valley in valleys)

@@ -15,10 +15,10 @@ from clusterjury.models.mixture.moves import fresh_start
 from clusterjury.models.mixture.scoring import shortest_code
 from clusterjury.models.shapes import classic
 from clusterjury.models.shapes.prototypes import fit_prototypes
-from clusterjury.models.shapes.regions import find_regions
+from clusterjury.models.shapes.regions import find_regions, leakage
 from clusterjury.models.shapes.regrouping import merged_groups, regrouped
 from clusterjury.models.shapes.space import Placed
-from clusterjury.models.shapes.views import View
+from clusterjury.models.shapes.views import MANY_AXES, View
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
 from clusterjury.selection.outcome import Level
@@ -114,7 +114,14 @@ def _most_overlapping(view: View, chances: Floats, k: int) -> Ints:
 
 
 def density(view: View, k: int, seed: int) -> Level:
-    labels = find_regions(view.neighbours, view.space.n_axes).labels(k)
+    neighbours, axes = view.neighbours, view.space.n_axes
+    labels = neighbours.islands()
+    if labels.max() + 1 < k:
+        # Average linkage copes better with noise, and a spanning tree with sparse curves.
+        options = [find_regions(neighbours, axes).labels(k)]
+        options += [classic.spanning_tree(neighbours, k)] if axes < MANY_AXES else []
+        options = [regrouped(view.points, each, k, seed) for each in options]
+        labels = min(options, key=lambda each: leakage(neighbours, each))
     return from_labels("density", view, regrouped(view.points, labels, k, seed), seed)
 
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from clusterjury.criteria.partitions import contingency
 from clusterjury.models.mixture.search import EVERY_K
-from clusterjury.models.shapes.views import View
+from clusterjury.models.shapes.views import MANY_AXES, View
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection.outcome import Candidate
 from clusterjury.selection.points import by_valleys
-from clusterjury.selection.points.by_components import CLEAR, DECISIVE, Mixtures, fit_mixtures
+from clusterjury.selection.points.by_components import CLEAR, DECISIVE, Mixtures
+from clusterjury.selection.points.sweeps import fit_mixtures
 from clusterjury.selection.points.proposal import Proposal
 from clusterjury.selection.request import Request
 
@@ -26,8 +27,6 @@ COMPACT = 0.7
 """Merged components count as clusters if this share of the rows lies in one of each."""
 STARK = 0.5
 """The nats a row at which a branching mixture is believed even without valleys."""
-MANY_AXES = 4
-"""From here on neighbours blur valleys that a straight line through two groups still shows."""
 
 
 @dataclass
@@ -36,6 +35,8 @@ class Hearing:
 
     view: View
     valleys: Proposal | None = None
+    pieces: int = 1
+    """The most parts that the graph was cut into, before any valley was tested."""
     mixtures: Mixtures | None = None
     winner: Proposal | None = None
     losers: list[tuple[Proposal, str]] = field(default_factory=list)
@@ -78,6 +79,7 @@ def _hear_valleys(hearing: Hearing, views: list[View], request: Request) -> None
     def challenge(method: str, work: Callable[[], Proposal]) -> None:
         if (proposal := hearing.attempt(method, work)) is None:
             return
+        hearing.pieces = max(hearing.pieces, int(proposal.scores["pieces"]))
         held, support = hearing.valleys, proposal.scores["support"]
         stronger = held is None or support > MARGIN * held.scores["support"]
         if held and held.k > 1 and held.view is not proposal.view:
@@ -126,7 +128,7 @@ def _objection_to_merged(hearing: Hearing, mixtures: Mixtures, proposal: Proposa
 
 def _hear_components(hearing: Hearing, request: Request, *, coarse: bool) -> None:
     view = hearing.winner.view if hearing.winner else hearing.view
-    mixtures = hearing.mixtures = fit_mixtures(view, hearing.k, request)
+    mixtures = hearing.mixtures = fit_mixtures(view, hearing.k, hearing.pieces, request)
     if mixtures.best.k == 1:
         return
     finer = "A mixture keeps its borders, and gives each row a chance or finds more groups."

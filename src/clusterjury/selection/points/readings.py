@@ -4,8 +4,9 @@ import numpy as np
 
 from clusterjury.data.table import Table
 from clusterjury.models.shapes import views
+from clusterjury.models.shapes.classic import LINKAGES
 from clusterjury.models.shapes.sample import draw_sample
-from clusterjury.models.shapes.space import Space, owners_of
+from clusterjury.models.shapes.space import Space, deviations, extents, owners_of
 from clusterjury.models.shapes.views import View
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
@@ -57,11 +58,11 @@ def scales(table: Table, request: Request, size: int, pairwise: Floats | None = 
     used = used[weights[used] > 0] if weights[used].any() else np.array([weights.argmax()])
     values = sample.values[:, used]
     indicator = used >= len(table.take(slice(0)).as_numbers().schema.numeric)
-    extents = views.extents(values)
-    spreads = np.std((values - values[0]) / extents, axis=0) * extents
+    ranges = extents(values)
+    spreads = deviations(values, 100)
     # Two indicators change with a category, which then weighs as a number does from end to end.
-    own = np.where(indicator, np.sqrt(2), extents)
-    if request.method == "kmeans" or request.method in ("ward", "average", "complete", "single"):
+    own = np.where(indicator, np.sqrt(2), ranges)
+    if request.method in ("kmeans", *LINKAGES):
         own = np.where(indicator, 1.0, np.where(spreads > 0, spreads, 1.0))
 
     def view(units: Floats, shared: bool) -> View:
@@ -74,7 +75,7 @@ def scales(table: Table, request: Request, size: int, pairwise: Floats | None = 
         )
         return View(space, sample, shared, "euclidean" if metric in ANGLES else metric, pairwise)
 
-    columns, shared = view(own, False), view(np.full(len(used), extents.max()), True)
+    columns, shared = view(own, False), view(np.full(len(used), ranges.max()), True)
     if request.scale != "auto":
         return [shared if request.scale == "shared" else columns]
     if absolute:
@@ -91,9 +92,7 @@ def without_noise(view: View, request: Request) -> View | None:
     if view.space.angle or not 1 < len(view.space.features) <= views.MOST_SCREENED:
         return None
     weighty = _feature_weights(view.sample.table, request)[view.space.features] > NEGLIGIBLE
-    wanted = weighty.copy()
-    if len(weighty) > 2:
-        wanted &= views.relevant_features(view.smooth_points[:: 1 + len(view.points) // 3001])
+    wanted = weighty & views.relevant_features(view.smooth_points[:: 1 + len(view.points) // 3001])
     wanted = wanted if wanted.any() else weighty
     return view.keeping(wanted) if wanted.any() and not wanted.all() else None
 

@@ -1,0 +1,76 @@
+"""Search for the best mixture, no further than it could still be a clustering."""
+
+from functools import cache
+
+import numpy as np
+
+from clusterjury.models.kmeans import fit_kmeans
+from clusterjury.models.mixture import em
+from clusterjury.models.mixture.scoring import shortest_code
+from clusterjury.models.mixture.search import MAX_COMPONENTS, Scored, best_at_each_k, sweep
+from clusterjury.models.shapes.pieces import thinness
+from clusterjury.models.shapes.views import MANY_AXES, View
+from clusterjury.runtime.seeds import generator
+from clusterjury.selection.points.by_components import Mixtures
+from clusterjury.selection.points.fitters import design_for
+from clusterjury.selection.request import Request
+
+SEARCH_ROWS, ROWS_PER_COMPONENT = 2500, 60
+CROWD = 30
+CURVE = 0.6
+"""Points this thin lie along curves, which fall into many pieces without being blobs."""
+LEAP = 1.5
+
+
+def _crowd(view: View, about: int, seed: int) -> Mixtures | None:
+    """A mixture of very many blobs, if the code length dips near `about` components.
+
+    A sweep from one component would give up first, since a few blobs among many gain nothing.
+    """
+    points = view.smooth_points
+    design = design_for(points)
+    form, found = em.Form.free(design.layout, "tied"), {}
+
+    @cache
+    def cost(k: int) -> float:
+        labels = fit_kmeans(points, k, seed=seed, patience=1, tolerance=1e-3).labels
+        fit = em.run(design, form, em.fit_within(design, form, labels).statistics, 1, 4)
+        found[fit.k] = Scored(shortest_code(design.layout, fit)[0], fit)
+        return found[fit.k].cost
+
+    ladder = [round(about * LEAP**step) for step in (-1, 0, 1, 2)]
+    k = min((each for each in ladder if each <= min(2 * MAX_COMPONENTS, len(points) // 10)), key=cost, default=0)
+    if k not in ladder[1:3]:
+        return None
+    step = k // 6
+    while step:
+        best = min((k, k - step, k + step), key=cost)
+        k, step = best, step // 2 if best == k else step
+    cost(1)
+    return Mixtures(view, np.arange(len(points)), design, dict(sorted(found.items())), seed)
+
+
+def fit_mixtures(view: View, regions: int, pieces: int, request: Request) -> Mixtures:
+    """Up to some way past the number of regions, and further while components stay distinct."""
+    points, few_axes = view.smooth_points, view.space.n_axes < MANY_AXES
+    if pieces >= CROWD and few_axes and thinness(view.neighbours.distances).mean() < CURVE:
+        crowd = _crowd(view, pieces, request.seed)
+        if crowd and crowd.best.k >= regions and not crowd.is_tiling and crowd.is_gaussian:
+            return crowd
+    # Along few axes, valleys miss few clusters.
+    most = min(int(1.3 * regions) + (7 if regions > 1 and few_axes else 14), MAX_COMPONENTS)
+    order = generator(request.seed, "mixture rows").permutation(len(points))
+    # Round components would depend on how the columns were standardized.
+    covariances = em.COVARIANCES[1:] if points.shape[1] > 1 else em.COVARIANCES[1:2]
+    while True:
+        rows = np.sort(order[: max(request.budget(SEARCH_ROWS), ROWS_PER_COMPONENT * most)])
+        design = design_for(points[rows])
+        forms = [em.Form.free(design.layout, covariance) for covariance in covariances]
+        limit = max(1, min(most, len(rows) // 4))
+        chains = sweep(design, forms, max_k=limit, seed=request.seed, restarts=request.budget(1))
+        mixtures = Mixtures(view, rows, design, best_at_each_k(chains), request.seed)
+        if mixtures.best.k < most - 1 or most == MAX_COMPONENTS:
+            return mixtures
+        if mixtures.doubted > most / 4 or not (few_axes or mixtures.is_gaussian):
+            return mixtures
+        most = min(2 * most, MAX_COMPONENTS)
