@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from clusterjury.evidence.null_references import dip_test, gap_statistic, sigclust
-from clusterjury.evidence.pairs import links_between
+from clusterjury.evidence.pairs import Pairs
 from clusterjury.evidence.single_population import single_population_costs
 from clusterjury.selection.points.opinions import kmeans_dispersion
 
@@ -57,8 +57,8 @@ def test_the_copula_matches_common_margins(law):
 
 def test_two_crowds_gain_and_halves_of_one_do_not():
     rng = np.random.default_rng(0)
-    (link,) = links_between(blobs(2, 5, 400), np.eye(2)[np.arange(400) % 2], rng)
+    (link,) = Pairs(blobs(2, 5, 400), np.eye(2)[np.arange(400) % 2]).links(rng)
     assert link.separation == pytest.approx(5, abs=0.4)
     assert link.gain > 20
     box = rng.random((400, 3))
-    assert links_between(box, np.eye(2)[(box[:, 0] > 0.5) * 1], rng)[0].gain < 0
+    assert Pairs(box, np.eye(2)[(box[:, 0] > 0.5) * 1]).links(rng)[0].gain < 0

@@ -49,7 +49,9 @@ def test_pieces_of_compact_blobs_are_the_connected_parts(rng):
 def test_a_walk_matches_scipy_on_the_group_cut_out(rng):
     neighbours = nearest(rng.random((200, 2)), 5)
     graph, inside = neighbours.graph(neighbours.distances), np.arange(200) < 150
-    expected = np.min(dijkstra(graph[:150, :150], indices=[3, 7]) + np.array([[0.1], [0.3]]), axis=0)
+    expected = np.min(
+        dijkstra(graph[:150, :150], indices=[3, 7]) + np.array([[0.1], [0.3]]), axis=0
+    )
     rows = Graph(graph.indptr.astype(np.int64), graph.indices.astype(np.int64), graph.data)
     depths, nodes = walk_from(rows, inside, np.array([3, 7, 3]), np.array([0.2, 0.3, 0.1]))
     assert depths == pytest.approx(np.sort(expected[expected < np.inf]))

@@ -224,7 +224,9 @@ def test_a_failing_candidate_is_listed_and_ends_nothing(monkeypatch):
 
 
 def test_high_effort_lists_the_classic_tests():
-    opinions = {each.method: each.k for each in search(blobs(2, 100)[0], effort="high")[0].candidates}
+    opinions = {
+        each.method: each.k for each in search(blobs(2, 100)[0], effort="high")[0].candidates
+    }
     assert [opinions[name] for name in ("gap statistic", "SigClust", "dip test")] == [2, 2, 2]
 
 

@@ -38,35 +38,51 @@ def _two_peaks(values: Floats, shares: Floats) -> float:
     return float(-np.log(densities / n / np.sqrt(2 * np.pi)).sum() + 2 * np.log(n))
 
 
-def links_between(points: Floats, chances: Floats, rng: np.random.Generator) -> list[Link]:
-    """For the pairs that touch, least gain first. `chances` is [point, component]."""
-    k, d = chances.shape[1], points.shape[1]
-    sizes, shared = chances.sum(axis=0) + 1e-9, chances.T @ chances
-    means = chances.T @ points / sizes[:, None]
-    scatters = [((points - m).T * c) @ (points - m) for m, c in zip(means, chances.T, strict=True)]
-    # Drawn labels, unlike the likeliest ones, leave each component its tails.
-    labels = np.sum(chances.cumsum(axis=1)[:, :-1] < rng.random((len(points), 1)), axis=1)
-    jitter = 1e-12 * np.diag(points.var(axis=0) + 1e-100)
-    touching = (shared >= TOUCHING * np.minimum.outer(sizes, sizes)) | (k <= 10)
-    links = []
-    for i, j in np.argwhere(np.triu(touching, 1)).tolist():
-        size = sizes[i] + sizes[j]
-        within = (scatters[i] + scatters[j]) / size
-        within += np.diag(np.diag(within)) * d / size + jitter
-        direction = np.linalg.solve(within, means[i] - means[j])
-        spreads = [np.sqrt(abs(direction @ scatters[c] @ direction) / sizes[c]) for c in (i, j)]
-        separation = float(direction @ (means[i] - means[j]) / (np.mean(spreads) + 1e-100))
-        inside = (labels == i) | (labels == j)
-        values = points[inside] @ direction
-        if separation < PLAIN and len(values) > FEWEST_POINTS and values.std() > 0:
-            values /= values.std()
-            shares = chances[inside, i] / (chances[inside, i] + chances[inside, j] + 1e-300)
-            links.append(
-                Link(i, j, separation, best_single_peak(values) - _two_peaks(values, shares))
+class Pairs:
+    """The components of a clustering, from `chances` that are [point, component]."""
+
+    def __init__(self, points: Floats, chances: Floats) -> None:
+        self.points, self.chances = points, chances
+        self.sizes = sizes = chances.sum(axis=0) + 1e-9
+        self.means = means = chances.T @ points / sizes[:, None]
+        offsets = (points - mean for mean in means)
+        scatters = [(x.T * chance) @ x for x, chance in zip(offsets, chances.T, strict=True)]
+        touching = chances.T @ chances >= TOUCHING * np.minimum.outer(sizes, sizes)
+        crowds = np.minimum.outer(sizes, sizes) >= FEWEST_POINTS
+        jitter = 1e-12 * np.diag(points.var(axis=0) + 1e-100)
+        self.close: list[tuple[int, int, float, Floats]] = []
+        """Each pair that needs a test, with its separation and its direction."""
+        for i, j in np.argwhere(np.triu(crowds & (touching | (len(sizes) <= 10)), 1)).tolist():
+            within = (scatters[i] + scatters[j]) / (sizes[i] + sizes[j])
+            within += np.diag(np.diag(within)) * points.shape[1] / (sizes[i] + sizes[j]) + jitter
+            direction = np.linalg.solve(within, means[i] - means[j])
+            spreads = sum(
+                abs(direction @ scatters[c] @ direction / sizes[c]) ** 0.5 for c in (i, j)
             )
-    # A few stray points are no crowd: they go with the nearest component.
-    for i in np.flatnonzero(sizes < FEWEST_POINTS).tolist():
-        gaps = np.sum((means - means[i]) ** 2 / points.var(axis=0), axis=1)
-        nearest = int(np.argmin(np.where(sizes < FEWEST_POINTS, np.inf, gaps)))
-        links = [link for link in links if i not in link[:2]] + [Link(i, nearest, 0.0, -PLAIN)]
-    return sorted(links, key=lambda link: link.gain)
+            separation = float(2 * direction @ (means[i] - means[j]) / (spreads + 1e-100))
+            if separation < PLAIN:
+                self.close.append((i, j, separation, direction))
+
+    @property
+    def least_separation(self) -> float:
+        return min((pair[2] for pair in self.close), default=PLAIN)
+
+    def links(self, rng: np.random.Generator) -> list[Link]:
+        """Least gain first."""
+        points, chances, links = self.points, self.chances, []
+        # Drawn labels, unlike the likeliest ones, leave each component its tails.
+        labels = np.sum(chances.cumsum(axis=1)[:, :-1] < rng.random((len(points), 1)), axis=1)
+        for i, j, separation, direction in self.close:
+            inside, gain = (labels == i) | (labels == j), -np.inf
+            values = points[inside] @ direction
+            if len(values) > FEWEST_POINTS and values.std() > 0:
+                values /= values.std()
+                shares = chances[inside, i] / (chances[inside, i] + chances[inside, j] + 1e-300)
+                gain = best_single_peak(values) - _two_peaks(values, shares)
+            links.append(Link(i, j, separation, max(gain, -float(len(points)))))
+        # A few stray points are no crowd: they go with the nearest component.
+        strays = self.sizes < FEWEST_POINTS
+        for i in np.flatnonzero(strays).tolist():
+            gaps = np.sum((self.means - self.means[i]) ** 2, axis=1)
+            links.append(Link(i, int(np.where(strays, np.inf, gaps).argmin()), 0.0, 0.0))
+        return sorted(links, key=lambda link: link.gain)

@@ -51,7 +51,7 @@ def _warps() -> Iterator[tuple[Warp, int]]:
         yield partial(_long_tailed, origin=0, bend=bend), 1
     for origin in (-1, -0.4, 0.4, 1):
         yield partial(_long_tailed, origin=origin, bend=0.7), 2
-    for margin in (0.003, 0.03, 0.15):
+    for margin in (0.003, 0.03, 0.15, 0.5):
         yield partial(_bounded, margin=margin), 1
 
 

@@ -11,6 +11,7 @@ from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection.outcome import Candidate, Level, Selection, Verdict
 from clusterjury.selection.points import fitters, readings
+from clusterjury.selection.points.by_components import CLEAR
 from clusterjury.selection.points.fitters import Fitter
 from clusterjury.selection.points.forced import METHODS, ROW_LIMITS, fitter_for
 from clusterjury.selection.points.jury import Hearing, hear
@@ -38,13 +39,14 @@ def _hearings(views: list[View], request: Request) -> list[Hearing]:
     if lean is None:
         return [whole]
     screened = hear([readings.matching(view, lean).reduced() for view in views], request)
-    if whole.winner is None or readings.is_weighted(request):
+    leader = whole.winner
+    if not leader or leader.scores.get("support", CLEAR) < CLEAR or readings.is_weighted(request):
         return [screened, whole]
     if screened.winner and len(views[0].space.features) == 2:
         # One noise column hides little, while a test of dependence can miss a shape.
         keep = screened.k <= whole.k or whole.cuts_across(screened.winner)
     else:
-        more = whole.k > screened.k and not screened.cuts_across(whole.winner)
+        more = whole.k > screened.k and not screened.cuts_across(leader)
         sharper = whole.k >= screened.k and _saving(whole) > 1.1 * _saving(screened) > 0
         keep = sharper or (more and _saving(whole) >= _saving(screened))
     return [whole, screened] if keep else [screened, whole]

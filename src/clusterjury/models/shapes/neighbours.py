@@ -28,7 +28,9 @@ class Neighbours(NamedTuple):
 
     def islands(self) -> Ints:
         """Each point's connected part."""
-        return connected_components(self.graph(np.ones(self.indices.shape)), directed=False)[1].astype(np.int64)
+        return connected_components(self.graph(np.ones(self.indices.shape)), directed=False)[
+            1
+        ].astype(np.int64)
 
 
 @kernel

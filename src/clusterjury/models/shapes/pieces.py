@@ -121,7 +121,7 @@ def evenness(neighbours: Neighbours, axes: int) -> float:
     distances = np.maximum(neighbours.distances, 1e-300)
     by_chance = np.sum(1 / np.arange(1, distances.shape[1])) / axes
     seen = np.mean(np.log(distances[:, -1]) - np.log(distances[:, 0]))
-    return float(np.clip((by_chance / max(seen, 1e-9)) ** 2, 1, 2))
+    return float(np.clip((by_chance / max(seen, 1e-9)) ** 3, 1, 4))
 
 
 def cut_into_pieces(neighbours: Neighbours, evenness: float = 1.0) -> Ints:
@@ -130,7 +130,7 @@ def cut_into_pieces(neighbours: Neighbours, evenness: float = 1.0) -> Ints:
     spacing = spacings(neighbours)
     weights = edge_weights(neighbours.distances, spacing[:, None], spacing[neighbours.indices])
     # The imaginary part counts edges, in units of one point's worth.
-    directed = neighbours.graph(weights + 0.5j * evenness**2 / count)
+    directed = neighbours.graph(weights + 0.5j * evenness / count)
     both = sparse.csr_array(directed + directed.T)
     edges = both.data.view(np.float64).reshape(-1, 2)
     graph = (both.indptr.astype(np.int64), both.indices.astype(np.int64), edges)

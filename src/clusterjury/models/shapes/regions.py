@@ -27,7 +27,7 @@ ROUGH = 8
 """So many valleys, among even more that fail the test, are a texture rather than borders."""
 BORDER_SHARE = 0.02
 """Edges lighter than this share of the heaviest between two pieces are no part of the border."""
-BORDER_POINTS = 8
+BORDER_POINTS = 16
 """A valley may lie this many points away from the border."""
 
 
@@ -104,23 +104,29 @@ class _Borders:
         # A border drawn between points always leaves a gap as wide as their spacing.
         return np.sort(depths - self.closest[order]), order
 
+    def _across(self, first: int, second: int, border: Ints) -> Valley:
+        ends = self.tails[border], self.heads[border]
+        doors = np.where(self.labels[ends[0]] == first, ends, ends[::-1])
+        left, these = self._depths(first, doors[0], self.lengths[border])
+        right, those = self._depths(second, doors[1], self.lengths[border])
+        line = np.sort(np.concatenate([-left[::-1], right]), kind="stable")
+        reach = np.searchsorted(line, 0) + np.array([-BORDER_POINTS, BORDER_POINTS - 1])
+        strength, floor = deepest_valley(line, *line.take(reach, mode="clip"))
+        spacings = np.sort(self.spacing[np.concatenate([these, those])])
+        length = sum(side[len(side) * 9 // 10] - side[len(side) // 20] for side in (left, right))
+        places = 1 + length / spacings[len(spacings) // 2]
+        return Valley(float(self.evenness * strength - PER_PLACE * np.log(places)), floor)
+
     def valley(self, first: int, second: int) -> Valley:
         if (first, second) not in self.tested:
             checkpoint()
             border = np.flatnonzero(self.pairs == first * len(self.labels) + second)
-            border = border[self.weights[border] >= BORDER_SHARE * self.weights[border].max()]
-            ends = self.tails[border], self.heads[border]
-            doors = np.where(self.labels[ends[0]] == first, ends, ends[::-1])
-            left, these = self._depths(first, doors[0], self.lengths[border])
-            right, those = self._depths(second, doors[1], self.lengths[border])
-            line = np.sort(np.concatenate([-left[::-1], right]), kind="stable")
-            reach = np.searchsorted(line, 0) + np.array([-BORDER_POINTS, BORDER_POINTS - 1])
-            strength, floor = deepest_valley(line, *line.take(reach, mode="clip"))
-            spacings = np.sort(self.spacing[np.concatenate([these, those])])
-            length = sum(side[len(side) * 9 // 10] - side[len(side) // 20] for side in (left, right))
-            places = 1 + length / spacings[len(spacings) // 2]
-            strength = self.evenness * strength - PER_PLACE * np.log(places)
-            self.tested[first, second] = Valley(float(strength), floor)
+            shares = self.weights[border] / self.weights[border].max()
+            valley = self._across(first, second, border[shares >= BORDER_SHARE])
+            # Fronts that spread from a short stretch of a long border widen, as if from a neck.
+            if valley.strength > 0 and shares.min() < BORDER_SHARE:
+                valley = min(valley, self._across(first, second, border[shares >= BORDER_SHARE**2]))
+            self.tested[first, second] = valley
         return self.tested[first, second]
 
     def join(self, first: int, second: int) -> Join:

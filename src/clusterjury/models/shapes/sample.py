@@ -138,6 +138,8 @@ def draw_sample(table: Table, size: int, rng: np.random.Generator) -> Sample:
         for feature in order:
             widths[:, feature] = _tie_widths(values[:, feature], spreads[feature])
         if not grid:
-            widths = np.maximum(widths, np.outer(_apart(values[:, order], spreads[order], rows), spreads))
+            widths = np.maximum(
+                widths, np.outer(_apart(values[:, order], spreads[order], rows), spreads)
+            )
     widths[:, order] *= rng.normal(size=(len(values), len(order)))
     return Sample(table, rows, values, widths, order)

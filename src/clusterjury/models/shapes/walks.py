@@ -37,7 +37,13 @@ def _settle(heap: Ints, places: Ints, depths: Floats, size: int, at: int, node: 
 
 @kernel
 def _walk(
-    starts: Ints, ends: Ints, lengths: Floats, doors: Ints, entries: Floats, depths: Floats, work: Ints
+    starts: Ints,
+    ends: Ints,
+    lengths: Floats,
+    doors: Ints,
+    entries: Floats,
+    depths: Floats,
+    work: Ints,
 ) -> int:
     heap, places, order = work[0], work[1], work[2]
     size = reached = 0
@@ -56,7 +62,13 @@ def _walk(
         node, size = heap[0], size - 1
         _settle(heap, places, depths, size, 0, heap[size])
         order[reached], reached = node, reached + 1
-        low, high, here, targets, steps = starts[node], starts[node + 1], depths[node], ends, lengths
+        low, high, here, targets, steps = (
+            starts[node],
+            starts[node + 1],
+            depths[node],
+            ends,
+            lengths,
+        )
 
 
 def walk_from(graph: Graph, inside: Bools, doors: Ints, entries: Floats) -> tuple[Floats, Ints]:

@@ -1,5 +1,6 @@
 """Propose clusters made of Gaussian components, where neighbouring ones prove distinct."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -9,20 +10,19 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from clusterjury.data.table import Table
-from clusterjury.evidence.pairs import PLAIN, Link, links_between
+from clusterjury.evidence.pairs import PLAIN, Link, Pairs
 from clusterjury.evidence.single_population import single_population_costs
 from clusterjury.models.kmeans import fit_kmeans
 from clusterjury.models.mixture import em
 from clusterjury.models.mixture.design import Design, design_of
-from clusterjury.models.mixture.scoring import bic
+from clusterjury.models.mixture.scoring import bic, shortest_code
 from clusterjury.models.mixture.search import EVERY_K, Scored
-from clusterjury.models.shapes.views import MANY_AXES, View
+from clusterjury.models.shapes.views import View
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
 from clusterjury.selection.outcome import Candidate, Level
 from clusterjury.selection.points import fitters
 from clusterjury.selection.points.proposal import Proposal
-
 
 # Separations, in standard deviations.
 ONE_PEAK = 2.0
@@ -47,9 +47,13 @@ def _distinct(link: Link) -> bool:
     return _crossing(link) or (link.gain >= CLEAR and link.separation >= TILES)
 
 
-def _surely_distinct(link: Link, axes: int) -> bool:
+def _sure_separation(axes: int) -> float:
     """Each axis gave the fit one more way to make its parts look distinct."""
-    sure = link.gain >= CLEAR + axes / 3 and link.separation >= TILES + min(axes, 20) / 30
+    return TILES + min(axes, 20) / 30
+
+
+def _surely_distinct(link: Link, axes: int) -> bool:
+    sure = link.gain >= CLEAR + axes / 3 and link.separation >= _sure_separation(axes)
     return _crossing(link) or sure
 
 
@@ -60,7 +64,7 @@ def _surely_one(link: Link) -> bool:
 
 
 def _doubt(link: Link) -> float:
-    if _distinct(link):
+    if _distinct(link) or not link.separation:
         return 0
     # Small components cannot gain much, however far apart they are.
     if link.separation >= GAP and link.gain > -2:
@@ -104,7 +108,7 @@ class Mixtures:
         return self.links_of(em.posterior(self.design, self.best)[0])
 
     def links_of(self, chances: Floats) -> list[Link]:
-        return links_between(self.points, chances, generator(self.seed, "links"))
+        return Pairs(self.points, chances).links(generator(self.seed, "links"))
 
     @property
     def is_tiling(self) -> bool:
@@ -152,18 +156,19 @@ class Mixtures:
         labels = np.unique(groups[components], return_inverse=True)[1]
         between = [link for link in links if groups[link.first] != groups[link.second]]
         k, largest = int(labels.max()) + 1, np.zeros(groups.max() + 1)
+        cost = shortest_code(design.layout, fit)[0]
         np.maximum.at(largest, groups, fit.sizes)
         scores = _link_scores(between) | {
             "components": float(fit.k),
             "in_main_components": float(largest.sum() / fit.sizes.sum()),
-            "bits_saved": (self.found[1].cost - self.found[fit.k].cost) / np.log(2),
+            "bits_saved": float((self.found[1].cost - cost) / np.log(2)),
         }
 
         def level() -> Level:
             return fitters.from_mixture(view, design, fitters.polished(view, design, fit), groups)
 
         fitter = fitters.mixture((fit.form.covariance,), fit.k - k)
-        separated, bits = scores["least_separation"] >= GAP, self.found[fit.k].cost / np.log(2)
+        separated, bits = scores["least_separation"] >= GAP, cost / np.log(2)
         return Proposal(
             "mixture", view, labels, level, fitter, separated, grounds.format(k=k), scores, bits
         )
@@ -178,13 +183,25 @@ class Mixtures:
 
     def finest_distinct(self, above: int) -> Proposal | None:
         """The largest small mixture, of more components than `above`, that has no pair in doubt."""
-        for k in range(min(self.best.k, EVERY_K), above, -1):
-            if k in self.found:
-                fit = self.found[k].fit
-                links = self.links_of(em.posterior(self.design, fit)[0])
-                if all(_surely_distinct(link, self.points.shape[1]) for link in links):
-                    grounds = "These {k} groups are the most of which each has a peak of its own."
-                    return self._proposal(fit, np.arange(k), links, grounds)
+        axes, tied = self.points.shape[1], em.Form.free(self.design.layout, "tied")
+
+        def fits(k: int) -> Iterator[em.Fit]:
+            yield from (each.fit for count, each in self.found.items() if count == k)
+            # The shortest code may spend its components on tails, which k-means does not.
+            labels = fit_kmeans(self.view.smooth_points[self.rows], k, seed=self.seed).labels
+            start = em.fit_within(self.design, tied, labels).statistics
+            yield em.run(self.design, tied, start, 0.5, 10)
+
+        for fit in (fit for k in range(min(self.best.k, EVERY_K), above, -1) for fit in fits(k)):
+            pairs = Pairs(self.points, em.posterior(self.design, fit)[0])
+            if pairs.least_separation < _sure_separation(axes):
+                continue
+            links = pairs.links(generator(self.seed, "links"))
+            unsure = [link for link in links if not _surely_distinct(link, axes)]
+            # Once two groups are certain, a third needs only to be likely.
+            if not unsure or (fit.k == 3 and len(links) == 1 and links[0].gain > 2):
+                grounds = "These {k} groups are the most of which each has a peak of its own."
+                return self._proposal(fit, np.arange(fit.k), links, grounds)
         return None
 
     def halved(self) -> Proposal | None:
@@ -192,7 +209,8 @@ class Mixtures:
         view = self.view
         labels = fit_kmeans(view.smooth_points, 2, seed=self.seed).labels
         links = self.links_of(np.eye(2)[labels[self.rows]])
-        bar = CLEAR + self.points.shape[1]
+        # Among many rows, two Gaussians gain a little on any peak of a slightly unusual shape.
+        bar = CLEAR + self.points.shape[1] + len(self.rows) / 500
         if any(link.gain < bar or link.separation < ONE_PEAK for link in links):
             return None
         scores = _link_scores(links)

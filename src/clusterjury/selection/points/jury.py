@@ -14,8 +14,8 @@ from clusterjury.runtime.errors import InputError
 from clusterjury.selection.outcome import Candidate
 from clusterjury.selection.points import by_valleys
 from clusterjury.selection.points.by_components import CLEAR, DECISIVE, Mixtures
-from clusterjury.selection.points.sweeps import fit_mixtures
 from clusterjury.selection.points.proposal import Proposal
+from clusterjury.selection.points.sweeps import fit_mixtures
 from clusterjury.selection.request import Request
 
 Outcome = TypeVar("Outcome")
@@ -113,13 +113,16 @@ def _objection_to_merged(hearing: Hearing, mixtures: Mixtures, proposal: Proposa
         return ""
     if proposal.k < hearing.k or (hearing.cuts_across(proposal) and not exact):
         return "It misses borders that valleys show."
-    if tiling and (proposal.k == hearing.k or proposal.scores["in_main_components"] < COMPACT):
+    axes = proposal.view.space.n_axes
+    # Along few axes, valleys miss few clusters, and components are more often tiles.
+    compact = COMPACT if axes >= MANY_AXES else (1 + COMPACT) / 2
+    if tiling and (proposal.k == hearing.k or proposal.scores["in_main_components"] < compact):
         return "Its components only tile shapes that are not Gaussian."
     if proposal.k == hearing.k and mixtures.best.k > proposal.k:
         return "Valleys show as many groups, with no need for them to be Gaussian."
     if proposal.k > max(EVERY_K, 1.3 * hearing.k + 2) and (tiling or not mixtures.is_gaussian):
         return "It splits groups that are not Gaussian into many parts."
-    gain, axes = proposal.scores.get("least_gain", np.inf), proposal.view.space.n_axes
+    gain = proposal.scores.get("least_gain", np.inf)
     # Skewed columns can favour one population over plainly distinct groups.
     evident = gain > DECISIVE + axes and (axes >= MANY_AXES or not tiling)
     evident |= leader is not None and not tiling
@@ -138,9 +141,11 @@ def _hear_components(hearing: Hearing, request: Request, *, coarse: bool) -> Non
         objection = "It misses borders that others show." if hearing.cuts_across(distinct) else ""
         hearing.rule(distinct, objection, finer)
     hearing.rule(merged, _objection_to_merged(hearing, mixtures, merged), finer)
-    if coarse and many and not hearing.winner and (halves := mixtures.halved()):
+    if hearing.winner or not coarse:
+        return
+    if many and (halves := mixtures.halved()):
         hearing.rule(halves, "")
-    if not hearing.winner and mixtures.branches and mixtures.rival[1] > STARK * len(mixtures.rows):
+    elif mixtures.branches and mixtures.rival[1] > STARK * len(mixtures.rows):
         hearing.rule(mixtures.merged(strict=False), "")
 
 

@@ -15,7 +15,7 @@ from clusterjury.selection.outcome import Level
 from clusterjury.selection.points.fitters import Fitter
 
 BLOCK = 16_384
-REFIT_ROWS = 5_000
+REFIT_ROWS = 3_500
 
 
 def labels_of(level: Level, table: Table) -> Ints:
@@ -27,7 +27,7 @@ def with_refit(level: Level, view: View, fitter: Fitter) -> Level:
     """A refit keeps the view's coordinates and k, and nothing else of the fit."""
     table, k = view.sample.table, level.k
     space, reading = view.space, (view.shared, view.metric, view.pairwise)
-    size = min(len(view.sample.rows), max(REFIT_ROWS, 50 * k))
+    size = min(len(view.sample.rows), max(REFIT_ROWS, 40 * k))
 
     def refit(weights: Floats, seed: int) -> Ints:
         rows = np.flatnonzero(weights)

@@ -94,6 +94,8 @@ def without_noise(view: View, request: Request) -> View | None:
     weighty = _feature_weights(view.sample.table, request)[view.space.features] > NEGLIGIBLE
     wanted = weighty & views.relevant_features(view.smooth_points[:: 1 + len(view.points) // 3001])
     wanted = wanted if wanted.any() else weighty
+    if wanted.sum() > max(views.WIDE, len(wanted) / 2) and weighty.all():
+        return None  # The principal axes leave this little noise behind anyway.
     return view.keeping(wanted) if wanted.any() and not wanted.all() else None
 
 

@@ -39,7 +39,11 @@ def _crowd(view: View, about: int, seed: int) -> Mixtures | None:
         return found[fit.k].cost
 
     ladder = [round(about * LEAP**step) for step in (-1, 0, 1, 2)]
-    k = min((each for each in ladder if each <= min(2 * MAX_COMPONENTS, len(points) // 10)), key=cost, default=0)
+    k = min(
+        (each for each in ladder if each <= min(2 * MAX_COMPONENTS, len(points) // 10)),
+        key=cost,
+        default=0,
+    )
     if k not in ladder[1:3]:
         return None
     step = k // 6
