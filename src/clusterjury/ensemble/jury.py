@@ -8,14 +8,16 @@ import numpy as np
 from clusterjury.ensemble.deliberation import deliberate
 from clusterjury.ensemble.voting import Ballots, agreement, hbgf
 from clusterjury.models.bottleneck.annealing import anneal, melting_point, reheat
-from clusterjury.models.bottleneck.emphasis import KNOBS, Corpus
+from clusterjury.models.bottleneck.emphasis import Corpus
 from clusterjury.models.bottleneck.merging import cut, merge_by_overlap
 from clusterjury.models.bottleneck.moves import Matrix, Partition, Rows, filled, membership
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import derive, generator
 from clusterjury.runtime.tasks import parallel_map, spread_map
 
-KNOBS.update(pen=0.3, top=0.6, appeals=2)
+_APPEALS = 2
+_LEANING, _REHEAT = 0.3, 0.6
+"""Shares of the melting point."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,15 +61,20 @@ def convene(
     after, columns = deliberate(
         matrix, before, seed, k_columns=k_columns, rounds=rounds, penalty=rows.penalty
     )
+    return Jury(corpus, before, after, columns, conclude(matrix, rows, before, after, k, seed))
+
+
+def conclude(
+    matrix: Matrix, rows: Rows, before: list[Ints], after: list[Ints], k: int, seed: int
+) -> Partition:
+    """Let a few panels of the jurors vote, and hear appeals against their verdicts."""
     panels = [after, before, after[0::2], after[1::2]]
     verdicts = parallel_map(
         lambda panel: decide(rows, panels[panel], k, derive(seed, panel)), range(len(panels))
     )
-    KNOBS["last"] = list(verdicts)
-    for turn in range(KNOBS["appeals"]):
+    for turn in range(_APPEALS):
         verdicts = appeal(matrix, verdicts, before[2 * turn :][:2], derive(seed, "appeal", turn))
-        KNOBS["last"].append(verdicts[0])
-    return Jury(corpus, before, after, columns, verdicts[0])
+    return verdicts[0]
 
 
 def hear(corpus: Corpus, k: int, seed: int, members: range) -> tuple[Corpus, list[Ints]]:
@@ -102,7 +109,7 @@ def pilot(corpus: Corpus, k: int, rng: np.random.Generator) -> tuple[Partition, 
 
 def leaning(rows: Rows, labels: Ints, k: int) -> Rows:
     """With a pull towards larger clusters, against the bottleneck's liking for equal ones."""
-    return rows.penalized(KNOBS["pen"] * melting_point(Partition(rows, labels, k)))
+    return rows.penalized(_LEANING * melting_point(Partition(rows, labels, k)))
 
 
 def best_of(rows: Rows, labelings: list[Ints], k: int) -> Partition:
@@ -113,7 +120,7 @@ def decide(rows: Rows, labelings: list[Ints], k: int, seed: int, sweeps: int = 8
     """Vote, then let single rows correct the outcome."""
     rng = generator(seed, "vote")
     labels = filled(hbgf(Ballots.of(labelings, rows.masses), k, seed), k, rng)
-    return reheat(Partition(rows, labels, k), rng, sweeps, KNOBS["top"])
+    return reheat(Partition(rows, labels, k), rng, sweeps, _REHEAT)
 
 
 def appeal(
@@ -130,7 +137,7 @@ def appeal(
     def retry(attempt: int) -> Partition:
         rng = generator(seed, attempt)
         labels = max((anneal(pooled, k, rng) for _ in range(3)), key=Partition.worth).labels
-        return reheat(Partition(rows, labels[blocs], k), rng, 8, KNOBS["top"])
+        return reheat(Partition(rows, labels[blocs], k), rng, 8, _REHEAT)
 
     fresh = parallel_map(retry, range(len(verdicts))) if pooled.n_rows > k else []
     return sorted(verdicts + fresh, key=Partition.worth, reverse=True)[: len(verdicts)]

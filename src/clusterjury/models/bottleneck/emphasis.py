@@ -14,7 +14,8 @@ from clusterjury.runtime.stored import stored
 
 _TAG_SHARE = 0.25
 """Of a typical document's words, what its tags amount to."""
-KNOBS = dict(prose_damp=1.0, prose_brev=0.0, e1=0.5, e2=0.15, floor=0.1, tiny=0.003)
+_IDLE = 0.1
+"""A word that tells less than this share of what the usual word does is left out."""
 
 
 @stored("emphasis")
@@ -26,10 +27,10 @@ class Emphasis:
     weights: Floats
     """One for each of them."""
     typical_length: float
-    burst: float
-    """About how many repeats of a word count in full. Further ones count logarithmically."""
-    brevity: float
-    """A row has half its mass at this multiple of the typical length."""
+    is_prose: bool
+    """Writers repeat a word once they have used it, so in prose its first use says the most, and
+    every document counts the same. In other counts a few repeats count in full, and a row counts
+    by its sum, up to twice the typical one."""
 
     def __post_init__(self) -> None:
         if self.columns.ndim != 1 or self.columns.shape != self.weights.shape:
@@ -39,12 +40,12 @@ class Emphasis:
         """The used columns before their weights apply, and the mass of each row."""
         source = counts.matrix if counts.stressed is None else counts.stressed
         matrix = source[:, self.columns].astype(np.float32, copy=False)
+        if self.is_prose:
+            return matrix.log1p(), np.ones(counts.n_rows)
         relative = matrix.sum(axis=1, dtype=float) / self.typical_length
-        scales = self.burst * (np.maximum(relative, 1) if self.burst > 1 else 1 + 0 * relative)
-        matrix.data = np.log1p(
-            matrix.data / np.repeat(scales.astype(np.float32), np.diff(matrix.indptr))
-        )
-        return matrix, relative / np.maximum(relative + self.brevity, 1e-30)
+        scales = np.repeat(3 * np.maximum(relative, 1).astype(np.float32), np.diff(matrix.indptr))
+        matrix.data = np.log1p(matrix.data / scales)
+        return matrix, np.minimum(relative / 2, 1)
 
     def weighed(self, damped: Matrix, masses: Floats) -> Matrix:
         values = damped.data * self.weights.astype(np.float32)[damped.indices]
@@ -86,10 +87,12 @@ class Corpus:
             share = _TAG_SHARE * length / len(prose.tags.columns)
             boosts[columns >= counts.vocabulary.size - prose.n_tags] = max(1.0, share)
         rarity = np.clip(np.log((counts.n_rows + 1) / holders[is_used]), 0.1, 2.5)
-        # Writers repeat a word that they have used, so in prose its first use says the most.
-        burst, brevity = (KNOBS["prose_damp"], KNOBS["prose_brev"]) if prose else (3.0, 1.0)
-        emphasis = Emphasis(columns, (rarity * boosts).astype(np.float32), length, burst, brevity)
+        emphasis = Emphasis(columns, (rarity * boosts).astype(np.float32), length, bool(prose))
         damped, masses = emphasis.damped(counts)
+        if (
+            not prose
+        ):  # A prepared matrix has no stop words, and its common terms name broad topics.
+            boosts *= holders[is_used] ** 0.15
         return cls(emphasis, damped, masses * counts.weights / counts.weights.mean(), boosts)
 
     @property
@@ -128,6 +131,8 @@ class Corpus:
         usual = np.maximum(relevance, 0) @ self._holders / self.damped.nnz
         if usual <= 0:
             return self
-        excess = np.maximum(relevance / usual - KNOBS["floor"], KNOBS["tiny"])
-        weights = excess ** KNOBS["e1"] * (self._holders + 1) ** KNOBS["e2"] * self.boosts
+        excess = np.maximum(relevance / usual - _IDLE, 0)
+        if np.mean(self.damped @ excess == 0) > 0.01:  # Rows would be left with nothing.
+            excess += 0.003
+        weights = np.sqrt(excess) * self.boosts
         return replace(self, emphasis=replace(self.emphasis, weights=weights.astype(np.float32)))

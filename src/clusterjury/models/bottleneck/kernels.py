@@ -9,11 +9,14 @@ import numpy as np
 from clusterjury.runtime import lanes
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import helper, kernel
-from clusterjury.runtime.lanes import WIDTH, Lanes, fma, load, splat, store
+from clusterjury.runtime.lanes import WIDTH, Lanes, fma, load, rough_log, splat, store
 
 # f(t + x) - f(t) is x (1 + ln(t + c x)) for some c between 1/e and 1/2.
 _MIDWAY = 0.385
 _TINY = 1e-20
+
+Cells = tuple[Ints, Floats, np.uint64, np.uint64]
+"""The columns and values of all rows, and where one row starts and stops among them."""
 
 
 @helper
@@ -27,28 +30,40 @@ def _growth(held: Lanes, added: Lanes) -> Lanes:
 
 
 @helper
-def _exact_gain(
-    columns: Ints, values: Floats, start: int, stop: int, table: Floats, lane: int, own: Lanes
-) -> Lanes:
-    gain = splat(0.0)
-    for entry in range(start, stop):
-        value = splat(values[entry])
-        held = load(table, (columns[entry], lane)) - own * value
-        gain = fma(value, _growth(held, value), gain)
-    return gain
+def _exact_gains(cells: Cells, table: Floats, own: Floats, scores: Floats) -> None:
+    columns, values, start, stop = cells
+    for lane in range(0, len(scores), WIDTH):
+        mine, gain = load(own, lane), splat(0.0)
+        for entry in range(start, stop):
+            value = splat(values[entry])
+            held = load(table, (columns[entry], lane)) - mine * value
+            gain = fma(value, _growth(held, value), gain)
+        store(scores, lane, gain)
 
 
 @helper
-def _rough_gain(
-    columns: Ints, values: Floats, start: int, stop: int, table: Floats, lane: int, own: Lanes
-) -> Lanes:
-    """The exact gain less the row's mass, to within a few hundredths of that mass."""
-    share, gain = splat(_MIDWAY) - own, splat(0.0)
-    for entry in range(np.uint64(start), np.uint64(stop)):
-        value = splat(values[entry])
-        midway = fma(share, value, load(table, (columns[entry], lane)))
-        gain = fma(value, lanes.rough_log(midway), gain)
-    return gain
+def _rough_gains(cells: Cells, table: Floats, own: Floats, scores: Floats) -> None:
+    """The exact gains less the row's mass, to within a few hundredths of that mass."""
+    columns, values, start, stop = cells
+    width = len(scores)
+    # Two sums at a time keep the arithmetic busy, and use both cache lines of a fetch.
+    for lane in range(0, width - WIDTH, 2 * WIDTH):
+        first, second = splat(_MIDWAY) - load(own, lane), splat(_MIDWAY) - load(own, lane + WIDTH)
+        gain, next_gain = splat(0.0), splat(0.0)
+        for entry in range(start, stop):
+            value, cell = splat(values[entry]), np.int64(columns[entry]) * width + lane
+            gain = fma(value, rough_log(fma(first, value, load(table, cell))), gain)
+            midway = fma(second, value, load(table, cell + WIDTH))
+            next_gain = fma(value, rough_log(midway), next_gain)
+        store(scores, lane, gain)
+        store(scores, lane + WIDTH, next_gain)
+    if width % (2 * WIDTH):
+        lane = width - WIDTH
+        share, gain = splat(_MIDWAY) - load(own, lane), splat(0.0)
+        for entry in range(start, stop):
+            value, cell = splat(values[entry]), np.int64(columns[entry]) * width + lane
+            gain = fma(value, rough_log(fma(share, value, load(table, cell))), gain)
+        store(scores, lane, gain)
 
 
 @kernel
@@ -96,12 +111,13 @@ def sweep(
         draw = draw * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
         offset = np.int64(draw >> np.uint64(33)) & (len(noise) // 2 - 1)
         unit, top = splat(1 / max(margins[row, 0], _TINY)), splat(-np.inf)
+        cells = columns, values, np.uint64(start), np.uint64(stop)
+        if exact:
+            _exact_gains(cells, table, own, scores)
+        else:
+            _rough_gains(cells, table, own, scores)
         for lane in range(0, width, WIDTH):
-            mine = load(own, lane)
-            if exact:
-                gain = _exact_gain(columns, values, start, stop, table, lane, mine)
-            else:
-                gain = _rough_gain(columns, values, start, stop, table, lane, mine)
+            mine, gain = load(own, lane), load(scores, lane)
             for margin in range(len(signs)):
                 if margins[row, margin] > 0:
                     value = splat(margins[row, margin])

@@ -1,0 +1,217 @@
+"""Topics in documents and count matrices, beside sib-clustering."""
+
+import resource
+import time
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+import clusterjury as cj
+from benchmarks.common import arguments, print_row, suite, timed
+from benchmarks.tickets import tickets
+from clusterjury.criteria import partitions
+from clusterjury.data.documents import load_counts, load_documents
+from clusterjury.data.roles import Roles
+from clusterjury.data.sources import open_source
+from clusterjury.ensemble import jury
+from clusterjury.ensemble.deliberation import deliberate
+from clusterjury.ensemble.voting import Ballots, agreement, hbgf
+from clusterjury.models.bottleneck.emphasis import Corpus
+from clusterjury.models.bottleneck.moves import Rows, information, pooled
+from clusterjury.selection.request import Request
+from clusterjury.selection.topics import select_topics
+
+SEEDS = range(5)
+FIELDS = {"20ng": ["subject", "body"], "bbc": ["text"], "r8": ["text"]}
+
+
+def coded(labels):
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def documents(data, name):
+    frame = pl.read_ndjson(data / "text" / f"{name}.jsonl.gz")
+    return frame.select(FIELDS[name]), coded(frame["label"].to_numpy())
+
+
+def document_counts(data, name):
+    frame, truth = documents(data, name)
+    return load_documents(open_source(frame), Roles.of(text=frame.columns)).counts, truth
+
+
+def matrix_counts(data, name):
+    counts = load_counts(open_source(data / "counts" / f"{name}.npz"), Roles()).counts
+    return counts, coded((data / "counts" / f"{name}.labels.txt").read_text().splitlines())
+
+
+def scores(labels, truth):
+    """One-to-one accuracy, purity, NMI and ARI. Unlabelled rows count as wrong."""
+    known, padded = labels >= 0, labels + 1
+    accuracy = (1 - partitions.mismatch(labels[known], truth[known])) * known.mean()
+    purity = partitions.contingency(labels[known], truth[known]).max(axis=1).sum() / len(truth)
+    measures = (partitions.normalized_information, partitions.adjusted_rand)
+    return [accuracy, purity, *(measure(padded, truth) for measure in measures)]
+
+
+def headline(counts, k, seed):
+    """The labels of `cluster`, without its evidence and profiles."""
+    rows, _ = counts.take(np.flatnonzero(counts.usable)).distinct()
+    selection = select_topics(rows, Request.of(k, seed=seed))
+    level = next(level for level in selection.levels if level.k == selection.k)
+    return np.where(counts.usable, level.proba(counts).argmax(axis=1), -1)
+
+
+def table(load, data, names, *, told):
+    print_row("data", "k", "accuracy", "purity", "NMI", "ARI", "lowest accuracy")
+    means = []
+    for name in names:
+        counts, truth = load(data, name)
+        found = [headline(counts, int(truth.max()) + 1 if told else None, seed) for seed in SEEDS]
+        figures = np.array([scores(labels, truth) for labels in found])
+        means.append(figures.mean(axis=0))
+        ks = " ".join(str(labels.max() + 1) for labels in found)
+        print_row(name, ks, *means[-1], figures[:, 0].min())
+    print_row("mean", "", *np.mean(means, axis=0), "")
+
+
+def stages(data):
+    """What each stage adds, in CPU time on one thread, beside restarts given that time."""
+    print_row("data", "stage", "accuracy", "NMI", "seconds", "restarts: accuracy", "NMI")
+    suites = {"20ng": [document_counts(data, "20ng")]}
+    suites["counts"] = [matrix_counts(data, name) for name in suite(data, "counts")]
+    for name, sets in suites.items():
+        runs = [stage_figures(*each, seed) for each in sets for seed in range(2)]
+        for stage in runs[0]:
+            print_row(name, stage, *np.mean([run[stage] for run in runs], axis=0))
+
+
+def stage_figures(counts, truth, seed):
+    kept = np.flatnonzero(counts.usable)
+    distinct, place = counts.take(kept).distinct()
+    plain, k, figures = Corpus.of(distinct), int(truth.max()) + 1, {}
+
+    def spent(work):
+        start = time.process_time()
+        return work(), time.process_time() - start
+
+    def quality(*labelings):
+        return np.mean([scores(labels[place], truth[kept])[::2] for labels in labelings], axis=0)
+
+    (corpus, before), heard = spent(lambda: jury.hear(plain, k, seed, range(8)))
+    matrix = corpus.matrix
+    rows = jury.leaning(Rows.of(matrix), before[0], k)
+    (after, _), talked = spent(lambda: deliberate(matrix, before, seed, penalty=rows.penalty))
+    vote, voted = spent(lambda: hbgf(Ballots.of(before, rows.masses), k, seed))
+    both, voted_again = spent(lambda: hbgf(Ballots.of(after, rows.masses), k, seed))
+    whole, closed = spent(lambda: jury.conclude(matrix, rows, before, after, k, seed).labels)
+    outcomes = {
+        "one run": (before, heard / 8),
+        "consensus alone": ([vote], heard + voted),
+        "deliberation alone": (after, heard + talked),
+        "both": ([both], heard + talked + voted_again),
+        "both, with corrections and appeals": ([whole], heard + talked + closed),
+    }
+    most = round(8 * (heard + talked + closed) / heard)
+    restarts = before + jury.hear(plain, k, seed, range(8, max(9, most)))[1]
+    for stage, (labelings, seconds) in outcomes.items():
+        affordable = restarts[: round(8 * seconds / heard)]
+        rivals = [jury.best_of(rows, affordable, k).labels] if len(affordable) > 1 else before
+        figures[stage] = [*quality(*labelings), seconds, *quality(*rivals)]
+    figures["agreement before, after"] = [agreement(before), agreement(after), 0, 0, 0]
+    return figures
+
+
+def peer_counts(texts):
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    counts = CountVectorizer(stop_words="english", min_df=3, max_df=0.5).fit_transform(texts)
+    return counts[np.flatnonzero(counts.getnnz(axis=1))], np.flatnonzero(counts.getnnz(axis=1))
+
+
+def speed(data):
+    from sib import SIB
+
+    frame, truth = documents(data, "20ng")
+    counts, kept = peer_counts(frame["subject"] + "\n" + frame["body"])
+    joint = sparse.csr_array(counts / counts.sum(axis=1))
+    cj.Deliberation(2).fit(counts[:200]), cj.InformationBottleneck(2).fit(counts[:200])
+    print_row("method", "seconds", "speed", "I(T; Y)", "accuracy")
+    peer = None
+    for model in (SIB(20, random_state=0), cj.InformationBottleneck(20), cj.Deliberation(20)):
+        seconds, _ = timed(lambda model=model: model.fit(counts))
+        peer, labels = peer or seconds, model.labels_.astype(int)
+        kept_nats = information(pooled(joint, labels, 20))
+        accuracy = scores(labels, truth[kept])[0]
+        print_row(type(model).__name__, seconds, peer / seconds, kept_nats, accuracy)
+
+
+def whole(data):
+    """`cluster` from text, with its evidence. Run alone, for the memory to mean anything."""
+    frame, truth = documents(data, "20ng")
+    print_row("k given", "k", "seconds", "peak MB", "accuracy", "purity", "NMI", "ARI")
+    for k in (20, None):
+        seconds, result = timed(lambda k=k: cj.cluster(frame, k, text=frame.columns))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+        print_row(k, result.k, seconds, peak, *scores(result.labels, truth))
+        del result
+
+
+def support_tickets(_):
+    print_row("tickets", "seconds", "headline", "best level", "its NMI")
+    cj.cluster(tickets(300, 3)[0])
+    for n_tickets in (10_000, 100_000):
+        texts, truth = tickets(n_tickets, 200)
+        seconds, result = timed(lambda texts=texts: cj.cluster(texts))
+        nmi, best = max((scores(result.at(k).labels, truth)[2], k) for k in result.levels)
+        print_row(n_tickets, seconds, result.k, best, nmi)
+
+
+def tickets_peer(_):
+    """One of the ten starts that the peer makes by default."""
+    from sib import SIB
+
+    texts, truth = tickets(100_000, 200)
+    counts, kept = peer_counts(texts)
+    seconds, model = timed(lambda: SIB(200, n_init=1, random_state=0).fit(counts))
+    print_row("SIB, one start", seconds, scores(model.labels_.astype(int), truth[kept])[2])
+
+
+def scaling(_):
+    print_row("method", "seconds at 10,000", "at 100,000", "ratio")
+    counts, _ = peer_counts(tickets(100_000, 20)[0])
+    for model in (cj.InformationBottleneck(20, n_init=2), cj.CoClustering(20), cj.Deliberation(20)):
+        model.fit(counts[:300])
+        small, large = (timed(lambda n=n, m=model: m.fit(counts[:n]))[0] for n in (10_000, 100_000))
+        print_row(type(model).__name__, small, large, large / small)
+
+
+def embedded(data):
+    """Headlines alone. It needs the embed extra."""
+    frame, truth = documents(data, "bbc")
+    titles = frame["text"].str.split("\n").list.first()
+    print_row("embed", "k given", "k", "accuracy", "purity", "NMI", "ARI")
+    for model in (None, "sentence-transformers/all-MiniLM-L6-v2"):
+        for k in (5, None):
+            result = cj.cluster(titles, k, embed=model)
+            print_row(model, k, result.k, *scores(result.labels, truth))
+
+
+PARTS = {
+    "text": lambda data: table(document_counts, data, FIELDS, told=True),
+    "text-open": lambda data: table(document_counts, data, ["bbc", "r8"], told=False),
+    "counts": lambda data: table(matrix_counts, data, suite(data, "counts"), told=True),
+    "counts-open": lambda data: table(matrix_counts, data, suite(data, "counts"), told=False),
+    "stages": stages,
+    "speed": speed,
+    "whole": whole,
+    "tickets": support_tickets,
+    "tickets-peer": tickets_peer,
+    "scaling": scaling,
+    "embedded": embedded,
+}
+
+if __name__ == "__main__":
+    options = arguments(__doc__, PARTS)
+    for part in options.parts:
+        PARTS[part](options.data)
