@@ -56,6 +56,9 @@ def has_code(answer: str, codes: Collection[str]) -> bool:
 def is_among(texts: pl.Series, words: Iterable[str]) -> Bools:
     """Whether each text is one of the folded words."""
     forms = [word + end for word in words for end in ("", ".")]
+    if len(texts) < 1000:  # Quicker than three calls into polars.
+        known = set(forms)
+        return np.array([text.strip().lower() in known for text in texts.to_list()], bool)
     return texts.str.strip_chars().str.to_lowercase().is_in(forms).to_numpy()
 
 
@@ -78,12 +81,28 @@ def as_floats(cells: Cells) -> Floats:
 
 def spellings(cells: Cells) -> tuple[pl.Series, Ints]:
     """The distinct texts in order of first appearance, and each cell's place among them."""
+    if holds_numbers(cells) and (codes := _small_codes(cells)) is not None:
+        first = np.full(codes.max() + 1, len(codes))
+        np.minimum.at(first, codes, np.arange(len(codes)))
+        rows = np.sort(first[first < len(codes)])
+        place = np.zeros(len(first), np.uint16)
+        place[codes[rows]] = np.arange(len(rows))
+        return pl.Series(list(map(str, codes[rows].tolist()))), place.take(codes)
     series = pl.Series(cells)
     if series.dtype.is_float():
         series = series + 0.0  # Turns -0.0 into 0.0.
     texts = series.cast(pl.String).fill_null("")
     distinct = texts.unique(maintain_order=True)
     return distinct, texts.cast(pl.Enum(distinct)).to_physical().to_numpy()
+
+
+def _small_codes(cells: Cells) -> Ints | None:
+    """Whole numbers from 0 to 1,000, which can be told apart without writing each as text."""
+    numbers = np.ascontiguousarray(cells if isinstance(cells, np.ndarray) else as_floats(cells))
+    if not (len(numbers) and numbers.min() >= 0 and numbers.max() <= 1000):
+        return None
+    codes = numbers.astype(np.intp, copy=False)
+    return codes if codes is numbers or np.array_equal(codes, numbers) else None
 
 
 def quoted(text: object) -> str:

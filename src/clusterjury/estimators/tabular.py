@@ -69,7 +69,9 @@ class TableEstimator(ClusterMixin, BaseEstimator, ABC):
             design = design_of(rows, self._encoding(rows))
             if design.n_rows <= SORTED_ROWS:
                 # Few rows have many optima, so the order of the rows must not steer the starts.
-                design = design.take(np.argsort(np.nansum(design.numbers**2, 1), kind="stable"))
+                levels = np.sqrt(design.slots - design.layout.starts[:-1]).sum(axis=1)
+                key = levels + np.nansum(np.square(design.numbers, dtype=float), axis=1)
+                design = design.take(np.argsort(key.round(9), kind="stable"))
             fit = self._search(design, k and min(k, design.n_rows), seed_from(self.random_state))
             self.schema_, self.n_clusters_ = table.schema, fit.k
             ranks = ranks_by_size(labels_of(design, fit), design.weights)

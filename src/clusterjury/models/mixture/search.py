@@ -91,9 +91,16 @@ class Chain:
             form = preferred
         return self._keep(Scored(cost, fit))
 
-    def _restart(self, k: int, attempt: int) -> Trial:
+    def _start(self, k: int, attempt: int) -> Floats:
         rng = generator(self.seed, "restart", k, attempt)
-        return self._trial(self.form, moves.fresh_start(self.design, self.form, k, rng))
+        return moves.fresh_start(self.design, self.form, k, rng)
+
+    def _restart(self, k: int, attempts: range) -> Trial:
+        """The likeliest of several fresh starts. Only it is worth the criterion's time."""
+        starts = (self._start(k, attempt) for attempt in attempts)
+        fits = (run(self.design, self.form, start, self.tolerance, TRIAL_STEPS) for start in starts)
+        fit = max(fits, key=lambda fit: fit.log_likelihood)
+        return *self.criterion(self.design.layout, fit), fit
 
     def _split(self, fit: Fit, count: int, attempt: int) -> Trial:
         # Columns that did not matter may matter inside a component, but they also hide those
@@ -104,13 +111,11 @@ class Chain:
         chosen = np.argsort(-gains, kind="stable")[:count]
         return self._trial(form, moves.split(fit, pairs, chosen))
 
-    def grow(self, k: int, count: int = 1, attempt: int = 0) -> bool:
+    def grow(self, k: int, count: int = 1) -> bool:
         """Look for a fit with `count` more components than the one at k."""
-        splits = range(2 * attempt, 2 * attempt + 2)
-        tasks = [partial(self._split, self.found[k].fit, count, each) for each in splits]
-        if k + count <= EVERY_K:
-            first = attempt * self.restarts
-            tasks += [partial(self._restart, k + count, first + i) for i in range(self.restarts)]
+        tasks = [partial(self._split, self.found[k].fit, count, attempt) for attempt in (0, 1)]
+        if k + count <= EVERY_K and self.restarts:
+            tasks.insert(0, partial(self._restart, k + count, range(self.restarts)))
         return self._settle(spread_map(lambda task: task(), tasks))
 
     def shrink(self, k: int) -> bool:
@@ -137,12 +142,12 @@ class Chain:
     def walk_down(self, min_k: int) -> None:
         """Merge from the top, which fills the gaps in k and mends what growing got wrong."""
         for k in range(max(self.found), max(min_k, 2), -1):
-            if not self.shrink(k) and k <= self.best.fit.k and k > EVERY_K + 1:
+            if not self.shrink(k) and k <= self.best.fit.k and k > 3 * EVERY_K:
                 break
 
     def restart(self, k: int, starts: int) -> None:
         """Run the best of several fresh starts."""
-        self._settle(spread_map(partial(self._restart, k), range(starts)))
+        self._settle([self._restart(k, range(starts))])
 
     def swap(self, k: int, rounds: int) -> None:
         """Split one component and merge two others, for as long as that helps."""

@@ -80,6 +80,10 @@ class PartitionChain(Chain):
             fit = fit_within(self.design, form, _without_empty(labels))
         return *self.criterion(self.design.layout, fit), fit
 
+    def _restart(self, k: int, attempts: range) -> Trial:
+        trials = (self._trial(self.form, self._start(k, attempt)) for attempt in attempts)
+        return min(trials, key=lambda trial: trial[0])
+
     def _settle(self, trials: Sequence[Trial]) -> bool:
         cost, _, fit = min(trials, key=lambda trial: trial[0])
         return self._keep(Scored(cost, fit))

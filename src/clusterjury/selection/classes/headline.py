@@ -1,12 +1,15 @@
 """Choose the level to lead with, among mixtures of every size up to the finest."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from clusterjury.criteria.partitions import contingency
 from clusterjury.models.mixture.em import Fit, labels_of
+from clusterjury.models.mixture.moves import merge_costs
+from clusterjury.models.mixture.scoring import typical_variances
 from clusterjury.models.mixture.search import EVERY_K, Scored
 from clusterjury.runtime.arrays import Ints
 from clusterjury.selection.classes.populations import TOUCHING, Jury, overlaps
@@ -65,19 +68,26 @@ def _merge_cost(jury: Jury, groups: Ints) -> float:
     return cost
 
 
+def _likely_merges(jury: Jury, groups: Ints) -> list[Ints]:
+    """Each cluster joined to the one that it touches most, and the three most alike pairs."""
+    layout, fit, k = jury.design.layout, jury.fit, groups.max() + 1
+    shared = overlaps(jury.design, fit, groups)
+    pairs = {
+        (a, b) for a, b in enumerate(shared.argmax(axis=1).tolist()) if shared[a, b] > TOUCHING
+    }
+    statistics = fit.statistics @ np.eye(k)[groups]
+    costs = merge_costs(layout, statistics, fit.form.full, typical_variances(layout, fit))
+    pairs.update(divmod(int(cell), k) for cell in np.argsort(costs, axis=None, kind="stable")[:3])
+    return [joined(groups, a, b) for a, b in sorted({(min(p), max(p)) for p in pairs})]
+
+
 def _merge_slices(jury: Jury, groups: Ints) -> Ints:
-    """Join touching clusters for as long as that shortens the code."""
+    """Join clusters for as long as that shortens the code."""
     while groups.max() > 1:
-        shared = overlaps(jury.design, jury.fit, groups)
-        pairs = {tuple(sorted(pair)) for pair in enumerate(shared.argmax(axis=1).tolist())}
-        for pair in sorted(pairs, key=lambda pair: (-shared[pair], pair)):
-            if shared[pair] > TOUCHING and _merge_cost(jury, joined(groups, *pair)) < _merge_cost(
-                jury, groups
-            ):
-                groups = joined(groups, *pair)
-                break
-        else:
+        best = min([groups, *_likely_merges(jury, groups)], key=partial(_merge_cost, jury))
+        if best is groups:
             break
+        groups = best
     return groups
 
 
@@ -109,15 +119,18 @@ def headline(jury: Jury, found: Mapping[int, Scored]) -> tuple[Grouping, str]:
     options = {k: groups for k, groups in options.items() if groups.max() + 1 == k}
     options[finest.k] = np.arange(finest.k)
     k = min(options, key=lambda k: _merge_cost(jury, options[k]))
-    if k <= EVERY_K:
-        merged = _merge_slices(jury, options[k])
-        fewer = merged.max() + 1 < k
-        chosen = Grouping(finest, merged, k) if fewer else level_at(jury, found[k].fit)
-        return chosen, (
-            "Groups describe the rows better than one smooth population does, and "
-            f"{chosen.k} of them do it in the fewest bits."
-        )
-    bend = _sharp_bend(found, finest.k)
-    why = f"more than {bend} add little" if bend else "no level stands out, so the broadest leads"
-    reason = f"The rows hold groups within groups, down to {finest.k} of them; {why}."
-    return level_at(jury, found[bend or 2].fit), reason
+    if finest.k > EVERY_K:
+        # So many components may only be patching a poor model, which any merge would improve on.
+        members = (np.flatnonzero(options[k] == group) for group in range(k))
+        settled = k <= EVERY_K and all(jury.lead(each) < MERGE_DOUBT for each in members)
+        bend = None if settled else _sharp_bend(found, finest.k)
+        if bend or k > EVERY_K:
+            why = f"more than {bend} add little" if bend else "no level stands out, so two lead"
+            reason = f"The rows hold groups within groups, down to {finest.k} of them; {why}."
+            return level_at(jury, found[bend or 2].fit), reason
+    merged = _merge_slices(jury, options[k])
+    chosen = Grouping(finest, merged, k) if merged.max() + 1 < k else level_at(jury, found[k].fit)
+    return chosen, (
+        "Groups describe the rows better than one smooth population does, and "
+        f"{chosen.k} of them do it in the fewest bits."
+    )
