@@ -146,7 +146,8 @@ def random_graphs(_):
 
 def speed(_):
     print_row("Nodes", "Edges", "Our seconds", "Our AMI", "Leiden's seconds", "Leiden's AMI")
-    ours(planted([50] * 2, 6, 0.2, np.random.default_rng(0))[0])
+    for method in (ours, leiden):
+        method(planted([150] * 2, 6, 0.2, np.random.default_rng(0))[0])
     for n in (1_000, 10_000, 100_000):
         rng = np.random.default_rng(0)
         truth, sources = np.arange(n) // 100, rng.integers(n, size=8 * n)

@@ -17,7 +17,7 @@ from clusterjury.models.blocks.weights import can_stand_alone, tempering_power
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
-from clusterjury.runtime.tasks import parallel_map, row_blocks, spread_map
+from clusterjury.runtime.tasks import parallel_map, spread_map
 from clusterjury.selection.outcome import Candidate, Level, Selection, Verdict
 from clusterjury.selection.request import Request
 
@@ -28,7 +28,7 @@ SEPARATED = 0.9
 GAP = 0.02
 """The share of weight between clusters, below which they are more than patches."""
 MOST_LEVELS = 12
-AMPLE_EDGES = 100_000
+JUDGED_NODES = 4000
 
 
 def select_graph(graph: Graph, request: Request) -> Selection:
@@ -37,7 +37,7 @@ def select_graph(graph: Graph, request: Request) -> Selection:
         raise InputError(
             f'method is {request.method!r}; for a graph give "blocks" or leave it out.'
         )
-    repeats = request.budget(3 if graph.outgoing.nnz < AMPLE_EDGES else 1)
+    repeats = request.budget(3)
     networks = _networks(graph)
     searches = spread_map(lambda x: propose(x, repeats, request.seed), networks, "searching")
     network, found = max(zip(networks, searches, strict=True), key=lambda x: _best(x[1]).saving)
@@ -131,7 +131,7 @@ def _best_at_each_k(
     if not is_allowed(natural) and natural.k > 1:
         large = int((np.bincount(natural.labels) >= request.min_size).sum())
         k = max(1, min(large, request.max_k or large))
-        found.append(settle(network, merged(network, natural, k), rng))
+        found.append(settle(network, merged(network, natural, [k])[0], rng))
     allowed = [
         blocks for blocks in found if is_allowed(blocks) or (blocks.k == most and most in ks)
     ]
@@ -146,9 +146,8 @@ def _judge(
 ) -> tuple[Verdict, str]:
     if natural.k == 1:
         return "none", "No partition describes the edges more briefly than the nodes' degrees do."
-    model, sure = BlockModel.of(graph, network, natural), 0.0
-    for block in row_blocks(graph.n_rows, (1 << 22) // natural.k):
-        sure += float(model.proba(graph.take(block)).max(axis=1).sum()) / graph.n_rows
+    sample = graph.take(slice(None, None, 1 + graph.n_rows // JUDGED_NODES))
+    sure = float(BlockModel.of(graph, network, natural).proba(sample).max(axis=1).mean())
     reason = (
         f"{natural.k} clusters describe the edges in {natural.saving / math.log(2):,.0f} bits less "
         f"than the degrees alone, and nodes are placed with mean confidence {sure:.2f}."

@@ -5,7 +5,6 @@ their clusters. Weights are divided by their dispersion first, so their unit doe
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, Self, get_args
@@ -157,8 +156,8 @@ def pooled_rates(seen: Floats, expected: Floats, family: Family) -> Floats:
         return (seen + 1) / (expected + 1)
     between = (seen.sum() - seen.trace() + 1) / (expected.sum() - expected.trace() + 1)
     rates = np.full(seen.shape, between)
-    inside: Callable[[Floats], Floats] = np.trace if family == "uniform" else np.diag
-    np.fill_diagonal(rates, (inside(seen) + 1) / (inside(expected) + 1))
+    there, due = (x.trace() if family == "uniform" else x.diagonal() for x in (seen, expected))
+    np.fill_diagonal(rates, (there + 1) / (due + 1))
     return rates
 
 

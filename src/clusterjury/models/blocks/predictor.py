@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from scipy.special import softmax
 
 from clusterjury.data.graph import Graph, Matrix
 from clusterjury.models.blocks.network import Blocks, Network
@@ -33,10 +32,13 @@ def log_odds(
         if given_edges:
             exposure = (links.sign() * far @ members) @ table.T
         else:
-            own = np.where(nodes >= 0, far[nodes], 0)[:, None] * table.T[labels[nodes]]
-            exposure = table @ (far @ members) - own
-        exposure = np.maximum(exposure, 1e-12)
-        odds += reached @ np.log(table.T) - reached.sum(axis=1)[:, None] * np.log(exposure)
+            exposure = np.ascontiguousarray(table.T)[labels[nodes]]
+            exposure *= -np.where(nodes >= 0, far[nodes], 0)[:, None]
+            exposure += table @ (far @ members)
+        np.log(np.maximum(exposure, 1e-12, out=exposure), out=exposure)
+        exposure *= reached.sum(axis=1)[:, None]
+        odds -= exposure
+        odds += reached @ np.log(table.T, order="C")
     return odds
 
 
@@ -81,17 +83,18 @@ class BlockModel:
         odds = log_odds(
             self._scaled(data), self.labels, self.rates, self.degrees, data.nodes, self.given_edges
         )
-        chances = softmax(odds, axis=1)
-        rows = np.flatnonzero((data.nodes >= 0) & (self.labels[data.nodes] >= 0))
-        if len(self.rates) == 1:
-            return chances
-        own = rows, self.labels[data.nodes[rows]]
-        sure = chances[own] if self.beliefs is None else self.beliefs[data.nodes[rows]]
-        chances[rows] += 1e-300
-        chances[own] = 0
-        chances[rows] *= ((1 - sure) / chances[rows].sum(axis=1))[:, None]
-        chances[own] = np.maximum(sure, chances[rows].max(axis=1) * 1.001)
-        return chances / chances.sum(axis=1, keepdims=True)
+        odds -= odds.max(axis=1, keepdims=True)
+        chances = np.exp(np.maximum(odds, -600, out=odds), out=odds)
+        if len(self.rates) > 1:
+            rows = np.flatnonzero((data.nodes >= 0) & (self.labels[data.nodes] >= 0))
+            own = rows, self.labels[data.nodes[rows]]
+            ahead, chances[own] = chances[own], 0
+            if self.beliefs is not None:
+                sure = self.beliefs[data.nodes[rows]].astype(float)
+                ahead = chances.sum(axis=1)[rows] * sure / np.maximum(1 - sure, 1e-9)
+            chances[own] = np.maximum(ahead, 1.001 * chances.max(axis=1)[rows])
+        chances /= chances.sum(axis=1, keepdims=True)
+        return chances
 
     def strangeness(self, data: Graph) -> Floats:
         """Nats for each unit of a row's weight, under the cluster that suits it best."""

@@ -1,6 +1,6 @@
 """Propose partitions of a network: communities, any pattern of blocks, and faint clusters."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -21,7 +21,10 @@ SETTLED_CLUSTERS = 64
 SETTLING_ROUNDS = 12
 FAINT = 1.5
 """Nats saved per node, below which it is worth summing over labelings."""
+AMPLE_EDGES = 100_000
+"""Past this many, searches vary little, so there are fewer and their resolutions further apart."""
 MERGED_CLUSTERS = 500
+COARSE_LEVELS = (24, 16, 12, 8, 6, 5, 4, 3, 2)
 
 
 def settle(network: Network, blocks: Blocks, rng: np.random.Generator) -> Blocks:
@@ -44,19 +47,21 @@ def settle(network: Network, blocks: Blocks, rng: np.random.Generator) -> Blocks
     return blocks
 
 
-def merged(network: Network, blocks: Blocks, k: int) -> Blocks:
-    """Join the clusters whose union adds most modularity, until k are left."""
-    labels = compacted(blocks.labels, max(k, MERGED_CLUSTERS))
+def merged(network: Network, blocks: Blocks, ks: Sequence[int]) -> list[Blocks]:
+    """Join the clusters whose union adds most modularity, down to each of the falling `ks`."""
+    labels = compacted(blocks.labels, max(ks[0], MERGED_CLUSTERS))
     seen, expected = network.cells(labels)
     ties = seen - expected + (seen - expected).T
     np.fill_diagonal(ties, -np.inf)
-    homes = np.arange(len(ties))
-    for _ in range(len(ties) - k):
-        kept, gone = divmod(int(ties.argmax()), len(ties))
-        ties[kept] = ties[:, kept] = ties[kept] + ties[gone]
-        ties[gone] = ties[:, gone] = -np.inf
-        homes[homes == gone] = kept
-    return network.fit(compacted(homes[labels]), blocks.method)
+    homes, left, found = np.arange(len(ties)), len(ties), []
+    for k in ks:
+        while left > k:
+            kept, gone = divmod(int(ties.argmax()), len(ties))
+            ties[kept] = ties[:, kept] = ties[kept] + ties[gone]
+            ties[gone] = ties[:, gone] = -np.inf
+            homes[homes == gone], left = kept, left - 1
+        found.append(network.fit(compacted(homes[labels]), blocks.method))
+    return found
 
 
 def _climb(
@@ -98,11 +103,17 @@ def propose(network: Network, repeats: int, seed: int) -> list[Blocks]:
         blocks = believe(network, start) if start.k > 1 else None
         return [blocks] if blocks else []
 
+    found = [network.fit(np.zeros(network.n_nodes, np.int32), "one cluster")]
+    is_large = network.links.nnz > AMPLE_EDGES
+    repeats = max(1, repeats // 3) if is_large else repeats
+    found += _climb(at_resolution, RESOLUTIONS[1::2] if is_large else RESOLUTIONS, patience=2)
+    best = max(found, key=lambda blocks: blocks.saving)
+    if best.k > 2 * SPECTRAL_CLUSTERS and best.saving > FAINT * network.n_nodes:
+        # So many clear communities are past the reach of a few singular vectors.
+        return found + merged(network, best, COARSE_LEVELS)
     most = min(SPECTRAL_CLUSTERS, network.n_nodes // 2)
     embedding = spectral.embed(network, most, generator(seed, "embedding"))
     starts: dict[float, Blocks] = {}
-    found = [network.fit(np.zeros(network.n_nodes, np.int32), "one cluster")]
-    found += _climb(at_resolution, RESOLUTIONS, patience=2)
     found += _climb(at_k, range(2, most + 1), patience=4)
     best = max(found, key=lambda blocks: blocks.saving)
     if best.saving < FAINT * network.n_nodes and best.k <= WIDTH and not network.given_edges:
@@ -121,7 +132,7 @@ def partition(network: Network, k: int, seed: int, finer: Blocks | None = None) 
             break
         finer = communities(network, resolution, rng)[0]
     assert finer is not None
-    options = [merged(network, finer, k)]
+    options = merged(network, finer, [k])
     if k <= SETTLED_CLUSTERS:
         embedding = spectral.embed(network, min(k, network.n_nodes), rng)
         options.append(_spectral(network, embedding, k, seed))
