@@ -66,6 +66,7 @@ def run(arguments: Sequence[object]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = run(sys.argv[1:])
