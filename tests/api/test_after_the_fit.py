@@ -1,3 +1,4 @@
+import pickle
 import zipfile
 
 import numpy as np
@@ -45,6 +46,13 @@ def test_a_split_undoes_a_merge(segments, shop, tmp_path):
     assert np.mean(split.labels == segments.labels) > 0.99
     assert reloaded(split, tmp_path).predict(shop).tolist() == split.labels.tolist()
     assert "as a view of 4" in str(merged)
+
+
+def test_an_edited_result_pickles(segments, shop):
+    edited = segments.merge(0, 1).split(0)
+    again = pickle.loads(pickle.dumps(edited))
+    assert again.names == edited.names
+    assert again.predict(shop).tolist() == edited.labels.tolist()
 
 
 def test_stability_follows_an_edit(segments):

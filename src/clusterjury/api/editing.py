@@ -59,7 +59,9 @@ def merged(view: View, clusters: Sequence[int], job: Job | None) -> View:
     into = np.arange(view.level.k)
     into[clusters] = clusters[0]
     into = np.unique(into, return_inverse=True)[1]
-    level = Level("merged", Merged(view.level, into), np.arange(into.max() + 1))
+    level = Level(
+        "merged", Merged(replace(view.level, refit=None), into), np.arange(into.max() + 1)
+    )
     edit = f"Clusters {', '.join(map(str, clusters))} of {view.level.k} were merged by hand."
     if job is None:
         labels = np.append(into, -1).astype(view.labels.dtype)[view.labels]
@@ -109,7 +111,7 @@ def split(view: View, cluster: int, k: int, job: Job, request: Request) -> View:
     if selection.k < 2:
         raise InputError(f"The rows of cluster {cluster} are all alike, so it cannot be split.")
     (parts,) = views_of(inner, [level for level in selection.levels if level.k == selection.k])
-    predictor = Split(view.level, cluster, parts.level)
+    predictor = Split(replace(view.level, refit=None), cluster, replace(parts.level, refit=None))
     refit = _refit_and_split(view, parts, job, job.input_place[inner.first_copies], predictor)
     level = Level("split", predictor, np.arange(view.level.k + selection.k - 1), refit)
     (new,) = views_of(job, [level], renumber=False)

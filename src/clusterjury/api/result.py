@@ -10,23 +10,19 @@ import numpy as np
 import polars as pl
 
 from clusterjury.api import editing
-from clusterjury.api.drift import Drift, DriftWarning, drift_of, outlyingness
+from clusterjury.api.drift import Drift, DriftWarning, drift_of
 from clusterjury.api.editing import Cluster, find_cluster
-from clusterjury.api.fitting import evidence_for, select, views_with_bounds
+from clusterjury.api.figures import Figures
+from clusterjury.api.fitting import select, views_with_bounds
 from clusterjury.api.job import Job
 from clusterjury.api.labelling import assign, by_blocks
 from clusterjury.api.prediction import Labelled, for_predicting, labels_frame, predicted
 from clusterjury.api.refitting import refitted, same_rows
-from clusterjury.api.showing import names_of, offered_segments, profiled, rows_of
-from clusterjury.criteria.guarantee import Guarantee
+from clusterjury.api.showing import offered_segments, rows_of
 from clusterjury.data.export import beside_input, check_not_input, write_frame
 from clusterjury.data.parts import for_each_part, open_parts
-from clusterjury.evidence.record import Evidence
-from clusterjury.evidence.stability import Stability
-from clusterjury.evidence.targets import ColumnBound
 from clusterjury.records import archive
 from clusterjury.records.clustering import Clustering, View
-from clusterjury.records.topics import Topic
 from clusterjury.report import html, terminal
 from clusterjury.report.clustering import ClusteringReport
 from clusterjury.report.summary import summarize
@@ -36,7 +32,6 @@ from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.files import PathLike
 from clusterjury.runtime.progress import notice
 from clusterjury.runtime.tasks import running
-from clusterjury.selection.outcome import Candidate, Verdict
 from clusterjury.selection.request import Request
 
 if TYPE_CHECKING:
@@ -44,122 +39,14 @@ if TYPE_CHECKING:
     from clusterjury.report.canvas import Chart
 
 
-def _frozen(array: Floats, dtype: type) -> Floats:
-    copy = array.astype(dtype)
-    copy.flags.writeable = False
-    return copy
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Figures):
     """An immutable clustering. After a reload it no longer has the rows."""
-
-    record: Clustering
-    job: Job | None = None
-
-    @property
-    def k(self) -> int:
-        return self.record.k
-
-    @cached_property
-    def labels(self) -> Ints:
-        """In input order; -1 only for a row that holds no usable value."""
-        return _frozen(self._assigned[0], np.int64)
-
-    @cached_property
-    def confidence(self) -> Floats:
-        """Each row's estimated chance of being in the right cluster."""
-        return _frozen(self._assigned[1], np.float64)
-
-    @cached_property
-    def outlyingness(self) -> Floats:
-        """For each row, the share of the rows that are less unusual. NaN where the label is -1."""
-        return _frozen(outlyingness(self.record, self._strangeness()), np.float64)
-
-    @property
-    def verdict(self) -> Verdict:
-        return self.record.verdict
-
-    @property
-    def reason(self) -> str:
-        """Why this verdict and this k."""
-        return self.record.reason
-
-    @property
-    def code_length(self) -> float:
-        """Bits for the data and the labels, under a model fitted within each cluster."""
-        return self.record.view.code_length
-
-    @cached_property
-    def evidence(self) -> Evidence:
-        """How far these clusters can be trusted. Other levels than the headline work it out now."""
-        view = self.record.view
-        if view.evidence is not None:
-            return view.evidence
-        if self.job is None:
-            return Evidence(Stability.unmeasured(self.k, len(view.labels)))
-        with running():
-            return evidence_for(self.job, view, self.record.request)
-
-    @cached_property
-    def stability(self) -> Floats:
-        """Each cluster's mean Jaccard overlap with its refits; NaN if there is one cluster."""
-        return _frozen(self.evidence.stability.jaccard, np.float64)
-
-    @cached_property
-    def row_stability(self) -> Floats:
-        """The share of refits in which each row stays with its cluster."""
-        self._check_whole()
-        return _frozen(self.evidence.stability.rows, np.float64)
-
-    @property
-    def guarantee(self) -> Guarantee | None:
-        """With `target`: the bound on the error of predicting it from the cluster, in full."""
-        return self.record.view.guarantee
-
-    @property
-    def bound(self) -> float | None:
-        """With `target`: a 95% bound on the error rate, or on a number's mean absolute error."""
-        return None if self.guarantee is None else self.guarantee.bound
-
-    @property
-    def column_bounds(self) -> tuple[ColumnBound, ...]:
-        """With `target`: the columns, ranked by the bound on predicting it from each alone."""
-        return self.record.column_bounds
-
-    @property
-    def relevance(self) -> dict[str, float]:
-        """Bits a row that knowing the cluster saves on each column; 0 where it does not matter."""
-        return dict(self.record.view.savings)
-
-    @property
-    def candidates(self) -> tuple[Candidate, ...]:
-        """Every method and k tried, with its scores."""
-        return self.record.candidates
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return (*self.record.notes, *self.record.view.edits)
-
-    @cached_property
-    def names(self) -> tuple[str, ...]:
-        """Each cluster's name: the one given to `rename`, or else what most sets it apart."""
-        return names_of(self._profiled, self.job)
 
     @property
     def profiles(self) -> list[dict[str, Any]]:
         """For each cluster its name, size, stability and traits, with their effect sizes."""
         return self.to_dict()["clusters"]
-
-    @property
-    def topics(self) -> tuple[Topic, ...]:
-        """For documents and counts, each cluster's telling words."""
-        return self._profiled.topics
-
-    @property
-    def levels(self) -> tuple[int, ...]:
-        """The numbers of clusters that `at` has ready, from coarse to fine."""
-        return tuple(view.level.k for view in self.record.views)
 
     def at(self, k: int) -> "Result":
         """The view with k clusters. One that is not among `levels` is fitted afresh."""
@@ -254,7 +141,7 @@ class Result:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickled result holds what a saved one does: no rows, and no way to refit them."""
-        views = tuple(replace(v, level=replace(v.level, refit=None)) for v in self.record.views)
+        views = tuple(replace(v, level=replace(v.level, refit=None)) for v in self._shown.views)
         return Result, (replace(self.record, views=views),)
 
     def save(self, path: PathLike) -> None:
@@ -265,7 +152,7 @@ class Result:
     def to_frame(self) -> pl.DataFrame:
         """The ids if any, `cluster` and `confidence`, with one row for each row of the input."""
         frame = labels_frame(self.labels, self.confidence, self.record.view.names)
-        return Labelled(frame, self.job and self.job.ids).with_ids
+        return Labelled(frame, self.job.ids if self.job else None).with_ids
 
     def write_labels(self, path: PathLike) -> None:
         """Write `to_frame()` in the format that the extension names."""
@@ -317,18 +204,14 @@ class Result:
             return html.framed(self._report.page())
 
     @cached_property
-    def _profiled(self) -> View:
-        with running():
-            return self.record.view if self.job is None else profiled(self.record.view, self.job)
-
-    @cached_property
     def _shown(self) -> Clustering:
         """The record with all that is worked out on demand."""
         return self.record.showing(replace(self._profiled, evidence=self.evidence))
 
     @cached_property
     def _report(self) -> ClusteringReport:
-        rows, survey = self.job and rows_of(self.job), self._covariates and self._covariates.record
+        rows = rows_of(self.job) if self.job else None
+        survey = self._covariates.record if self._covariates else None
         segments = offered_segments(self.record, self.job)
         return ClusteringReport(self._shown, self.to_dict(), rows, survey=survey, segments=segments)
 
@@ -348,21 +231,6 @@ class Result:
         if self.job is None:
             raise InputError(f"A saved model holds no rows; give the data again to {purpose}.")
         return self.job
-
-    @cached_property
-    def _assigned(self) -> tuple[Ints, Floats]:
-        self._check_whole()
-        return self.record.view.labels, self.record.view.confidence
-
-    def _strangeness(self) -> Floats:
-        self._check_whole()
-        return self.record.strangeness
-
-    def _check_whole(self) -> None:
-        if self.record.is_sampled:
-            raise InputError(
-                "The data was read in parts, so this figure is not kept for each row; use predict."
-            )
 
     def _spare_input(self, path: PathLike) -> None:
         if self.job and self.job.source:

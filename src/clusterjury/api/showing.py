@@ -34,7 +34,8 @@ def profiled(view: View, job: Job) -> View:
     if view.profile or view.topics:
         return view
     labels, k, counts = view.labels, view.level.k, rows_of(job).counts
-    view = replace(view, described=job.describe and profile_of(job.describe, labels, k))
+    if job.describe is not None:
+        view = replace(view, described=profile_of(job.describe, labels, k))
     if counts is not None:
         return replace(view, topics=_topics(counts, labels, k))
     if isinstance(job.data, Graph):

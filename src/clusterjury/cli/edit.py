@@ -47,7 +47,9 @@ def edit(
         result = result.rename({_cluster(cluster): name for cluster, name in pairs})
     for text in split or ():
         cluster, _, parts = text.partition("=")
-        result = result.split(_cluster(cluster), _cluster(parts or "2"))  # type: ignore[arg-type]
+        if not isinstance(count := _cluster(parts or "2"), int):
+            raise InputError("--split takes CLUSTER or CLUSTER=K, such as 0=3.")
+        result = result.split(_cluster(cluster), count)
     deliver_result(_merged(result, merge or []), out, export, as_json=json)
 
 

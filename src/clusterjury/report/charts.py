@@ -154,7 +154,7 @@ def levels_chart(
 
 def _untangled(paths: Ints, sizes: Floats) -> Ints:
     """[path, level]: its cluster's place, which is beside where the cluster's rows came from."""
-    ranks, before = np.empty(paths.shape, int), np.zeros(len(paths))
+    ranks, before = np.empty(paths.shape, int), np.zeros(len(paths), int)
     for level, labels in enumerate(paths.T):
         labels = np.unique(labels, return_inverse=True)[1]
         middles = np.bincount(labels, sizes * before) / np.bincount(labels, sizes)
@@ -180,10 +180,11 @@ def grid_chart(
         mesh = axes.pcolormesh(edges[1], edges[0], cells, cmap="YlGnBu", **look)
         chart.colorbar(mesh, chart.add_axes((0.3, 0.06, 0.48, 0.03)), orientation="horizontal")
         roomy = np.outer(np.diff(edges[0]) > 0.045, np.diff(edges[1]) > 0.07) & ~np.isnan(cells)
+        dark = np.interp(0.55, (0, 1), mesh.get_clim())
         for row, column in np.argwhere(roomy):
             value = cells[row, column]
             text = f"{value:z.{2 if abs(value) < 1 else 1 if abs(value) < 10 else 0}f}"
-            ink = "white" if mesh.norm(value) > 0.55 else INK
+            ink = "white" if value > dark else INK
             place = middles[1][column], middles[0][row]
             axes.text(*place, text, ha="center", va="center", size=8, color=ink)
         for side, axis in enumerate((axes.yaxis, axes.xaxis)):

@@ -22,6 +22,7 @@ from clusterjury.runtime.errors import InputError
 if TYPE_CHECKING:
     from clusterjury.report.canvas import Chart
 
+CHARTS = ("map", "evidence", "levels")
 DOUBTFUL = 0.8
 """A row with less confidence is doubtful."""
 MOST_CARDS = 60
@@ -43,7 +44,7 @@ class ClusteringReport:
     """Where there are no clusters, the `clusters` and `described` of one plain segmentation."""
 
     def page(self) -> str:
-        name = self.rows and self.rows.file_name
+        name = self.rows.file_name if self.rows else None
         cards = sorted(self.summary["clusters"], key=lambda each: -each["share"])[:MOST_CARDS]
         cards.sort(key=lambda each: each["cluster"])
         return html.render(
@@ -57,18 +58,16 @@ class ClusteringReport:
             noun=UNITS.get(self.record.kind, "row"),
             has_rows=self.rows is not None,
             cards=[card | {"typical": self._typical(card)} for card in cards],
-            charts={name: self.chart(name) for name in self.CHARTS},
+            charts={each: self.chart(each) for each in CHARTS},
             map_caption=self._map and self._map.caption,
             n_mapped=self._map and len(self._map.labels),
             doubt=self._doubt(),
             command=self.command or cluster_command(self.record, name),
         )
 
-    CHARTS = ("map", "evidence", "levels")
-
     def named_chart(self, name: str) -> "Chart":
-        if name not in self.CHARTS:
-            raise InputError(f"There is no chart {name!r}; choose {', '.join(self.CHARTS)}.")
+        if name not in CHARTS:
+            raise InputError(f"There is no chart {name!r}; choose {', '.join(CHARTS)}.")
         if (chart := self.chart(name)) is None:
             raise InputError(f"This result has too few rows or levels for the {name} chart.")
         return chart
@@ -79,7 +78,7 @@ class ClusteringReport:
 
         record = self.record
         if name == "map":
-            return self._map and charts.map_chart(self._map, self.tags)
+            return charts.map_chart(self._map, self.tags) if self._map else None
         if name == "evidence":
             curve, title = self._curve()
             mark = "chosen" if record.k == record.chosen_k else "shown"

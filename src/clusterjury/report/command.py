@@ -20,14 +20,9 @@ def command_line(name: str, data: str | None, options: list[tuple[str, Any]]) ->
 
 
 def cluster_command(record: Clustering, data: str | None) -> str:
-    reading = dict(record.reading)
-    header = {True: "--header", False: "--no-header"}.get(reading.pop("header", None))  # type: ignore[arg-type]
-    options = [
-        *request_options(record.request),
-        *role_options(record.roles),
-        *((f"--{name}", value) for name, value in reading.items()),
-        *([(header, True)] if header else []),
-    ]
+    options = [*request_options(record.request), *role_options(record.roles)]
+    for name, value in record.reading.items():
+        options.append((f"--no-{name}", True) if value is False else (f"--{name}", value))
     return command_line("cluster", data, options)
 
 

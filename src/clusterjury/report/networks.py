@@ -26,4 +26,6 @@ def link_figures(graph: Graph, labels: Ints) -> Table:
         inside += np.bincount(starts, labels[starts] == labels[side.indices], graph.n_rows)
     schema = Schema((Column("links", "number"), Column("links kept inside", "number", unit="%")))
     numbers = np.column_stack([links, 100 * inside / np.maximum(links, 1)])
-    return Table(schema, np.empty((len(links), 0), np.uint16), numbers, *[graph.weights] * 2)
+    return Table(
+        schema, np.empty((len(links), 0), np.uint16), numbers, graph.weights, graph.weights
+    )
