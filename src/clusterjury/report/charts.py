@@ -143,7 +143,7 @@ def levels_chart(
         for level, cluster, start, height in nodes:
             if level == shown and height > 0.05:
                 middle = start + height / 2
-                axes.text(level, middle, cluster, color="white", ha="center", va="center", size=9)
+                axes.text(level, middle, cluster, color="white", ha="center", va="center", size=10)
         axes.set_xticks(range(len(ks)), [str(k) for k in ks])
         axes.get_xticklabels()[shown].set(weight="bold", color=INK)
         axes.set(xlim=(-0.15, len(ks) - 0.85), ylim=(1.1, -0.1), yticks=[])
