@@ -74,7 +74,12 @@ def test_a_clusterer_is_refitted_and_earns_a_bound(clusterer):
 def test_a_clusterer_of_distances_gets_square_samples():
     linkage = AgglomerativeClustering(3, metric="precomputed", linkage="average")
     some = POINTS[:60]
-    assert cj.audit(cdist(some, some), TRUTH[:60], linkage, effort="low").stability.min() == 1
+    assert (
+        cj.audit(
+            cdist(some, some), TRUTH[:60], linkage, kind="distances", effort="low"
+        ).stability.min()
+        == 1
+    )
 
 
 def test_a_pipeline_reads_the_users_frame():
@@ -95,6 +100,11 @@ def test_labels_of_any_type_with_noise():
     assert cj.audit(POINTS[:9], TRUTH[:9]).verdict == "too_little_data"
 
 
+def test_a_stray_label_does_not_unsettle_the_rest():
+    stability = cj.audit(POINTS, np.r_[7, TRUTH[1:]], effort="low").stability
+    assert stability[:3].min() > 0.95 > 0.1 > stability[3]
+
+
 def test_copies_of_a_row_may_carry_different_labels():
     rng = np.random.default_rng(0)
     group = rng.random(800) < 0.5
@@ -111,6 +121,7 @@ def test_counts_are_audited():
     found = cj.audit(counts, {"dealt": rng.permutation(TRUTH), "true": TRUTH})
     assert found.ranking == ["true", "dealt"] and found.stability.min() > 0.95
     assert found.evidence.held_out.gain > 10 > 0.5 > found["dealt"].evidence.held_out.gain
+    assert cj.audit(counts, TRUTH, KMeans(3), effort="low").stability.min() > 0.9
 
 
 @pytest.mark.parametrize(

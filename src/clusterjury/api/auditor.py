@@ -118,6 +118,8 @@ class Auditor:
             (sample,) = units.disjoint(generator(seed, "trial"), min(units.total, _TRIAL_ROWS))
             return refit, None, judging.agreement(labels, refit(sample, seed), weights)
         tried = [*judging.kmeans_surrogates(self.data, k, seed), *self._at(k, self.search)]
+        # A stray label or two raises k, and a surrogate held to that k would cut a real cluster.
+        tried += self._at(self.search.k, self.search) if self.search.k < k else []
         if not tried or judging.closest(tried, labels, weights)[1] < _CLOSE_ENOUGH:
             tried += self._searched_at(k)
         if not tried:
@@ -128,7 +130,9 @@ class Auditor:
     def _at(self, k: int, selection: Selection) -> list[Surrogate]:
         found = self.found if selection is self.search else self._labels_of(selection)
         return [
-            Surrogate(f"the method {level.method!r}", self.subject.widen(level.refit), found[k])
+            Surrogate(
+                f"the {level.method} method at k = {k}", self.subject.widen(level.refit), found[k]
+            )
             for level in selection.levels
             if level.k == k and level.refit is not None
         ]

@@ -33,6 +33,7 @@ class Subject:
     """For each row of the input, its position in `data`, or -1."""
     given: Any
     """The input as the user passed it."""
+    source: Source | None
     roles: Roles
 
     @classmethod
@@ -50,7 +51,7 @@ class Subject:
         job = prepare(source or given, roles, kind)
         if labels is not None and not early:
             labelings = read_labelings(labels, None, job.data.n_rows)
-        return cls(job, labelings, *_split_copies(job, labelings), given, roles)
+        return cls(job, labelings, *_split_copies(job, labelings), given, source, roles)
 
     def labels(self, name: str) -> tuple[Ints, tuple[str, ...]]:
         """For the rows of `data`, from 0 without gaps and -1 for noise; and the clusters' names."""
@@ -77,7 +78,10 @@ class Subject:
             return points_of(self.data, standard=False)
         if not isinstance(self.data, Counts):
             raise InputError(f"A clusterer cannot be refitted on a {self.job.kind}; leave it out.")
-        return self.data.matrix
+        matrix = self.data.matrix
+        # Many of scikit-learn's clusterers take 32-bit indices only.
+        indices = (part.astype(np.int32) for part in (matrix.indices, matrix.indptr))
+        return type(matrix)((matrix.data, *indices), matrix.shape) if matrix.nnz < 2**31 else matrix
 
     def refit_of(self, clusterer: Any, guide: Ints | None = None) -> Refit:
         from clusterjury.evidence.clusterers import ClustererRefit, is_pairwise
@@ -93,7 +97,7 @@ class Subject:
         return ClustererRefit(clusterer, self.points if rows is None else rows, self.points, guide)
 
     def _square(self) -> Floats:
-        source = self.job.source
+        source = self.source
         if source is None or source.array is None or source.n_rows != len(source.names):
             raise InputError("The clusterer reads a precomputed matrix; give data as that array.")
         return source.array[np.ix_(self.first, self.first)]
@@ -101,7 +105,7 @@ class Subject:
     def _as_given(self) -> Any:
         from sklearn.utils import _safe_indexing
 
-        source = self.job.source
+        source = self.source
         if source is None or isinstance(self.given, str | os.PathLike | Source | dict):
             return None
         rows = self.given.tocsr() if source.kind == "matrix" else self.given

@@ -8,6 +8,7 @@ import numpy as np
 
 from clusterjury.criteria.partitions import cluster_jaccard, overlaps
 from clusterjury.runtime.arrays import Bools, Floats, Ints
+from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.stored import stored, transient
 
 RECURS = 0.75
@@ -121,7 +122,7 @@ def summarize(labels: Ints, comparisons: Sequence[Comparison], weights: Floats) 
 def _rivals(comparisons: Sequence[Comparison], weights: Floats) -> tuple[Rival, ...]:
     """The other answers, gathered into camps that agree, the largest camp first."""
     # A few thousand rows tell whether two answers agree, and there may be many pairs to try.
-    some = slice(None, None, 1 + len(weights) // 4000)
+    some = generator(0, "rivals").choice(len(weights), min(len(weights), 4000), replace=False)
     camps: list[tuple[Ints, list[Comparison]]] = []
     for comparison in comparisons:
         if comparison.labels is None:

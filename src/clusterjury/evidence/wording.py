@@ -23,7 +23,7 @@ def sentences(evidence: "Evidence") -> tuple[str, ...]:
         return ("There is one cluster, so there is no division whose stability could be tested.",)
     if stability.resamples:
         said = [_recurrence(stability, names), _rows(stability), _null(evidence)]
-        said.append(_rivals(stability, names))
+        said.append("" if evidence.surrogate else _rivals(stability, names))
     else:
         said = ["Stability was not measured, as this clustering could not be fitted afresh."]
     if evidence.surrogate and stability.resamples:
@@ -108,10 +108,12 @@ def _rivals(stability: Stability, names: Sequence[str]) -> str:
     if stability.wins >= _USUALLY or not stability.rivals:
         return ""
     rival = stability.rivals[0]
+    change = f"redraws {_clusters(rival.disputed, names)} ({rival.moved:.0%} of the rows)"
+    if rival.wins >= _USUALLY:
+        return f"In {rival.wins:.0%} of the resamples the method prefers an answer that {change}."
     return (
         f"The best clustering is not unique: this one wins {stability.wins:.0%} of the resamples, "
-        f"and a rival that redraws {_clusters(rival.disputed, names)} "
-        f"({rival.moved:.0%} of the rows) wins {rival.wins:.0%}."
+        f"and a rival that {change} wins {rival.wins:.0%}."
     )
 
 
