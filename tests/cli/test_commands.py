@@ -150,6 +150,12 @@ def test_values_by_column(given, parsed):
     assert parsing.by_column(given, "--types") == parsed
 
 
+def test_a_notebooks_backend_does_not_stop_the_report(here):
+    environment = os.environ | {"MPLBACKEND": "one_that_is_not_installed"}
+    subprocess.run([*COMMAND, "report", "model.cj"], env=environment, check=True)
+    assert "<svg" in Path("report.html").read_text()
+
+
 def test_help_imports_nothing_heavy():
     line = [sys.executable, "-X", "importtime", "-m", "clusterjury", "cluster", "--help"]
     done = subprocess.run(line, capture_output=True, text=True, check=True)

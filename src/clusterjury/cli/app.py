@@ -67,6 +67,7 @@ def run(arguments: Sequence[object]) -> int:
 
 def main() -> None:
     gc.set_threshold(100_000)  # Imports make many objects and no garbage.
+    os.environ.pop("MPLBACKEND", None)  # A notebook may set one that this environment lacks.
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = run(sys.argv[1:])

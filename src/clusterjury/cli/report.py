@@ -46,6 +46,8 @@ def reopened(model: str, data: str | None, k: int | None) -> Any:
     result = load(output.model_path(model))
     if data is not None and hasattr(result, "with_data"):
         result = result.with_data(data)
+    elif data is not None:
+        output.tell("This kind of model takes nothing from the data, which was not read.")
     if k is not None and not hasattr(result, "at"):
         raise InputError("This kind of model has one level only; leave out -k.")
     return result if k is None else result.at(k)

@@ -169,7 +169,7 @@ def grid_chart(
     cells = means[np.ix_(*orders)]
     # No strip may be too thin to see.
     spans = [
-        size[order] / size.sum() + 0.25 / len(size)
+        size[order] / size.sum() + 0.8 / len(size)
         for size, order in zip(sizes, orders, strict=True)
     ]
     edges = [np.r_[0, np.cumsum(span)] / span.sum() for span in spans]
@@ -179,7 +179,7 @@ def grid_chart(
         look = {"rasterized": True} if is_fine else {"edgecolors": "white", "linewidth": 0.3}
         mesh = axes.pcolormesh(edges[1], edges[0], cells, cmap="YlGnBu", **look)
         chart.colorbar(mesh, chart.add_axes((0.3, 0.06, 0.48, 0.03)), orientation="horizontal")
-        roomy = np.outer(np.diff(edges[0]) > 0.045, np.diff(edges[1]) > 0.07) & ~np.isnan(cells)
+        roomy = np.outer(np.diff(edges[0]) > 0.035, np.diff(edges[1]) > 0.06) & ~np.isnan(cells)
         dark = np.interp(0.55, (0, 1), mesh.get_clim())
         for row, column in np.argwhere(roomy):
             value = cells[row, column]

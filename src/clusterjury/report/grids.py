@@ -129,7 +129,7 @@ class GridReport:
         least = _LEANING * np.nanstd(means) + 1e-12
         return [
             f"mean {mean:#.3g}".rstrip(".")
-            + (f"; high on {other} cluster {row.argmax()}" if row.max() > least else "")
-            + (f"; low on {other} cluster {row.argmin()}" if -row.min() > least else "")
+            + (f"; high on {other} cluster\xa0{row.argmax()}" if row.max() > least else "")
+            + (f"; low on {other} cluster\xa0{row.argmin()}" if -row.min() > least else "")
             for mean, row in zip(own, leanings, strict=True)
         ]

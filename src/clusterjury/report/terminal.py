@@ -14,12 +14,14 @@ def render(summary: Summary) -> str:
     ]
     if summary["k"] > 1:
         lines += ["", *_clusters(summary["clusters"]), "", *summary["evidence"]["sentences"][:2]]
+    elif summary["verdict"] == "none":
+        lines.append("For plain segments all the same, give k.")
     if summary["guarantee"]:
         lines.append(summary["guarantee"]["sentence"])
     if matter := [column["name"] for column in summary["columns"] if column["relevance"]]:
         lines.append(f"Columns that matter: {joined(matter)}")
-    if aside := [f"{plain(name, 30)} ({why})" for name, why in summary["set_aside"].items()]:
-        lines.append(f"Set aside: {joined(aside)}")
+    if aside := [f"{plain(name, 30)}, as {why}" for name, why in summary["set_aside"].items()]:
+        lines.append(f"Set aside: {joined(aside, 5, '; ')}")
     return "\n".join(map(plain, lines)).rstrip()
 
 

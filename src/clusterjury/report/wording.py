@@ -31,9 +31,9 @@ def number(value: float | None, decimals: int | None = None) -> str:
     return f"{value:z,.{decimals or 0}f}"
 
 
-def joined(texts: Iterable[object], most: int = 8) -> str:
+def joined(texts: Iterable[object], most: int = 8, separator: str = ", ") -> str:
     texts = list(texts)
-    shown = ", ".join(plain(text, 80) for text in texts[:most])
+    shown = separator.join(plain(text, 160) for text in texts[:most])
     return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
 
 
