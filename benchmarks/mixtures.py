@@ -157,7 +157,7 @@ for j in range(30):
 start = time.perf_counter()
 k = cj.cluster(table).k
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / table.nbytes
-print(f"| {coded} coded columns | k = {{k}} | {{peak:.2f}}x | {{time.perf_counter() - start:.1f}} s |")
+print(f"| {coded} coded | k = {{k}} | {{peak:.2f}}x | {{time.perf_counter() - start:.1f}} s |")
 """
 
 

@@ -99,10 +99,11 @@ def column_of(table: Table, name: str) -> Floats:
 
 
 def tally(table: Table, name: str) -> tuple[Floats, Floats]:
-    """A numeric column's distinct values and their weights, from evenly spaced rows if many."""
+    """A numeric column's distinct values and their weights, from a sample of the rows if many."""
     values, weights = column_of(table, name), table.weights
     seen = np.flatnonzero(~np.isnan(values) & (weights > 0))
-    seen = seen[:: 1 + len(seen) // SUMMARY_ROWS]
+    if len(seen) > SUMMARY_ROWS:
+        seen = np.random.default_rng(0).choice(seen, SUMMARY_ROWS, replace=False, shuffle=False)
     if not len(seen):
         return np.zeros(1), np.ones(1)
     distinct, place = np.unique(values[seen], return_inverse=True)

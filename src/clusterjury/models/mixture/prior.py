@@ -57,11 +57,11 @@ class Prior:
                     raise InputError(f"The prior on {feature.name!r} needs one number a level.")
                 imagined[layout.starts[index] :][: feature.arity] = rows
         if layout.d and (self.mean_rows or self.variance_rows):
-            rows, means, spreads = layout.gaussian(imagined)
+            mean_rows, means, spreads = layout.gaussian(imagined)
             sizes, sums, squares = layout.gaussian(statistics)
             diagonal = layout.triangle.diagonal() if full else np.arange(layout.d)
             within = (squares[diagonal] - sums**2 / np.maximum(sizes, 1e-9)).sum(axis=1)
-            rows[:] = self.mean_rows
+            mean_rows[:] = self.mean_rows
             spreads[diagonal] = np.maximum(within / np.maximum(sizes.sum(axis=1), 1), layout.floors)
             for index, measure in enumerate(layout.encoding.measures):
                 if measure.name in self.means:

@@ -1,12 +1,14 @@
 """Find the mixtures of every size for a table, on a bounded sample of a large one."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from clusterjury.data.cells import quoted
 from clusterjury.data.table import Table
-from clusterjury.models.mixture.design import Design, design_of
-from clusterjury.models.mixture.em import Form, transfer
+from clusterjury.models.mixture.design import Design, design_of, log_jacobian
+from clusterjury.models.mixture.em import Form, labels_of, transfer
 from clusterjury.models.mixture.encoding import Encoding
 from clusterjury.models.mixture.maximization import SHARED
 from clusterjury.models.mixture.search import (
@@ -21,7 +23,7 @@ from clusterjury.models.mixture.search import (
 from clusterjury.runtime.arrays import Bools
 from clusterjury.runtime.seeds import generator
 from clusterjury.selection.classes.dependence import echoes, links_of, related
-from clusterjury.selection.classes.reading import reading_of
+from clusterjury.selection.classes.reading import reading_of, straightened
 from clusterjury.selection.request import Request
 
 SEARCH_ROWS, WIDER_ROWS = 6000, 60_000
@@ -50,7 +52,7 @@ def sample_of(table: Table, n_rows: int, seed: int) -> Table:
     return table.reweighted(table.weights * kept / counts).take(np.flatnonzero(kept))
 
 
-def read_columns(sample: Table) -> tuple[Encoding, Bools, dict[str, str]]:
+def _read_columns(sample: Table) -> tuple[Encoding, Bools, dict[str, str]]:
     """The encoding without echoes, which of its columns are related, and what each echo repeats."""
     encoding = reading_of(sample)
     links = links_of(design_of(sample, encoding))
@@ -60,7 +62,7 @@ def read_columns(sample: Table) -> tuple[Encoding, Bools, dict[str, str]]:
     return replace(encoding, coded=coded), np.delete(related(links), list(repeats)), names
 
 
-def find_components(design: Design, linked: Bools, request: Request) -> Components:
+def _find(design: Design, linked: Bools, request: Request) -> Components:
     forms = [Form.free(design.layout, each) for each in default_covariances(design)]
     if 2 <= linked.sum() <= len(linked) / 2:
         # Among many irrelevant columns, EM finds the groups only if it starts without those.
@@ -74,7 +76,7 @@ def find_components(design: Design, linked: Bools, request: Request) -> Componen
     return Components(design, best_at_each_k(chains), tried)
 
 
-def look_closer(components: Components, wider: Design, seed: int) -> Components:
+def _look_closer(components: Components, wider: Design, seed: int) -> Components:
     """Refit on more rows, and split further where they now show small or faint groups."""
     finest = components.finest.fit
     chain = Chain(wider, Form.free(wider.layout, finest.form.covariance), seed, restarts=0)
@@ -86,3 +88,32 @@ def look_closer(components: Components, wider: Design, seed: int) -> Components:
         chain.grow(k)
         k += 1
     return Components(wider, best_at_each_k([chain]), tuple(chain.found.values()))
+
+
+def _cost_in_own_units(sample: Table, components: Components) -> float:
+    design = components.design
+    precision = design.weights @ ~np.isnan(design.numbers) @ np.log(design.layout.steps)
+    stretch = sample.weights @ log_jacobian(sample, design.layout.encoding)
+    return float(components.finest.cost + precision - stretch)
+
+
+def components_of(table: Table, request: Request) -> tuple[Components, list[str]]:
+    """The mixtures, and notes on how the columns were read."""
+    sample = sample_of(table, request.budget(SEARCH_ROWS), request.seed)
+    encoding, linked, repeats = _read_columns(sample)
+    components = _find(design_of(sample, encoding), linked, request)
+    if 1 < components.finest.fit.k <= EVERY_K:
+        # A column may look skewed only because it holds groups, or the reverse.
+        labels = labels_of(components.design, components.finest.fit)
+        measures = tuple(straightened(sample, each.name, labels) for each in encoding.measures)
+        if [each.bend for each in measures] != [each.bend for each in encoding.measures]:
+            rival = _find(design_of(sample, replace(encoding, measures=measures)), linked, request)
+            components = min(components, rival, key=partial(_cost_in_own_units, sample))
+    if sample is not table and components.finest.fit.k <= EVERY_K:
+        wider = sample_of(table, request.budget(WIDER_ROWS), request.seed)
+        encoding = components.design.layout.encoding
+        components = _look_closer(components, design_of(wider, encoding), request.seed)
+    notes = [
+        f"{quoted(a)} repeats {quoted(b)}, so the two count as one." for a, b in repeats.items()
+    ]
+    return components, notes

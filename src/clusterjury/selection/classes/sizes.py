@@ -11,6 +11,7 @@ from clusterjury.models.mixture.moves import merge_costs
 from clusterjury.models.mixture.prior import Prior
 from clusterjury.models.mixture.scoring import typical_variances
 from clusterjury.models.mixture.search import Scored
+from clusterjury.models.nml.search import reassign
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.seeds import generator
 from clusterjury.selection.classes.headline import Grouping, joined
@@ -59,7 +60,7 @@ def _balanced(design: Design, grouping: Grouping, least: float) -> Grouping:
         short = int(sizes.argmin())
         behind = np.delete(logs, short, axis=1).max(axis=1) - logs[:, short]
         order = np.argsort(behind)
-        needed = min(np.searchsorted(np.cumsum(design.weights[order]), least), len(order) - 1)
+        needed = min(int(np.searchsorted(np.cumsum(design.weights[order]), least)), len(order) - 1)
         estimates[SIZE, short] *= np.exp(max(behind[order[needed]], 0) + 1e-3)
         estimates[SIZE] = np.maximum(estimates[SIZE] / estimates[SIZE].sum(), 1e-300)
     return grouping
@@ -76,7 +77,9 @@ def exactly(
     # Where the rows show no k groups, EM lets components coincide. A plain cut keeps them apart.
     labels = random_parts(design, np.zeros(design.n_rows, np.int64), k, generator(seed, "cut"))
     form = Form.free(design.layout, "diagonal", Prior(level_rows=0.01, variance_rows=0.1))
-    cut = fit_within(design, form, np.unique(labels, return_inverse=True)[1])
+    labels = np.unique(labels, return_inverse=True)[1]
+    tighter = reassign(design, form, labels)
+    cut = fit_within(design, form, tighter if tighter.max() == labels.max() else labels)
     options = [found[k].fit, cut] if k in found and least else [cut]
     balanced = [absorbed(design, _balanced(design, Grouping.of(f), least), least) for f in options]
     return max(balanced, key=lambda grouping: grouping.k)
