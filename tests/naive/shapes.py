@@ -10,12 +10,18 @@ def valley_strength(values, widths):
     for width in widths:
         for start in values:
             inside = np.sum((values > start) & (values < start + width))
-            before = [np.sum((values > end - width) & (values <= end)) for end in values if end <= start]
-            after = [np.sum((values >= x) & (values < x + width)) for x in values if x >= start + width]
+            before = [
+                np.sum((values > end - width) & (values <= end)) for end in values if end <= start
+            ]
+            after = [
+                np.sum((values >= x) & (values < x + width)) for x in values if x >= start + width
+            ]
             beside = min(max(before), max(after, default=0))
             if beside > inside:
                 both = beside + inside
-                ratio = sum(count * math.log(2 * count / both) for count in (inside, beside) if count)
+                ratio = sum(
+                    count * math.log(2 * count / both) for count in (inside, beside) if count
+                )
                 best = max(best, ratio + math.log(both / len(values)))
     return best
 

@@ -11,7 +11,7 @@ from clusterjury.data.table import Table
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.numeric import METHODS, select_numeric
-from clusterjury.selection.points import by_valleys
+from clusterjury.selection.points import by_valleys, fitters
 from clusterjury.selection.request import Request
 
 
@@ -121,6 +121,23 @@ def test_gaps_neither_make_nor_hide_clusters(method):
 def test_repeated_rows_make_no_clusters_but_repeated_spots_are_clusters():
     assert search(np.repeat(blobs(1, 150)[0], 20, axis=0))[0].k == 1
     assert search(np.repeat([[0, 1], [4, 7], [9, 3]], 40, axis=0))[0].k == 3
+
+
+def test_rows_in_a_repeating_order_lose_no_cluster(monkeypatch):
+    monkeypatch.setattr(fitters, "POLISH_CELLS", 3000)
+    points, truth = blobs(3, 2900)
+    assert adjusted_rand(truth, search(points)[1]) > 0.99
+
+
+def test_confidence_falls_in_a_shallow_valley():
+    rng, truth = np.random.default_rng(0), np.arange(3000) % 2
+    along = rng.uniform(-2, 2, 3000)
+    points = np.c_[along, np.sin(2 * along) + truth + rng.normal(0, 0.24, 3000)]
+    selection, labels = search(points)
+    level = next(level for level in selection.levels if level.k == 2)
+    right = max(np.mean(labels == truth), np.mean(labels != truth))
+    assert (level.method != "mixture", right < 0.985) == (True, True)
+    assert level.proba(Table.of_numbers(points)).max(1).mean() == pytest.approx(right, abs=0.025)
 
 
 def test_weights_decide_what_is_a_cluster():

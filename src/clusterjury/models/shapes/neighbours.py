@@ -56,7 +56,7 @@ def nearest_by(distances: Callable[[slice], Floats], n: int, count: int) -> Neig
     least, indices = np.full(shape, np.inf), np.zeros(shape, np.int64)
     for rows in row_blocks(n, 64):
         checkpoint()
-        _keep_least(np.require(distances(rows), np.float64, "CW"), rows.start, least, indices)
+        _keep_least(np.require(distances(rows), np.float64, ["C", "W"]), rows.start, least, indices)
     return Neighbours(least, indices)
 
 

@@ -19,6 +19,7 @@ MOST_PER_CLUSTER = 400
 PATCHES = 2
 """Rounds in which each row that is still missed gets a prototype beside it."""
 SOFTNESS = 2.0
+MOST_SOFTENINGS = 12
 
 
 @kernel
@@ -125,14 +126,22 @@ def _pair_mean(points: Floats, members: Ints, row: int) -> Floats:
 
 
 def fit_prototypes(
-    space: Space, points: Floats, labels: Ints, seed: int, metric: str = "euclidean"
+    space: Space,
+    points: Floats,
+    labels: Ints,
+    seed: int,
+    metric: str = "euclidean",
+    doubt: float = 0,
 ) -> Prototypes:
-    """As few as reproduce the labels of the points, refining only the clusters that err."""
+    """As few as reproduce the labels of the points, refining only the clusters that err.
+
+    Their chances are softened until they expect to misplace the share `doubt` of the points.
+    """
     members = [np.flatnonzero(labels == cluster) for cluster in np.unique(labels)]
     labels = np.unique(labels, return_inverse=True)[1]
     groups, erring = [points[:0]] * len(members), np.arange(len(members))
     for rows_each in ROWS_PER_PROTOTYPE:
-        for cluster in erring:
+        for cluster in erring.tolist():
             count = min(-(-len(members[cluster]) // rows_each), MOST_PER_CLUSTER)
             groups[cluster] = _means(points, members[cluster], count, derive(seed, cluster))
         centres = np.vstack(groups)
@@ -147,10 +156,15 @@ def fit_prototypes(
         wrong = np.flatnonzero(found != labels)
         if not 0 < len(wrong) <= MOST_PER_CLUSTER:
             break
-        patches = [_pair_mean(points, members[labels[row]], row) for row in wrong]
+        patches = [_pair_mean(points, members[labels[row]], row) for row in wrong.tolist()]
         centres = np.vstack([centres, *patches])
         owners = np.append(owners, np.repeat(labels[wrong], [len(patch) for patch in patches]))
         squares = squared_distances(points, centres, owners, metric)
         found = squares.argmin(axis=1)
     variance = np.mean(squares.min(axis=1)) / np.sqrt(points.shape[1]) * SOFTNESS
-    return Prototypes(space, centres, owners, max(float(variance), 1e-30), metric)
+    variance = max(float(variance), 1e-30)
+    for _ in range(MOST_SOFTENINGS):
+        if 1 - chances_from(squares.copy(), variance).max(axis=1).mean() >= doubt:
+            break
+        variance *= 1.5
+    return Prototypes(space, centres, owners, variance, metric)

@@ -137,7 +137,7 @@ class _Borders:
         return Join(first, second, valley)
 
     def join_below(self, strength: float) -> list[Join]:
-        joins = []
+        joins: list[Join] = []
         while True:
             weak = (pair for pair in self.touching() if self.valley(*pair).strength < strength)
             if (pair := next(weak, None)) is None:

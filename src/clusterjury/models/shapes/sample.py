@@ -28,6 +28,11 @@ class Sample:
     """The features that vary, in an order that depends on their contents alone."""
 
 
+def scattered(n: int, most: int) -> Ints:
+    """Up to `most` of n rows, ascending. Even steps could fall in with the order of the rows."""
+    return np.sort(np.random.default_rng(0).choice(n, min(n, max(most, 1)), replace=False))
+
+
 def _standardized(values: Floats) -> Floats:
     """Zero at gaps and in constant features."""
     seen = ~np.isnan(values)
@@ -101,7 +106,7 @@ def _copies(weights: Floats, size: float, rng: np.random.Generator) -> Ints:
 
 
 def _apart(values: Floats, spreads: Floats, rows: Ints) -> Floats:
-    """For each point, how many spreads to move it so that copies of a row lie as its neighbours do."""
+    """For each point, how many spreads to move it so that copies lie as neighbours do."""
     _, first, place, counts = np.unique(
         rows, return_index=True, return_inverse=True, return_counts=True
     )
@@ -114,7 +119,7 @@ def _apart(values: Floats, spreads: Floats, rows: Ints) -> Floats:
 
 def draw_sample(table: Table, size: int, rng: np.random.Generator) -> Sample:
     weighty = np.flatnonzero(table.weights > 0)
-    probe = features_of(table.take(weighty[:: 1 + len(weighty) // 2000]))
+    probe = features_of(table.take(weighty[scattered(len(weighty), 2000)]))
     repeats = table.weights.sum() > len(weighty) or np.ptp(table.weights[weighty]) > 0
     grid = repeats and all(_is_rounded(column) for column in probe.T)
     # A few rows that are each repeated often, and fill no grid, are spots with nothing between.
@@ -127,7 +132,7 @@ def draw_sample(table: Table, size: int, rng: np.random.Generator) -> Sample:
     values = features_of(table.take(rows))
     standard = _standardized(values)
     order = np.argsort((rng.normal(size=len(values)) @ standard).round(6), kind="stable")
-    order = order[standard.any(axis=0)[order]]
+    order = order[np.abs(standard).max(axis=0)[order] > 0]
     if np.isnan(values).any():
         values = _fill_gaps(values, order, rng) if len(order) else np.nan_to_num(values)
     spreads = deviations(values, 1)
@@ -135,7 +140,8 @@ def draw_sample(table: Table, size: int, rng: np.random.Generator) -> Sample:
     if spots:
         widths += 1e-3 * spreads
     elif len(order):
-        for feature in order:
+        tied = (np.diff(np.sort(values, axis=0), axis=0) == 0).any(axis=0)
+        for feature in order[tied[order]]:
             widths[:, feature] = _tie_widths(values[:, feature], spreads[feature])
         if not grid:
             widths = np.maximum(

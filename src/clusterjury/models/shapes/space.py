@@ -42,7 +42,7 @@ def extents(values: Floats) -> Floats:
 
 
 def deviations(values: Floats, reach: float) -> Floats:
-    """Each feature's standard deviation, with values no more than `reach` extents from the median."""
+    """Each feature's standard deviation, with values held within `reach` extents of the median."""
     units = extents(values)
     offsets = np.clip(values - np.median(values, axis=0), -reach * units, reach * units)
     return np.std(offsets / units, axis=0) * units

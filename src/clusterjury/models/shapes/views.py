@@ -32,7 +32,7 @@ class View:
     """Whether the columns are read as having one unit."""
     metric: str = "euclidean"
     pairwise: Floats | None = None
-    """Distances between the table's rows, where the user gave them and the points only echo them."""
+    """Distances between the table's rows, where the user gave those in place of points."""
 
     @cached_property
     def points(self) -> Floats:

@@ -72,7 +72,7 @@ def _walk(
 
 
 def walk_from(graph: Graph, inside: Bools, doors: Ints, entries: Floats) -> tuple[Floats, Ints]:
-    """The depths of the nodes reached, ascending, and the nodes. Each door has its entry's depth."""
+    """The depths reached, ascending, and their nodes. Each door starts at its entry's depth."""
     depths, work = np.where(inside, np.inf, -np.inf), np.empty((3, len(inside)), np.int64)
     reached = _walk(*graph, np.array(doors, np.int64), entries, depths, work)
     return depths[work[2, :reached]], work[2, :reached]

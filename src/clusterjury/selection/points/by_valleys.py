@@ -11,6 +11,8 @@ from clusterjury.selection.points.proposal import Proposal
 
 GAP = 0.2
 """A valley whose floor is below this share of the crowds beside it is a gap."""
+MISPLACED = 0.08
+"""Of two Gaussians, about this share of the rows times the floor lies on the wrong side."""
 CONVINCING = 100.0
 """No valley counts for more than this, so that one wide gap does not outweigh all the others."""
 
@@ -31,7 +33,8 @@ def _proposal(method: str, view: View, pieces: Ints | None, seed: int) -> Propos
     separated = scores.get("highest_floor", 1) <= GAP
     between = "Gaps" if separated else "Valleys in the density"
     grounds = f"{between} divide {regions.k} groups, and no group has one inside it."
-    level = partial(fitters.from_labels, method, view, labels, seed)
+    doubt = MISPLACED * 2 * sum(valley.floor for valley in valleys) / regions.k
+    level = partial(fitters.from_labels, method, view, labels, seed, doubt)
     return Proposal(method, view, labels, level, fitters.density, separated, grounds, scores)
 
 

@@ -17,6 +17,7 @@ from clusterjury.models.shapes import classic
 from clusterjury.models.shapes.prototypes import fit_prototypes
 from clusterjury.models.shapes.regions import find_regions, leakage
 from clusterjury.models.shapes.regrouping import merged_groups, regrouped
+from clusterjury.models.shapes.sample import scattered
 from clusterjury.models.shapes.space import Placed
 from clusterjury.models.shapes.views import MANY_AXES, View
 from clusterjury.runtime.arrays import Floats, Ints
@@ -30,10 +31,12 @@ POLISH_CELLS = 2_000_000
 POLISH_STEPS = 10
 
 
-def from_labels(method: str, view: View, labels: Ints, seed: int) -> Level:
+def from_labels(method: str, view: View, labels: Ints, seed: int, doubt: float = 0) -> Level:
     """Labels of the view's points, with -1 for those that should not shape the prototypes."""
     known = labels >= 0
-    model = fit_prototypes(view.space, view.exact_points[known], labels[known], seed, view.metric)
+    model = fit_prototypes(
+        view.space, view.exact_points[known], labels[known], seed, view.metric, doubt
+    )
     return Level(method, model, np.arange(model.owners.max() + 1))
 
 
@@ -71,9 +74,7 @@ def polished(view: View, design: Design, fit: em.Fit) -> em.Fit:
     if np.any(np.std(view.smooth_points - view.exact_points, 0) > 0.02 * view.points.std(0)):
         return fit  # On tied values a component could shrink to one of them.
     table = view.sample.table
-    table = table.take(
-        slice(None, None, 1 + table.n_rows * len(view.space.features) // POLISH_CELLS)
-    )
+    table = table.take(scattered(table.n_rows, POLISH_CELLS // len(view.space.features)))
     points = Table.of_numbers(view.space.coordinates(table)).reweighted(table.weights)
     return em.transfer(design_of(points, design.layout.encoding), fit, 0.5, POLISH_STEPS)
 
