@@ -62,7 +62,10 @@ def planted(n_rows, n_numbers, n_categories, k=6):
 
 def large(data, folder):
     print_row("Table", "k", "Read, fit, labels (s)", "Report (s)", "Adds", "Report (MB)")
-    for name, shape in {"1,000,000 x 20 mixed": (10, 10), "1,000,000 x 20 numbers": (20, 0)}.items():
+    for name, shape in {
+        "1,000,000 x 20 mixed": (10, 10),
+        "1,000,000 x 20 numbers": (20, 0),
+    }.items():
         planted(1_000_000, *shape).write_csv(folder / "large.csv")
         line = [sys.executable, "-c", STAGES, folder / "large.csv", folder]
         work, report, k = min(json.loads(run(line)) for _ in range(2))
