@@ -12,9 +12,10 @@ from clusterjury.data.roles import find_columns
 from clusterjury.data.table import Table
 from clusterjury.estimators.common import one_of, whole_number
 from clusterjury.estimators.tabular import TableEstimator
-from clusterjury.models.mixture.design import Design, Layout
+from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import COVARIANCES, Fit, Form
 from clusterjury.models.mixture.encoding import Encoding, Events, guarded_feature
+from clusterjury.models.mixture.layout import Layout
 from clusterjury.models.mixture.likelihood import best_size, most_likely
 from clusterjury.models.mixture.maximization import SHIFTED
 from clusterjury.models.mixture.prior import NO_PRIOR, Prior

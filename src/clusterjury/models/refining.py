@@ -12,9 +12,10 @@ from scipy import sparse
 from clusterjury.data.table import Table
 from clusterjury.models.bottleneck.topics import Topics
 from clusterjury.models.kmeans import Centres
-from clusterjury.models.mixture.design import SIZE, design_of
+from clusterjury.models.mixture.design import design_of
 from clusterjury.models.mixture.em import Fit, Form, Scorer, estimate
 from clusterjury.models.mixture.encoding import Events
+from clusterjury.models.mixture.layout import SIZE
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.rare import WithRare
 from clusterjury.models.shapes.space import Placed

@@ -13,9 +13,10 @@ from itertools import pairwise
 import numpy as np
 
 from clusterjury.data.table import Table
-from clusterjury.models.mixture.design import Design, Layout, design_of
+from clusterjury.models.mixture.design import Design, design_of
 from clusterjury.models.mixture.em import Fit, Form, fit_within, labels_of, posterior, run
 from clusterjury.models.mixture.encoding import plain_encoding
+from clusterjury.models.mixture.layout import Layout
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.mixture.scoring import shortest_code
 from clusterjury.models.mixture.search import default_covariances, sweep

@@ -8,9 +8,10 @@ from scipy.special import xlogy
 
 from clusterjury.criteria import naive_bayes
 from clusterjury.data.table import Table
-from clusterjury.models.mixture.design import ENTROPY, SIZE, Layout, design_of
-from clusterjury.models.mixture.em import Fit, Form, fit_within
+from clusterjury.models.mixture.design import design_of
+from clusterjury.models.mixture.em import BLOCK, Fit, Form, Homes, fit_within, run, statistics_of
 from clusterjury.models.mixture.encoding import plain_encoding
+from clusterjury.models.mixture.layout import ENTROPY, SIZE, Layout
 from clusterjury.models.mixture.maximization import SHARED
 from clusterjury.models.mixture.scoring import column_costs, gaussian_costs, level_fit
 from clusterjury.models.mixture.search import default_covariances
@@ -37,13 +38,20 @@ class TableCoder:
 
     def _fit(self, labels: Ints, *, full: bool) -> Fit:
         form = Form.free(self.design.layout, "full" if full else "diagonal")
-        return fit_within(self.design, form, labels)
+        design, k = self.design, int(labels.max()) + 1
+        if design.n_rows <= BLOCK:
+            return fit_within(design, form, labels)
+        # Estimates serve only to centre the sums and to start filling gaps, so a sample's will do.
+        rows = np.random.default_rng(0).integers(design.n_rows, size=BLOCK)
+        start = statistics_of(design.take(rows), form, labels[rows], k)
+        steps = 10 if full and design.has_gaps else 1
+        return run(design, form, start, 1e-4 * design.size, steps, Homes(labels, np.arange(k)))
 
     def account(self, labels: Ints) -> Account:
         """`labels` run from 0 without gaps."""
         layout, correlated = self.design.layout, "full" in default_covariances(self.design)
         fit = self._fit(labels, full=correlated)
-        gaps = correlated and bool(np.isnan(self.design.numbers).any())
+        gaps = correlated and self.design.has_gaps
         plain = self._fit(labels, full=False).statistics if gaps else _diagonal(layout, fit)
         costs = column_costs(layout, Form.free(layout, "diagonal"), plain)
 

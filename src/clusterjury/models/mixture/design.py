@@ -2,90 +2,18 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from clusterjury.data.table import Table
-from clusterjury.models.mixture.encoding import Encoding, Events, Levels, column_of
-from clusterjury.runtime.arrays import Bools, Floats, Ints
+from clusterjury.models.mixture.encoding import Encoding, Events, column_of, places_in
+from clusterjury.models.mixture.layout import FIRST_LEVEL, Layout
+from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.tasks import row_blocks
 
-SIZE, ENTROPY, FIRST_LEVEL = range(3)
+STREAMED_ROWS = 200_000
 FARTHEST = 1e9  # Standard deviations. Squares of these still fit in float32.
-
-
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """The entries that describe a component, in order.
-
-    Its size; the entropy of its rows' memberships; for each coded column its levels and then a
-    slot for gaps; and for the Gaussian columns their observed weights, sums, and sums of squares
-    (or, if full, the lower triangle of products).
-    """
-
-    encoding: Encoding
-    starts: Ints
-    """Where each coded column begins, and then where the Gaussian entries do."""
-    values: Floats
-    """The number that each level of a Poisson column stands for."""
-
-    @cached_property
-    def d(self) -> int:
-        return len(self.encoding.measures)
-
-    @cached_property
-    def n_coded(self) -> int:
-        return len(self.starts) - 1
-
-    @cached_property
-    def arities(self) -> Ints:
-        return np.diff(self.starts) - 1
-
-    @cached_property
-    def levels(self) -> Ints:
-        """The entries of all levels, without the slots for gaps."""
-        return np.setdiff1d(np.arange(FIRST_LEVEL, self.starts[-1]), self.starts[1:] - 1)
-
-    @cached_property
-    def ordered(self) -> Bools:
-        """The coded columns in which a shift differs from a free change."""
-        marks = [isinstance(each, Levels) and each.ordered for each in self.encoding.coded]
-        return np.array(marks, bool) & (self.arities > 2)
-
-    @cached_property
-    def powers(self) -> Floats:
-        return np.array(
-            [self.encoding.powers.get(name, 1.0) for name in self.encoding.names], float
-        )
-
-    @cached_property
-    def steps(self) -> Floats:
-        return np.array([measure.step for measure in self.encoding.measures])
-
-    @cached_property
-    def floors(self) -> Floats:
-        """The variances at which one recorded value would hold all of a component's mass."""
-        return self.steps**2 / (2 * np.pi)
-
-    @cached_property
-    def triangle(self) -> Ints:
-        """[i, j]: the offset of a product among the second moments."""
-        i, j = np.indices((self.d, self.d))
-        return np.maximum(i, j) * (np.maximum(i, j) + 1) // 2 + np.minimum(i, j)
-
-    def entries(self, full: bool) -> int:
-        return int(self.starts[-1]) + 2 * self.d + (self.d * (self.d + 1) // 2 if full else self.d)
-
-    def gaussian(self, array: Floats) -> tuple[Floats, Floats, Floats]:
-        """Views of the three Gaussian parts of an [entry, ...] array."""
-        seen, d = self.starts[-1], self.d
-        return array[seen : seen + d], array[seen + d : seen + 2 * d], array[seen + 2 * d :]
-
-    def by_column(self, per_level: Floats) -> Floats:
-        """Sum an array over `levels` within each coded column."""
-        if not self.n_coded:
-            return per_level
-        return np.add.reduceat(per_level, np.cumsum(self.arities) - self.arities)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,12 +33,19 @@ class Design:
     def size(self) -> float:
         return float(self.weights.sum())
 
+    @cached_property
+    def has_gaps(self) -> bool:
+        """Among the numbers."""
+        blocks = row_blocks(self.n_rows if self.layout.d else 0, 16_384)
+        return any(np.isnan(self.take(rows).numbers).any() for rows in blocks)
+
     def take(self, rows: Ints | slice) -> "Design":
         return Design(self.layout, self.slots[rows], self.numbers[rows], self.weights[rows])
 
     def reweighted(self, weights: Floats) -> "Design":
         """Under new weights, without the rows that have none."""
-        return replace(self, weights=np.asarray(weights, float)).take(np.flatnonzero(weights))
+        rows = np.flatnonzero(weights)
+        return replace(self.take(rows), weights=weights[rows].astype(float))
 
     def thinned(self, share: float, rng: np.random.Generator) -> "Design":
         """As if each observation had been kept with this chance."""
@@ -130,37 +65,81 @@ def _count_levels(table: Table, name: str) -> tuple[Floats, Ints]:
     return seen, np.searchsorted(seen, values)
 
 
+class _Encoder:
+    """Reads blocks of one table. Columns that need only arithmetic are read all at once."""
+
+    def __init__(self, table: Table, encoding: Encoding) -> None:
+        self.table, self.encoding = table, encoding
+        coded, measures, places = encoding.coded, encoding.measures, places_in(table.schema)
+        self.counts = {f.name: _count_levels(table, f.name) for f in coded if isinstance(f, Events)}
+        values = [
+            np.append(self.counts[f.name][0] if isinstance(f, Events) else np.zeros(f.arity), 0.0)
+            for f in coded
+        ]
+        starts = np.cumsum([FIRST_LEVEL, *map(len, values)], dtype=np.int64)
+        self.layout = Layout(encoding, starts, np.concatenate([np.zeros(FIRST_LEVEL), *values]))
+        self.code_columns = [places[f.name][1] if places[f.name][0] else 0 for f in coded]
+        self.derived = [(i, f) for i, f in enumerate(coded) if not places[f.name][0]]
+        self.number_columns = [places[each.name][1] for each in measures]
+        self.centres = np.array([each.centre for each in measures])
+        self.scales = np.array([each.scale for each in measures])
+
+    def slots(self, rows: Ints | slice) -> Ints:
+        codes, layout = self.table.codes[rows], self.layout
+        if len(self.derived) < layout.n_coded:
+            slots = _columns(codes, self.code_columns).astype(np.int32, "C")
+            np.minimum(slots, layout.arities.astype(np.int32), out=slots)  # MISSING becomes a gap.
+        else:
+            slots = np.empty((len(codes), layout.n_coded), np.int32)
+        for index, feature in self.derived:
+            slots[:, index] = (
+                self.counts[feature.name][1][rows]
+                if isinstance(feature, Events)
+                else feature.bins(column_of(self.table, feature.name)[rows])
+            )
+        slots += layout.starts[:-1].astype(np.int32)
+        return slots
+
+    def numbers(self, rows: Ints | slice) -> Floats:
+        raw = _columns(self.table.numbers[rows], self.number_columns)
+        centred = raw - self.centres
+        for index, measure in enumerate(self.encoding.measures):
+            if measure.bend:
+                centred[:, index] = measure.warp(raw[:, index]) - measure.centre
+        centred /= self.scales
+        return centred.clip(-FARTHEST, FARTHEST, out=centred).astype(np.float32, "C")
+
+    def design(self, rows: Ints | slice, weights: Floats) -> Design:
+        return Design(self.layout, self.slots(rows), self.numbers(rows), weights)
+
+
+def _columns(array: Floats, wanted: list[int]) -> Floats:
+    return array if wanted == list(range(array.shape[1])) else array.take(wanted, axis=1)
+
+
+class _Streamed(Design):
+    """A large table, encoded a block at a time as it is read, which saves a copy of it."""
+
+    def __init__(self, encoder: _Encoder, weights: Floats) -> None:
+        vars(self).update(layout=encoder.layout, weights=weights, _encoder=encoder)
+
+    def __getattr__(self, name: str) -> Any:
+        """`slots` and `numbers` are encoded whole only for a caller that asks for them whole."""
+        if name not in ("slots", "numbers"):
+            raise AttributeError(name)
+        blocks = map(getattr(self._encoder, name), row_blocks(self.n_rows, STREAMED_ROWS))
+        return vars(self).setdefault(name, np.concatenate(list(blocks)))
+
+    def take(self, rows: Ints | slice) -> Design:
+        return self._encoder.design(rows, self.weights[rows])
+
+
 def design_of(table: Table, encoding: Encoding) -> Design:
     """Encode a table. Only the levels of Poisson columns depend on the rows at hand."""
-    counts = {
-        feature.name: _count_levels(table, feature.name)
-        for feature in encoding.coded
-        if isinstance(feature, Events)
-    }
-    values = [
-        np.append(counts[each.name][0] if isinstance(each, Events) else np.zeros(each.arity), 0.0)
-        for each in encoding.coded
-    ]
-    starts = np.cumsum([FIRST_LEVEL, *map(len, values)], dtype=np.int64)
-    slots = np.empty((table.n_rows, len(encoding.coded)), np.int32)
-    numbers = np.empty((table.n_rows, len(encoding.measures)), np.float32)
-
-    for rows in row_blocks(table.n_rows, 16_384):
-        block = table.take(rows)
-        for index, feature in enumerate(encoding.coded):
-            codes = (
-                feature.read(block)
-                if isinstance(feature, Levels)
-                else counts[feature.name][1][rows]
-            )
-            slots[rows, index] = codes + starts[index]
-        for index, measure in enumerate(encoding.measures):
-            standard = (
-                measure.warp(column_of(block, measure.name)) - measure.centre
-            ) / measure.scale
-            numbers[rows, index] = standard.clip(-FARTHEST, FARTHEST, out=standard)
-    layout = Layout(encoding, starts, np.concatenate([np.zeros(FIRST_LEVEL), *values]))
-    return Design(layout, slots, numbers, np.array(table.weights, float))
+    encoder, weights = _Encoder(table, encoding), np.require(table.weights, float, "CW")
+    if table.n_rows > STREAMED_ROWS:
+        return _Streamed(encoder, weights)
+    return encoder.design(slice(None), weights)
 
 
 def log_jacobian(table: Table, encoding: Encoding) -> Floats:

@@ -5,9 +5,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from clusterjury.models.mixture.design import ENTROPY, SIZE, Design, Layout
+from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.encoding import Events
 from clusterjury.models.mixture.expectation import expect
+from clusterjury.models.mixture.layout import ENTROPY, SIZE, Layout
 from clusterjury.models.mixture.maximization import (
     FREE,
     POISSON,
@@ -114,8 +115,8 @@ class Scorer:
         return tabulate(estimates, *shape, layout.powers, self.table)
 
     def _pass(self, rows: slice, *outputs: Floats) -> float:
-        design = self.design
-        data = (design.slots[rows], design.numbers[rows], design.weights[rows])
+        block = self.design if len(self.blocks) == 1 else self.design.take(rows)
+        data = (block.slots, block.numbers, block.weights)
         return expect(*data, self.table, self.full, self.homes[rows], self.parents, *outputs)
 
     def _sum_block(self, rows: slice) -> tuple[Floats, float]:
@@ -225,6 +226,6 @@ def transfer(design: Design, fit: Fit, tolerance: float = 0.1, max_steps: int = 
 def fit_within(design: Design, form: Form, labels: Ints) -> Fit:
     """One component for each label. The likelihood is that of the rows and their labels."""
     k = int(labels.max()) + 1
-    gaps = form.full and bool(np.isnan(design.numbers).any())
     start = statistics_of(design, form, labels, k)
-    return run(design, form, start, 0.1, 20 if gaps else 1, Homes(labels, np.arange(k)))
+    steps = 20 if form.full and design.has_gaps else 1
+    return run(design, form, start, 0.1, steps, Homes(labels, np.arange(k)))

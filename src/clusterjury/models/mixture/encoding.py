@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from clusterjury.data.schema import Column, Schema
-from clusterjury.data.table import MISSING, Table
+from clusterjury.data.table import Table
 from clusterjury.runtime.arrays import Bools, Floats, Ints
 from clusterjury.runtime.stored import stored
 
@@ -28,12 +28,10 @@ class Levels:
         if self.arity < 1 or (self.edges is not None and self.edges.shape != (self.arity - 1,)):
             raise ValueError("the levels and their edges disagree")
 
-    def read(self, table: Table) -> Ints:
-        """Each row's level, and `arity` for a gap."""
-        values = column_of(table, self.name)
-        if self.edges is None:
-            return np.where(values == MISSING, self.arity, np.minimum(values, self.arity))
-        return np.where(np.isnan(values), self.arity, np.searchsorted(self.edges, values))
+    def bins(self, values: Floats) -> Ints:
+        """The bin of each number, and `arity` for a gap."""
+        edges = np.empty(0) if self.edges is None else self.edges
+        return np.where(np.isnan(values), self.arity, np.searchsorted(edges, values))
 
 
 @stored("mixture.events")
@@ -88,13 +86,14 @@ class Encoding:
 
 
 @lru_cache(maxsize=8)
-def _places(schema: Schema) -> dict[str, tuple[bool, int]]:
+def places_in(schema: Schema) -> dict[str, tuple[bool, int]]:
+    """For each name, whether the column is coded, and its index among those of its kind."""
     groups = (schema.coded, schema.numeric)
     return {each.name: (each.is_coded, i) for group in groups for i, each in enumerate(group)}
 
 
 def column_of(table: Table, name: str) -> Floats:
-    coded, index = _places(table.schema)[name]
+    coded, index = places_in(table.schema)[name]
     return (table.codes if coded else table.numbers)[:, index]
 
 

@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable
 
 from clusterjury.models.mixture import moves
-from clusterjury.models.mixture.design import Design, Layout
+from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import Fit, Form, run, transfer
+from clusterjury.models.mixture.layout import Layout
 from clusterjury.models.mixture.scoring import bic
 from clusterjury.models.mixture.search import EVERY_K, Chain, sweep
 from clusterjury.runtime.errors import InputError

@@ -3,9 +3,10 @@
 import numpy as np
 
 from clusterjury.data.table import Table
-from clusterjury.models.mixture.design import Design, Layout, design_of, log_jacobian
+from clusterjury.models.mixture.design import Design, design_of, log_jacobian
 from clusterjury.models.mixture.em import Fit, Form, Scorer
 from clusterjury.models.mixture.encoding import Encoding, Events, Levels
+from clusterjury.models.mixture.layout import Layout
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.stored import stored
 
@@ -72,23 +73,23 @@ class MixtureModel:
         spreads[layout.triangle if form.full else slice(None)] = self.covariances.T
         return form, estimates
 
-    def _posterior(self, data: Table) -> tuple[Floats, Floats]:
-        design = design_of(data, self.encoding)
+    def _posterior(self, design: Design) -> tuple[Floats, Floats]:
         form, estimates = self.fit_on(design)
         scorer = Scorer(design, form, len(self.shares))
         scorer.use(estimates)
         return scorer.posterior()
 
     def proba(self, data: Table) -> Floats:
-        return self._posterior(data)[0]
+        return self._posterior(design_of(data, self.encoding))[0]
 
     def log_density(self, data: Table) -> Floats:
         """Of each row's observed values, in nats and the columns' own units."""
-        return self._posterior(data)[1] + log_jacobian(data, self.encoding)
+        densities = self._posterior(design_of(data, self.encoding))[1]
+        return densities + log_jacobian(data, self.encoding)
 
     def strangeness(self, data: Table) -> Floats:
         """Nats for each observed value, so that gaps make a row neither strange nor usual."""
         design = design_of(data, self.encoding)
         gaps = (design.slots == design.layout.starts[1:] - 1).sum(axis=1)
         seen = len(self.encoding.names) - gaps - np.isnan(design.numbers).sum(axis=1)
-        return -self._posterior(data)[1] / np.maximum(seen, 1)
+        return -self._posterior(design)[1] / np.maximum(seen, 1)

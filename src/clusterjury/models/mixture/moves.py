@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clusterjury.models.mixture.design import ENTROPY, Design, Layout
+from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import (
     Fit,
     Form,
@@ -12,6 +12,7 @@ from clusterjury.models.mixture.em import (
     run,
     statistics_of,
 )
+from clusterjury.models.mixture.layout import ENTROPY, Layout
 from clusterjury.models.mixture.scoring import component_costs, typical_variances
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.tasks import row_blocks

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from clusterjury.models.mixture.design import ENTROPY, SIZE, Layout
 from clusterjury.models.mixture.encoding import Events
+from clusterjury.models.mixture.layout import ENTROPY, SIZE, Layout
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 

@@ -14,8 +14,8 @@ from scipy.special import xlogy
 
 from clusterjury.criteria.gaussian import mean_cost, scatter_cost
 from clusterjury.criteria.multinomial import large_alphabet
-from clusterjury.models.mixture.design import ENTROPY, SIZE, Layout
 from clusterjury.models.mixture.em import Fit, Form, estimate
+from clusterjury.models.mixture.layout import ENTROPY, SIZE, Layout
 from clusterjury.models.mixture.maximization import FREE, SHARED, SHIFTED
 from clusterjury.runtime.arrays import Floats, Ints
 

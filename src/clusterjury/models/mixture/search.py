@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from clusterjury.models.mixture import moves
-from clusterjury.models.mixture.design import Design, Layout
+from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import Covariance, Fit, Form, fit_within, labels_of, run
+from clusterjury.models.mixture.layout import Layout
 from clusterjury.models.mixture.scoring import shortest_code
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.seeds import generator

@@ -13,8 +13,9 @@ from clusterjury.criteria import naive_bayes
 from clusterjury.criteria.gaussian import nml_normalizer
 from clusterjury.criteria.marginal import dirichlet_cost
 from clusterjury.criteria.multinomial import regrets
-from clusterjury.models.mixture.design import SIZE, Design, Layout
+from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import Fit, Form, posterior
+from clusterjury.models.mixture.layout import SIZE, Layout
 from clusterjury.models.mixture.scoring import gaussian_costs, level_fit, moments_of
 from clusterjury.runtime.arrays import Floats
 

@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from clusterjury.models.mixture import moves
-from clusterjury.models.mixture.design import Design, Layout
+from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import Fit, Form, run
+from clusterjury.models.mixture.layout import Layout
 from clusterjury.models.mixture.maximization import SHIFTED
 from clusterjury.models.mixture.prior import NO_PRIOR
 from clusterjury.runtime.arrays import Floats

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from clusterjury.models.mixture.design import SIZE, Design
+from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import Form, fit_within, labels_of, posterior, random_parts
+from clusterjury.models.mixture.layout import SIZE
 from clusterjury.models.mixture.moves import merge_costs
 from clusterjury.models.mixture.prior import Prior
 from clusterjury.models.mixture.scoring import typical_variances
