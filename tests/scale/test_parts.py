@@ -19,6 +19,7 @@ from clusterjury.models import refining
 from clusterjury.runtime.tasks import running
 
 N_ROWS = 12_000
+QUICK = {"id": "name", "k": 3, "max_k": 3, "effort": "low"}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -109,7 +110,8 @@ def test_the_commands_stream(result, folder, tmp_path, capsys):
     assert pl.read_csv(tmp_path / "x.csv").shape == (N_ROWS, 11)
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_local_answer(result, folder, client, tmp_path):
+def test_a_cluster_that_loses_a_worker_gives_the_local_answer(folder, client, tmp_path):
+    result = cj.cluster(folder, **QUICK)
     parts, marker = open_parts(folder), tmp_path / "killed"
     read = parts.readers[5]
 
@@ -120,7 +122,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_answer(result, folder, cl
         return read()
 
     parts.readers[5] = fatal_once
-    remote = cj.cluster(parts, id="name", client=client)
+    remote = cj.cluster(parts, **QUICK, client=client)
     assert marker.exists()
     assert remote.to_dict() == result.to_dict()
     assert (remote.confidence == result.confidence).all()
@@ -131,8 +133,8 @@ def test_a_dask_frame_gives_one_answer_on_threads_and_on_a_cluster(rows, client)
     import dask.dataframe as dd
 
     frame = dd.from_pandas(rows[0].to_pandas(), npartitions=5)
-    local = cj.cluster(frame, id="name")
-    remote = cj.cluster(client.persist(frame), id="name", client=client)
+    local = cj.cluster(frame, **QUICK)
+    remote = cj.cluster(client.persist(frame), **QUICK, client=client)
     assert np.mean(local.labels == rows[1]) > 0.95
     assert (local.confidence == remote.confidence).all()
 
@@ -164,6 +166,24 @@ def test_count_matrices_work_in_parts(tmp_path):
     result = cj.cluster(tmp_path, k=3)
     assert result.record.is_sampled
     assert adjusted_rand(result.labels, truth) > 0.99
+
+
+@pytest.mark.parametrize("method", ["kmeans", "mixture"])
+def test_centres_come_from_all_rows_and_not_from_the_sample(method, tmp_path):
+    points = np.random.default_rng(0).normal(size=(N_ROWS, 2))
+    points[::3] += 12
+    for index, part in enumerate(pl.DataFrame(points).iter_slices(4000)):
+        part.write_parquet(tmp_path / f"{index}.parquet")
+    record = cj.cluster(tmp_path, k=2, method=method, effort="low").record
+    placed = record.view.level.predictor
+    located = placed.space.coordinates(record.reader.encode(points))
+    expected = [located[::3].mean(axis=0), np.delete(located, np.s_[::3], 0).mean(axis=0)]
+    if method == "kmeans":
+        centres = placed.model.centres
+    else:
+        measures = placed.model.encoding.measures
+        centres = placed.model.means * [m.scale for m in measures] + [m.centre for m in measures]
+    np.testing.assert_allclose(np.sort(centres, 0), np.sort(expected, 0), atol=1e-4)
 
 
 def test_the_sample_is_uniform_and_in_order():

@@ -1,12 +1,15 @@
 import numpy as np
+import polars as pl
 import pytest
 
+import clusterjury as cj
 from benchmarks.scale import mixed_rows
 from clusterjury.data.loading import load_table
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 from clusterjury.data.table import Table
 from clusterjury.models.predictor import OnePopulation
+from clusterjury.models.rare import WithRare
 from clusterjury.selection.outcome import Level, Selection
 from clusterjury.selection.rare import with_rare_clusters
 from clusterjury.selection.request import Request
@@ -30,6 +33,22 @@ def test_a_cluster_of_one_row_in_a_thousand_is_found_and_recurs():
     assert np.sum(selection.levels[1].refit(half, 1) != truth) <= 2
     for request in (Request(min_size=200), Request(max_k=1), Request(ks=(1,))):
         assert with_rare_clusters(blind_search, table, request).k == 1
+
+
+def test_a_rare_cluster_in_parts_is_refined_counted_and_saved(tmp_path, monkeypatch):
+    monkeypatch.setattr("clusterjury.data.parts.IN_MEMORY_CELLS", 1000)
+    monkeypatch.setattr("clusterjury.data.parts.SAMPLE_ROWS", N_ROWS)
+    points = np.random.default_rng(0).normal(size=(2 * N_ROWS, 2))
+    points[::3, 0] -= 12
+    points[-120:] = points[-120:] % 1 + 9
+    (folder := tmp_path / "parts").mkdir()
+    for index, part in enumerate(pl.DataFrame(points).iter_slices(N_ROWS)):
+        part.write_parquet(folder / f"{index}.parquet")
+    result = cj.cluster(folder, effort="low")
+    assert isinstance(result.record.view.level.predictor, WithRare)
+    assert result.to_dict()["sizes"][2:] == [120]
+    result.save(tmp_path / "model.cj")
+    assert (cj.load(tmp_path / "model.cj").predict(folder)[-120:] == 2).all()
 
 
 @pytest.mark.parametrize(
