@@ -35,6 +35,8 @@ def _points(frame):
 
 def _labelled():
     yield from planted_labels.draws((*planted_labels.MIXTURES, planted_labels.not_gaussian), 40, 1)
+    for index in range(20):
+        yield "weak columns of all types", *planted.planted(100 + index)[1:]
     for _, points, labels in drawn_shapes.draws(drawn_shapes.SHAPES[:5], each=6, seed=1):
         yield "shapes", pl.DataFrame(points), labels - 1
 

@@ -114,6 +114,15 @@ def test_copies_of_a_row_may_carry_different_labels():
     assert finding.verdict != "none" and finding.structures.best == "clusters"
 
 
+def test_overlapping_latent_classes_rank_above_their_merge():
+    rng = np.random.default_rng(0)
+    group = rng.random(2000) < 0.5
+    frame = pl.DataFrame({f"q{i}": group ^ (rng.random(2000) < 0.27) for i in range(6)})
+    cut = group + 2 * (group & (rng.random(2000) < 0.5))
+    found = cj.audit(frame, {"one": 0 * group, "cut": cut, "true": group}, effort="low")
+    assert found.ranking[0] == "true"
+
+
 def test_counts_are_audited():
     rng = np.random.default_rng(0)
     topics = rng.dirichlet(np.full(60, 0.2), 3)

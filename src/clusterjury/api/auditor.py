@@ -18,7 +18,7 @@ from clusterjury.records.audit import Finding
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
-from clusterjury.selection import judging, structures
+from clusterjury.selection import judging, ranking, structures
 from clusterjury.selection.assessment import gather
 from clusterjury.selection.certification import Examination, mixture_within
 from clusterjury.selection.judging import Surrogate
@@ -54,7 +54,9 @@ class Auditor:
         One fits a model within each cluster. The other suits curved shapes: it codes the search's
         clusters with a free mixture, and pays for every way in which the labels differ from them.
         """
-        bits, weights = self.account(groups)[0], self.data.weights
+        weights = self.data.weights
+        refund = ranking.bits_refunded(self.data, groups, self.request.seed)
+        bits = self.account(groups)[0] - refund * float(weights.sum())
         if self._shaped is None:
             return bits
         apart = variation_of_information(groups, self.found[self.search.k], weights)
@@ -69,7 +71,7 @@ class Auditor:
         if self.search.k == 1:
             return None
         groups = np.unique(self.found[self.search.k], return_inverse=True)[1]
-        saved = judging.bits_saved_by_shape(self.data, groups, self.request.seed)
+        saved = ranking.bits_saved_by_shape(self.data, groups, self.request.seed)
         return self.account(groups)[0] - saved * float(self.data.weights.sum()) if saved else None
 
     def _labels_of(self, selection: Selection) -> dict[int, Ints]:

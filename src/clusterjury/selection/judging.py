@@ -1,6 +1,5 @@
 """A verdict on labels from elsewhere, beside what our own search finds in the same rows."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,14 +8,10 @@ import numpy as np
 from clusterjury.criteria.partitions import adjusted_rand, overlaps
 from clusterjury.data.dataset import Dataset
 from clusterjury.data.table import Table
-from clusterjury.evidence.held_out import Part, rows_of
 from clusterjury.evidence.record import Evidence
-from clusterjury.evidence.resampling import Refit, Units
+from clusterjury.evidence.resampling import Refit
 from clusterjury.models.kmeans.refit import KMeansRefit
-from clusterjury.models.mixture.code_length import TableCoder
-from clusterjury.models.mixture.search import sweep
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.seeds import generator
 from clusterjury.selection.outcome import Selection, Verdict
 from clusterjury.selection.surrogates import points_of
 
@@ -24,9 +19,6 @@ _RELATED = 0.2
 """An adjusted Rand index from which labels follow a level, at least in part."""
 _WHOLE = 0.95
 """The share of rows that must lie with the bulk of their group, for labels to cut no group."""
-_SHAPED = 0.1
-"""Bits a row. Two Gaussians that are close enough to pass for one group save less."""
-_SHAPE_ROWS, _SHAPE_COLUMNS, _SHAPE_COMPONENTS = 3000, 20, 30
 
 
 class Surrogate(NamedTuple):
@@ -47,26 +39,6 @@ def kmeans_surrogates(data: Dataset, k: int, seed: int) -> Iterator[Surrogate]:
 def agreement(labels: Ints, other: Ints, weights: Floats) -> float:
     """The adjusted Rand index over the rows that `labels` does not call noise."""
     return adjusted_rand(np.maximum(labels, 0), other, weights * (labels >= 0))
-
-
-def bits_saved_by_shape(data: Dataset, groups: Ints, seed: int) -> float:
-    """What a free mixture saves on a row over one Gaussian for each group, or 0 if that is little.
-
-    It is large for rings, arms and long tails, whose halves would otherwise code better than they.
-    """
-    if (
-        not isinstance(data, Table)
-        or len(data.schema.columns) > _SHAPE_COLUMNS
-        or data.schema.coded
-    ):
-        return 0.0
-    units = Units.of(data)
-    (sample,) = units.disjoint(generator(seed, "shape"), min(units.total, _SHAPE_ROWS))
-    coder = TableCoder(rows_of(data, sample))
-    plain = coder.account(Part.of(sample, groups).labels).bits
-    chains = sweep(coder.design, max_k=_SHAPE_COMPONENTS, seed=seed, restarts=1)
-    saved = (plain - min(chain.best.cost for chain in chains) / math.log(2)) / sample.sum()
-    return float(saved) if saved > _SHAPED else 0.0
 
 
 def verdict_on(
