@@ -129,15 +129,22 @@ def test_rows_in_a_repeating_order_lose_no_cluster(monkeypatch):
     assert adjusted_rand(truth, search(points)[1]) > 0.99
 
 
-def test_confidence_falls_in_a_shallow_valley():
+def test_a_long_shallow_valley_is_found():
     rng, truth = np.random.default_rng(0), np.arange(3000) % 2
     along = rng.uniform(-2, 2, 3000)
-    points = np.c_[along, np.sin(2 * along) + truth + rng.normal(0, 0.24, 3000)]
+    selection, labels = search(np.c_[along, np.sin(along) + truth + rng.normal(0, 0.24, 3000)])
+    assert selection.verdict == "overlapping"
+    assert adjusted_rand(truth, labels) > 0.85
+
+
+def test_confidence_falls_in_a_shallow_valley():
+    rng, truth = np.random.default_rng(0), np.arange(3000) % 2
+    points = rng.laplace(size=(3000, 2)) + np.outer(truth, [4, 4])
     selection, labels = search(points)
     level = next(level for level in selection.levels if level.k == 2)
     right = max(np.mean(labels == truth), np.mean(labels != truth))
-    assert (level.method != "mixture", right < 0.985) == (True, True)
-    assert level.proba(Table.of_numbers(points)).max(1).mean() == pytest.approx(right, abs=0.025)
+    assert level.method != "mixture"
+    assert level.proba(Table.of_numbers(points)).max(1).mean() == pytest.approx(right, abs=0.015)
 
 
 def test_weights_decide_what_is_a_cluster():

@@ -133,6 +133,12 @@ class Mixtures:
         return not squares or bool(np.concatenate(squares).var() < HEAVY * 2 * d)
 
     @property
+    def bits_saved(self) -> float:
+        return float(self.found[1].cost - min(each.cost for each in self.found.values())) / np.log(
+            2
+        )
+
+    @property
     def doubted(self) -> int:
         return sum(not _distinct(link) for link in self.links)
 

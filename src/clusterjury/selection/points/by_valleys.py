@@ -17,7 +17,7 @@ CONVINCING = 100.0
 """No valley counts for more than this, so that one wide gap does not outweigh all the others."""
 
 
-def _proposal(method: str, view: View, pieces: Ints | None, seed: int) -> Proposal:
+def of_pieces(method: str, view: View, pieces: Ints | None, seed: int) -> Proposal:
     regions = find_regions(view.neighbours, view.space.n_axes, pieces)
     labels, valleys = regions.labels(regions.k), regions.valleys
     scores = {"support": float(sum(min(valley.strength, CONVINCING) for valley in valleys))}
@@ -39,13 +39,13 @@ def _proposal(method: str, view: View, pieces: Ints | None, seed: int) -> Propos
 
 
 def by_linkage(view: View, seed: int) -> Proposal:
-    return _proposal("density", view, None, seed)
+    return of_pieces("density", view, None, seed)
 
 
 def by_spanning_tree(view: View, k: int, seed: int) -> Proposal:
     """The k pieces of a spanning tree, put to the same test."""
-    return _proposal("spanning_tree", view, classic.spanning_tree(view.neighbours, k), seed)
+    return of_pieces("spanning_tree", view, classic.spanning_tree(view.neighbours, k), seed)
 
 
 def by_spectrum(view: View, k: int, seed: int) -> Proposal:
-    return _proposal("spectral", view, classic.spectral(view.neighbours, k, seed), seed)
+    return of_pieces("spectral", view, classic.spectral(view.neighbours, k, seed), seed)

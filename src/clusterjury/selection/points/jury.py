@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from clusterjury.criteria.partitions import contingency
-from clusterjury.models.mixture.search import EVERY_K
+from clusterjury.models.mixture.search import EVERY_K, MAX_COMPONENTS
 from clusterjury.models.shapes.views import MANY_AXES, View
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection.outcome import Candidate
@@ -129,6 +129,16 @@ def _objection_to_merged(hearing: Hearing, mixtures: Mixtures, proposal: Proposa
     return "" if saving > 0 or evident else f"It explains the rows no better than {rival}."
 
 
+def _has_better_valleys(hearing: Hearing, merged: Proposal) -> bool:
+    """Linkage looks for narrow places, and so misses a shallow valley that is long."""
+    if merged.k == 1:
+        return False
+    tested = by_valleys.of_pieces("mixture", merged.view, merged.labels, 0)
+    held = hearing.valleys.scores["support"] if hearing.valleys else 0
+    sound = tested.k == merged.k and tested.scores["weakest_valley"] > CLEAR
+    return sound and tested.scores["support"] > MARGIN * held
+
+
 def _hear_components(hearing: Hearing, request: Request, *, coarse: bool) -> None:
     view = hearing.winner.view if hearing.winner else hearing.view
     mixtures = hearing.mixtures = fit_mixtures(view, hearing.k, hearing.pieces, request)
@@ -140,7 +150,10 @@ def _hear_components(hearing: Hearing, request: Request, *, coarse: bool) -> Non
     if coarse and many and doubted and (distinct := mixtures.finest_distinct(above=hearing.k)):
         objection = "It misses borders that others show." if hearing.cuts_across(distinct) else ""
         hearing.rule(distinct, objection, finer)
-    hearing.rule(merged, _objection_to_merged(hearing, mixtures, merged), finer)
+    objection = _objection_to_merged(hearing, mixtures, merged)
+    if objection and not many and _has_better_valleys(hearing, merged):
+        objection, finer = "", "Merged components follow stronger valleys."
+    hearing.rule(merged, objection, finer)
     if hearing.winner or not coarse:
         return
     if many and (halves := mixtures.halved()):
@@ -156,6 +169,7 @@ def hear(views: list[View], request: Request, *, coarse: bool = True) -> Hearing
     """
     hearing = Hearing(views[0])
     _hear_valleys(hearing, views, request)
-    if views[0].metric == "euclidean" and np.ptp(views[0].smooth_points, axis=0).all():
+    varied = np.ptp(views[0].smooth_points, axis=0).all()
+    if varied and views[0].metric == "euclidean" and hearing.k <= MAX_COMPONENTS / 2:
         hearing.attempt("mixture", lambda: _hear_components(hearing, request, coarse=coarse))
     return hearing
