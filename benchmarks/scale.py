@@ -58,6 +58,11 @@ def written_parts(scratch, n_parts):
         yield parts, np.concatenate(truth)
 
 
+def best_overlap(labels, group):
+    found = labels == np.bincount(labels[group]).argmax()
+    return np.sum(group & found) / np.sum(group | found)
+
+
 def large(options):
     """The whole command on 50,000,000 rows, with its address space capped."""
     with written_parts(options.data, 50_000_000 // PART_ROWS) as (parts, truth):
@@ -67,10 +72,8 @@ def large(options):
         seconds, _ = timed(lambda: subprocess.run(command, check=True, preexec_fn=cap))
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         labels = pl.read_csv(out / "labels.csv", columns=["cluster"])["cluster"].to_numpy()
-    rare = truth == len(SHARES) - 1
-    found = labels == np.bincount(labels[rare]).argmax()
     print_row("s", "CPU s", "peak GB", "k", "right", "Jaccard of the 0.1% cluster")
-    overlap = np.sum(rare & found) / np.sum(rare | found)
+    overlap = best_overlap(labels, truth == len(SHARES) - 1)
     cost = seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
     print_row(*cost, labels.max() + 1, np.mean(labels == truth), overlap)
 
@@ -110,20 +113,16 @@ def backgrounds(rng, n_rows=SAMPLE_ROWS):
 def rare(options):
     """On a sample of the size that is drawn from parts, with and without 0.1% of rows set apart."""
     rng = np.random.default_rng(0)
-    print_row("background", "k without", "k with", "Jaccard", "k, main search alone", "Jaccard")
+    print_row("background", "k without", "k with", "Jaccard")
     for name, points in backgrounds(rng):
         without = with_rare_clusters(select_table, Table.of_numbers(points), Request()).k
         planted = rng.random(len(points)) < 0.001
         shape = planted.sum(), points.shape[1]
         points[planted] = rng.normal(10 / np.sqrt(shape[1]), 1, shape)
-        table, cells = Table.of_numbers(points), []
-        for search in (partial(with_rare_clusters, select_table), select_table):
-            selection = search(table, Request())
-            level = next(level for level in selection.levels if level.k == selection.k)
-            labels = assign([level], table)[0][0]
-            found = labels == np.bincount(labels[planted]).argmax()
-            cells += [selection.k, np.sum(planted & found) / np.sum(planted | found)]
-        print_row(name, without, *cells)
+        table = Table.of_numbers(points)
+        selection = with_rare_clusters(select_table, table, Request())
+        level = next(level for level in selection.levels if level.k == selection.k)
+        print_row(name, without, selection.k, best_overlap(assign([level], table)[0][0], planted))
 
 
 if __name__ == "__main__":

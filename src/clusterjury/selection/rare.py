@@ -156,9 +156,9 @@ def _lies_apart(design: Design, fit: Fit, members: Ints, rare: int) -> bool:
             odds, slopes = _discriminant(design.layout, fit, model, rare, other)
             scores = [
                 # A gap counts as a value typical of the other component.
-                odds[design.slots[each]].sum(axis=1)
-                + np.nan_to_num(design.numbers[each] - model.means[other]) @ slopes
-                for each in (rows, own)
+                odds[each.slots].sum(axis=1)
+                + np.nan_to_num(each.numbers - model.means[other]) @ slopes
+                for each in map(design.take, (rows, own))
             ]
             steps = [np.ptp(odds[start:end]) for start, end in pairwise(design.layout.starts)]
             if not _has_valley(
