@@ -99,12 +99,12 @@ def stage_figures(counts, truth, seed):
         return np.mean([scores(labels[place], truth[kept])[::2] for labels in labelings], axis=0)
 
     (corpus, before), heard = spent(lambda: jury.hear(plain, k, seed, range(8)))
-    matrix = corpus.matrix
-    rows = jury.leaning(Rows.of(matrix), before[0], k)
+    rows = jury.leaning(Rows.of(corpus.matrix), before[0], k)
+    matrix = rows.matrix
     (after, _), talked = spent(lambda: deliberate(matrix, before, seed, penalty=rows.penalty))
     vote, voted = spent(lambda: hbgf(Ballots.of(before, rows.masses), k, seed))
     both, voted_again = spent(lambda: hbgf(Ballots.of(after, rows.masses), k, seed))
-    whole, closed = spent(lambda: jury.conclude(matrix, rows, before, after, k, seed).labels)
+    whole, closed = spent(lambda: jury.conclude(rows, before, after, k, seed).labels)
     outcomes = {
         "one run": (before, heard / 8),
         "consensus alone": ([vote], heard + voted),

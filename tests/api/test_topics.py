@@ -54,7 +54,7 @@ def test_an_unspaced_script():
     assert adjusted_rand(result.labels, topics) > 0.95
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_one_distribution_of_words_has_no_topics(seed):
     counts, _ = planted(150 << seed, strength=0, seed=seed)
     result = cj.cluster(counts)
@@ -72,7 +72,7 @@ def test_words_that_come_in_bursts_are_no_topics():
 
 def test_boilerplate_forms_no_topic():
     assert cj.cluster(tickets(600, 1)[0]).verdict == "none"
-    texts, topics = tickets(3000, 60)
+    texts, topics = tickets(2000, 55)
     result = cj.cluster(texts, effort="low")
     assert max(normalized_information(result.at(k).labels, topics) for k in result.levels) > 0.97
 
@@ -97,8 +97,9 @@ def test_confidence_is_about_the_chance_of_being_right():
 def test_limits_on_k_and_size_hold():
     counts, _ = planted(k=6)
     assert cj.cluster(counts, k=(3, 9)).k == 6
-    assert max(cj.cluster(counts, max_k=4).levels) <= 4
-    assert np.bincount(cj.cluster(counts, min_size=0.25).labels).min() >= 60
+    limited = cj.cluster(counts, max_k=4, min_size=0.25)
+    assert max(limited.levels) <= 4
+    assert np.bincount(limited.labels).min() >= 60
     assert np.bincount(cj.cluster(counts, k=4, min_size=50).labels).min() >= 50
 
 

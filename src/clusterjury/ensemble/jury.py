@@ -10,7 +10,7 @@ from clusterjury.ensemble.voting import Ballots, agreement, hbgf
 from clusterjury.models.bottleneck.annealing import anneal, melting_point, reheat
 from clusterjury.models.bottleneck.emphasis import Corpus
 from clusterjury.models.bottleneck.merging import cut, merge_by_overlap
-from clusterjury.models.bottleneck.moves import Matrix, Partition, Rows, filled, membership
+from clusterjury.models.bottleneck.moves import Partition, Rows, filled, membership
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import derive, generator
 from clusterjury.runtime.tasks import parallel_map, spread_map
@@ -54,26 +54,23 @@ def convene(
     With no rounds, the best juror decides alone.
     """
     corpus, before = hear(corpus, k, seed, range(size))
-    matrix = corpus.matrix
-    rows = leaning(Rows.of(matrix), before[0], k)
+    rows = leaning(Rows.of(corpus.matrix), before[0], k)
     if not rounds:
         return Jury(corpus, before, before, [], best_of(rows, before, k))
     after, columns = deliberate(
-        matrix, before, seed, k_columns=k_columns, rounds=rounds, penalty=rows.penalty
+        rows.matrix, before, seed, k_columns=k_columns, rounds=rounds, penalty=rows.penalty
     )
-    return Jury(corpus, before, after, columns, conclude(matrix, rows, before, after, k, seed))
+    return Jury(corpus, before, after, columns, conclude(rows, before, after, k, seed))
 
 
-def conclude(
-    matrix: Matrix, rows: Rows, before: list[Ints], after: list[Ints], k: int, seed: int
-) -> Partition:
+def conclude(rows: Rows, before: list[Ints], after: list[Ints], k: int, seed: int) -> Partition:
     """Let a few panels of the jurors vote, and hear appeals against their verdicts."""
     panels = [after, before, after[0::2], after[1::2]]
     verdicts = parallel_map(
         lambda panel: decide(rows, panels[panel], k, derive(seed, panel)), range(len(panels))
     )
     for turn in range(_APPEALS):
-        verdicts = appeal(matrix, verdicts, before[2 * turn :][:2], derive(seed, "appeal", turn))
+        verdicts = appeal(verdicts, before[2 * turn :][:2], derive(seed, "appeal", turn))
     return verdicts[0]
 
 
@@ -123,16 +120,14 @@ def decide(rows: Rows, labelings: list[Ints], k: int, seed: int, sweeps: int = 8
     return reheat(Partition(rows, labels, k), rng, sweeps, _REHEAT)
 
 
-def appeal(
-    matrix: Matrix, verdicts: list[Partition], dissent: list[Ints], seed: int
-) -> list[Partition]:
+def appeal(verdicts: list[Partition], dissent: list[Ints], seed: int) -> list[Partition]:
     """Cluster afresh the blocs of rows that no opinion parts, and keep the best verdicts.
 
     A bloc can move where each of its rows alone would be held back by the others.
     """
     rows, k = verdicts[0].rows, verdicts[0].k
     blocs = Ballots.of([verdict.labels for verdict in verdicts] + dissent).place
-    pooled = Rows.of(membership(blocs).T @ matrix, penalty=rows.penalty)
+    pooled = Rows.of(membership(blocs).T @ rows.matrix, penalty=rows.penalty)
 
     def retry(attempt: int) -> Partition:
         rng = generator(seed, attempt)

@@ -7,7 +7,7 @@ import numpy as np
 from clusterjury.data.counts import Counts
 from clusterjury.ensemble.jury import best_of, decide, hear, leaning
 from clusterjury.ensemble.voting import likeness
-from clusterjury.models.bottleneck.annealing import melting_point
+from clusterjury.models.bottleneck.annealing import melting_point, spaced
 from clusterjury.models.bottleneck.emphasis import Corpus
 from clusterjury.models.bottleneck.moves import Partition, Rows
 from clusterjury.models.bottleneck.topics import Topics
@@ -15,7 +15,7 @@ from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
 from clusterjury.selection.outcome import Level
 
-_SMALL_CELLS = 300_000
+_SMALL_CELLS, _REFIT_ROWS = 300_000, 16_000
 
 
 def fit_topics(
@@ -65,6 +65,7 @@ def topic_level(method: str, counts: Counts, topics: Topics) -> Level:
 def _refit(counts: Counts, k: int, weights: Floats, seed: int) -> Ints:
     """A small jury that does not deliberate."""
     kept = np.flatnonzero(weights)
+    kept = kept[spaced(len(kept), max(_REFIT_ROWS, 80 * k))]
     chosen = counts.reweighted(weights).take(kept)
     corpus, k = Corpus.of(chosen), min(k, len(kept))
     size = 1 if k > 48 else 4 if chosen.matrix.nnz < _SMALL_CELLS else 2

@@ -17,9 +17,10 @@ from clusterjury.models.bottleneck.emphasis import Corpus
 from clusterjury.models.bottleneck.moves import Rows
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.seeds import derive, generator
-from clusterjury.runtime.tasks import parallel_map, spread_map
+from clusterjury.runtime.tasks import parallel_map
 from clusterjury.selection.request import Request
 
+MAX_K = 1_000
 MOST_READABLE = 30
 MOST_TOPICS = 512
 """Unless `max_k` is higher."""
@@ -41,21 +42,23 @@ class Survey:
 
     @classmethod
     def of(cls, counts: Counts, corpus: Corpus, request: Request, *, fine: bool = True) -> Self:
-        most = max(MOST_TOPICS, request.max_k or 0) if fine else 0
+        most = min(max(MOST_TOPICS, request.max_k or 0), MAX_K) if fine else 0
         sample = spaced(counts.n_rows, max(_ROWS, 20 * max(request.ks or (most,))))
         counts, part = counts.take(sample), corpus.take(sample)
         coder, ks = WordCoder(counts.matrix, counts.weights), _ladder(len(sample), request.ks)
         most, finer = min(most, len(sample) // 8), {}
         if most > 10:  # Up to there the ladder has every k.
-            seeds = [derive(request.seed, "finest", turn) for turn in range(2)]
-            fits = spread_map(lambda s: finest(part, coder, most, s), seeds, "finest topics")
-            fits.sort(key=coder.bits)
-            if (k := int(fits[0].max()) + 1) > ks[-1]:
-                finer[k] = Rung(k, fits[0], fits, likeness(*fits), np.nan)
+            first = finest(part, coder, most, derive(request.seed, "finest"))
+            if (k := int(first.max()) + 1) > ks[-1]:
+                # Only a code that stops falling well short of the limit can mark a true k.
+                again = [finest(part, coder, most, request.seed)] if k < 0.7 * most else []
+                fits = sorted([first, *again], key=coder.bits)
+                k = int(fits[0].max()) + 1
+                finer[k] = Rung(k, fits[0], fits, likeness(*fits) if again else np.nan, np.nan)
             elif k > 1:
                 ks = sorted({*ks, k})
         weighed, found = descend(part, ks, request.seed, max(2, request.budget(_DESCENTS)))
-        rungs = {rung.k: rung for rung in found} | finer
+        rungs = finer | {rung.k: rung for rung in found}
         costs = parallel_map(lambda rung: coder.bits(rung.labels), rungs.values())
         bits = {1: coder.bits(np.zeros(len(sample), int)), **dict(zip(rungs, costs, strict=True))}
         corpus = replace(corpus, emphasis=weighed.emphasis)
@@ -65,9 +68,9 @@ class Survey:
     def has_topics(self) -> bool:
         """Some level must shorten the code, and not just because words come in bursts."""
         shorter = [rung for k, rung in self.rungs.items() if self.bits[k] < self.bits[1]]
-        if not shorter or max(rung.agreement for rung in shorter) > 0.6:
+        if not shorter or any(rung.agreement > 0.6 for rung in shorter):
             return bool(shorter)
-        k, rng = min(shorter[-1].k, 16), generator(self.seed, "shuffled")
+        k, rng = min(max(rung.k for rung in shorter), 16), generator(self.seed, "shuffled")
         cells = self.counts.matrix.tocoo()
         dealt = sparse.csr_array((cells.data, (rng.permutation(cells.row), cells.col)), cells.shape)
 
@@ -84,7 +87,9 @@ class Survey:
         """
         if not self.has_topics:
             return sorted(self.rungs)
-        measured = [rung for rung in self.rungs.values() if not np.isnan(rung.information)]
+        measured = [
+            rung for _, rung in sorted(self.rungs.items()) if not np.isnan(rung.information)
+        ]
         sizes = np.log2([1, *(rung.k for rung in measured)])
         gains = np.array([0.0, *(rung.information for rung in measured)])
         last = np.diff(np.interp([sizes[-1] - 0.5, sizes[-1]], sizes, gains))[0]
@@ -94,7 +99,7 @@ class Survey:
         def merit(k: int) -> tuple[bool, bool, float]:
             steps = np.diff(np.interp(np.log2(k) + np.arange(-1, 2), sizes, gains))
             lost, added = np.maximum(steps, 0) + slack
-            agreement = self.rungs[k].agreement
+            agreement = np.nan_to_num(self.rungs[k].agreement)
             is_readable = k <= MOST_READABLE or (k == self.shortest and agreement > 0.85)
             score = np.log(lost / added) + agreement + 0.16 * np.log(min(k, MOST_READABLE))
             return k <= self.shortest and self.bits[k] < self.bits[1], is_readable, score

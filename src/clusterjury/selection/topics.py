@@ -17,7 +17,7 @@ from clusterjury.runtime.tasks import parallel_map
 from clusterjury.selection.outcome import Candidate, Selection, Verdict
 from clusterjury.selection.request import Request
 from clusterjury.selection.topic_levels import fit_topics, topic_level
-from clusterjury.selection.topic_survey import MOST_READABLE, MOST_TOPICS, Survey
+from clusterjury.selection.topic_survey import MAX_K, MOST_READABLE, MOST_TOPICS, Survey
 
 JURY, SINGLE = METHODS = ("deliberation", "bottleneck")
 """The whole jury, or the best of a few single fits."""
@@ -32,6 +32,8 @@ def select_topics(counts: Counts, request: Request) -> Selection:
         raise InputError(f"method is {request.method!r}; for counts choose {', '.join(METHODS)}.")
     if request.metric or request.column_weights:
         raise InputError("metric and column_weights apply to tables; leave them out for counts.")
+    if max(request.ks or (1,)) > MAX_K:
+        raise InputError(f"Counts and documents take a k of at most {MAX_K:,}; ask for fewer.")
     search = _Search(counts, request)
     is_fixed = request.min_k > 1 and request.ks == (request.min_k,)
     return search.at_fixed_k(request.min_k) if is_fixed else search.over_k()
@@ -79,7 +81,7 @@ class _Search:
     def over_k(self) -> Selection:
         request, survey = self.request, Survey.of(self.counts, self.corpus, self.request)
         is_whole = len(survey.sample) == self.counts.n_rows
-        for k, rung in survey.rungs.items():
+        for k, rung in sorted(survey.rungs.items()):
             scores = {"agreement": rung.agreement, "information": rung.information}
             scores = {name: score for name, score in scores.items() if not np.isnan(score)}
             self.candidates.append(

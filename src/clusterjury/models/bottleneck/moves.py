@@ -93,6 +93,12 @@ class Rows:
         return self.margins[:, 0]
 
     @property
+    def matrix(self) -> Matrix:
+        starts = self.starts.astype(np.int32) if len(self.values) < 2**31 else self.starts
+        cells = self.values, self.columns.view(np.int32), starts
+        return sparse.csr_array(cells, (self.n_rows, self.n_columns))
+
+    @property
     def arrays(self) -> tuple[Ints, Ints, Floats, Floats, Floats]:
         return self.starts, self.columns, self.values, self.margins, self.signs
 
@@ -178,10 +184,12 @@ class Standing:
     k: int
 
     @classmethod
-    def of(cls, sums: Floats) -> Self:
+    def of(cls, sums: Matrix | Floats) -> Self:
+        """From [column, cluster] sums, sparse or dense."""
         n_columns, k = sums.shape
         table, totals = aligned_zeros(n_columns, padded(k)), aligned_zeros(1, padded(k))
-        table[:, :k], totals[0, :k] = sums, sums.sum(axis=0, dtype=float)
+        cells = sparse.coo_array(sums)
+        table[cells.row, cells.col], totals[0, :k] = cells.data, cells.sum(axis=0, dtype=float)
         return cls(table, totals, k)
 
     def gains(self, rows: Rows, *, exact: bool = False) -> Floats:

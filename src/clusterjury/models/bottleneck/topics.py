@@ -12,9 +12,10 @@ from clusterjury.criteria.partitions import best_matching
 from clusterjury.data.counts import Counts
 from clusterjury.models.bottleneck.annealing import spaced
 from clusterjury.models.bottleneck.emphasis import Emphasis
-from clusterjury.models.bottleneck.moves import Partition, Rows, Standing
+from clusterjury.models.bottleneck.moves import Partition, Rows, Standing, membership
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.stored import stored
+from clusterjury.runtime.tasks import parallel_map, row_blocks
 
 
 @stored("topics")
@@ -38,8 +39,7 @@ class Topics:
     @classmethod
     def of(cls, emphasis: Emphasis, partition: Partition) -> Self:
         # Summing afresh drops what rounding has left behind of the rows that moved.
-        fresh = Partition(partition.rows, partition.labels, partition.k)
-        sums = sparse.csr_array(fresh.table[:, : fresh.k]).T.tocsr()
+        sums = sparse.csr_array(membership(partition.labels).T @ partition.rows.matrix)
         return cls(emphasis, sums.indptr, sums.indices, sums.data, partition.rows.penalty)
 
     @property
@@ -57,7 +57,7 @@ class Topics:
 
     @cached_property
     def _standing(self) -> Standing:
-        return Standing.of(self.sums.T.toarray())
+        return Standing.of(self.sums.T)
 
     def _gains(self, data: Counts) -> tuple[Floats, Floats]:
         """[row, topic], and how many words of equal weight each row is worth."""
@@ -72,7 +72,8 @@ class Topics:
 
     def _logits(self, gains: Floats, lengths: Floats, sharpness: float) -> Floats:
         scales = np.minimum(lengths, sharpness * np.sqrt(lengths))
-        logits = gains * scales[:, None].astype(float)
+        logits = gains - gains.max(axis=1, keepdims=True)
+        logits *= scales[:, None].astype(np.float32)
         logits[lengths == 0] = np.log(self._standing.totals[0, : self.k] + 1e-30)
         return logits
 
@@ -80,7 +81,11 @@ class Topics:
         return softmax(self._logits(*self._gains(data), self.sharpness), axis=1)
 
     def labels(self, data: Counts) -> Ints:
-        return self._logits(*self._gains(data), self.sharpness).argmax(axis=1)
+        def block(rows: slice) -> Ints:
+            gains, lengths = self._gains(data.take(rows))
+            return np.where(lengths > 0, gains.argmax(axis=1), self._standing.totals.argmax())
+
+        return np.concatenate(parallel_map(block, row_blocks(data.n_rows, 8192)))
 
     def strangeness(self, data: Counts) -> Floats:
         """Nats a word under the best topic. An unknown word costs as much as the rarest could."""
