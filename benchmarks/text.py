@@ -168,13 +168,13 @@ def support_tickets(_):
 
 
 def tickets_peer(_):
-    """One of the ten starts that the peer makes by default."""
+    """One pass of one start. By default the peer makes ten starts of up to fifteen passes."""
     from sib import SIB
 
     texts, truth = tickets(100_000, 200)
     counts, kept = peer_counts(texts)
-    seconds, model = timed(lambda: SIB(200, n_init=1, random_state=0).fit(counts))
-    print_row("SIB, one start", seconds, scores(model.labels_.astype(int), truth[kept])[2])
+    seconds, model = timed(lambda: SIB(200, n_init=1, max_iter=1, random_state=0).fit(counts))
+    print_row("SIB, one pass", seconds, scores(model.labels_.astype(int), truth[kept])[2])
 
 
 def scaling(_):
