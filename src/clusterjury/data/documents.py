@@ -56,8 +56,6 @@ def load_documents(source: Source, roles: Roles) -> LoadedCounts:
         counts = with_tags(
             replace(counts, vocabulary=vocabulary), vocabulary.prose.cuts, loaded.table
         )
-    if empty := int(np.sum(~counts.usable)):
-        notes.append(f"Documents with no word that another one uses are left out: {empty:,}.")
     named = bool(roles.describe)
     if not named:
         others = replace(roles, columns=()).clustered(source.names)
@@ -86,9 +84,7 @@ def load_counts(source: Source, roles: Roles) -> LoadedCounts:
     unit = unit_of(matrix, row_weights(source, roles)[1])
     vocabulary = Vocabulary(matrix.shape[1], words, None, kept, width, unit)
     counts = counts_in_units(matrix, vocabulary)
-    empty = int(np.sum(~counts.usable))
-    notes = [f"Rows with no counts are left out: {empty:,}."] if empty else []
-    return _finish(source, roles, counts, notes)
+    return _finish(source, roles, counts, [])
 
 
 def encode_counts(vocabulary: Vocabulary, data: Any) -> Counts:

@@ -24,6 +24,8 @@ MAX_K = 1_000
 MOST_READABLE = 30
 MOST_TOPICS = 512
 """Unless `max_k` is higher."""
+ENDLESS = 128
+"""The finest level where the code shortens without end, as it does in most real prose."""
 _LADDER = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 17, 20, 24, 30, 38, 48)
 _ROWS, _DESCENTS, _MOST_OFFERED = 24_000, 4, 7
 
@@ -49,6 +51,8 @@ class Survey:
         most, finer = min(most, len(sample) // 8), {}
         if most > 10:  # Up to there the ladder has every k.
             first = finest(part, coder, most, derive(request.seed, "finest"))
+            if first.max() > 0.95 * most and most > ENDLESS and request.max_k is None:
+                most, first = ENDLESS, finest(part, coder, ENDLESS, request.seed)
             if (k := int(first.max()) + 1) > ks[-1]:
                 # Only a code that stops falling well short of the limit can mark a true k.
                 again = [finest(part, coder, most, request.seed)] if k < 0.7 * most else []

@@ -17,7 +17,7 @@ from clusterjury.runtime.tasks import parallel_map
 from clusterjury.selection.outcome import Candidate, Selection, Verdict
 from clusterjury.selection.request import Request
 from clusterjury.selection.topic_levels import fit_topics, topic_level
-from clusterjury.selection.topic_survey import MAX_K, MOST_READABLE, MOST_TOPICS, Survey
+from clusterjury.selection.topic_survey import MAX_K, MOST_READABLE, Survey
 
 JURY, SINGLE = METHODS = ("deliberation", "bottleneck")
 """The whole jury, or the best of a few single fits."""
@@ -87,8 +87,6 @@ class _Search:
             self.candidates.append(
                 Candidate(SINGLE, k, survey.bits[k] if is_whole else None, scores)
             )
-        if survey.shortest > 0.9 * max(MOST_TOPICS, request.max_k or 0):
-            self.notes.append("The data may hold more topics than the finest level; raise max_k.")
 
         def from_rung(k: int) -> _Fit | None:
             rung = survey.rungs[k]

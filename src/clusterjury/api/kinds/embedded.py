@@ -53,6 +53,5 @@ def embedded(job: Job, source: Source, roles: Roles, model: Any) -> Job:
         reader=EmbeddingReader(prose, embedding),
         select=_select,
         accountant=lambda rows: TableCoder(rows).account,
-        notes=tuple(note for note in job.notes if "are left out" not in note),
         counts=job.data,
     )
