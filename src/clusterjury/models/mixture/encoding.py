@@ -50,8 +50,6 @@ class Measure:
     scale: float
     step: float
     """The precision to which the column was recorded, in units of `scale`."""
-    rounded: bool
-    """Whether `step` was seen in the data, rather than being the finest allowed."""
     origin: float = 0.0
     bend: float = 0.0
     """Zero leaves the column as it is."""
@@ -118,7 +116,7 @@ def measure_of(
     name: str, values: Floats, weights: Floats, origin: float = 0.0, bend: float = 0.0
 ) -> Measure:
     """Standardize a tallied column and find its precision."""
-    values = Measure(name, 0.0, 1.0, 0.0, False, origin, bend).warp(values)
+    values = Measure(name, 0.0, 1.0, 0.0, origin, bend).warp(values)
     low, centre, high = quantiles(values, weights, [0.25, 0.5, 0.75])
     span = float(np.abs(values - centre).max()) or 1.0
     scale = span * float(np.average(((values - centre) / span) ** 2, weights=weights)) ** 0.5 or 1.0
@@ -126,8 +124,7 @@ def measure_of(
     # Where values repeat, the lower quartile of the gaps between them is the rounding step.
     repeats = len(values) > 1 and weights.sum() > 1.2 * len(values)
     step = np.quantile(np.diff(values), 0.25, method="lower") / scale if repeats else 0.0
-    rounded = bool(step > finest)
-    return Measure(name, float(centre), scale, float(max(step, finest)), rounded, origin, bend)
+    return Measure(name, float(centre), scale, float(max(step, finest)), origin, bend)
 
 
 def plain_feature(table: Table, column: Column) -> Levels | Measure:
@@ -159,7 +156,7 @@ def guarded_feature(table: Table, column: Column) -> Levels | Measure:
     nearest = np.argsort(np.abs(values - values[top]), kind="stable")[1:]
     nearest = nearest[: np.searchsorted(np.cumsum(weights[nearest]), weights[top]) + 1]
     step = min(float(np.ptp(values[nearest])) / feature.scale, 1.0)
-    return replace(feature, step=step, rounded=True) if step > feature.step else feature
+    return replace(feature, step=step) if step > feature.step else feature
 
 
 def plain_encoding(table: Table) -> Encoding:

@@ -57,7 +57,7 @@ def straightened(table: Table, name: str, labels: Ints) -> Measure:
     sizes = np.maximum(np.bincount(labels, weights), 1e-9)
 
     def cost(origin: float, bend: float) -> float:
-        warp = Measure(name, 0.0, 1.0, 0.0, False, origin, bend)
+        warp = Measure(name, 0.0, 1.0, 0.0, origin, bend)
         warped, slopes = warp.warp(values), warp.log_slope(values)
         residuals = warped - (np.bincount(labels, weights * warped) / sizes)[labels]
         rounding = np.square(plain.step * plain.scale * np.exp(slopes)) / 12
