@@ -19,6 +19,7 @@ from clusterjury.ensemble.consensus import Answer, answer
 from clusterjury.ensemble.voting import VOTES
 from clusterjury.report.text import plain, plain_data
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.checks import one_of
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.request import Request
@@ -135,8 +136,7 @@ def consensus(
         ValueError: The labelings, the data or an option cannot be used.
     """
     request, given = Request.of(k, seed=seed, method=method), Roles.of(**roles)
-    if method not in (None, *VOTES):
-        raise InputError(f"method is {method!r}; choose {', '.join(VOTES)}.")
+    methods = list(VOTES) if method is None else [one_of("method", method, VOTES)]
     if kind not in (None, "table", "text", "counts"):
         raise InputError(f"kind is {kind!r}; deliberation needs a table, text or counts.")
     if data is None and (idle := [n for n, v in roles.items() if n != "id" and v is not None]):
@@ -145,7 +145,6 @@ def consensus(
         job = None if data is None else prepare(open_source(data), given, kind)
         named, ids = read_labelings(labelings, given.id, job.data.n_rows if job else None)
         _check(named, ids, job)
-        methods = [method] if method else list(VOTES)
         return _combine(named, job, request, methods, job.ids if job and ids is None else ids)
 
 

@@ -29,6 +29,7 @@ from clusterjury.models.survey.profiles import class_profiles, class_shares
 from clusterjury.models.survey.ratio_test import ratio_test
 from clusterjury.records.survey import FitRow, SurveyRecord
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.checks import one_of
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection.request import Request
 
@@ -50,8 +51,7 @@ class Analysis:
     """Labels to start from, and to number the classes by."""
 
     def __post_init__(self) -> None:
-        if self.variances not in get_args(Variances):
-            raise InputError(f'variances is {self.variances!r}; give "free" or "equal".')
+        one_of("variances", self.variances, get_args(Variances))
         if not isinstance(self.bootstrap, int | np.integer) or self.bootstrap < 0:
             raise InputError(f"bootstrap is {self.bootstrap!r}; give a number of draws, or 0.")
         if max(self.request.ks or [self.request.max_k or 1]) > MAX_K:

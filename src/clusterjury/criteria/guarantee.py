@@ -1,6 +1,5 @@
 """A bound on a predictor's error, with what a reader needs to judge it."""
 
-from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.stored import stored
 
 
@@ -33,8 +32,3 @@ class Guarantee:
         if self.baseline is not None and self.bound >= self.baseline:
             return f"{claim} That does not prove a gain over no clusters ({self.baseline:.4g})."
         return claim
-
-
-def check_delta(delta: object) -> None:
-    if not isinstance(delta, float) or not 0 < delta < 1:
-        raise InputError(f"delta is {delta!r}; give a chance between 0 and 1, such as 0.05.")

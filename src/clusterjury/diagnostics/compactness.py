@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from clusterjury.diagnostics.trial import check_count, check_share, trial
+from clusterjury.diagnostics.trial import trial
 from clusterjury.evidence import clusterability as measures
 from clusterjury.evidence.clusterability import Cover
 from clusterjury.models.kmeans import fit_kmeans
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.checks import fraction, whole_number
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
 from clusterjury.selection.surrogates import matched_gaussian
@@ -46,7 +47,7 @@ def clusterability(
 
     if shift is not None and not 0 <= shift < np.inf:
         raise InputError(f"shift is {shift!r}; give a distance in the data's units.")
-    with trial(data, check_count("k", k, least=2), **options) as t:
+    with trial(data, whole_number("k", k, least=2), **options) as t:
         points, weights, labels = t.numbers(), t.units.weights, t.labels
         null = matched_gaussian(points, weights, len(points), generator(t.seed, "null"))
         separability, variance_ratio = _ratios(points, weights, k, t.seed)
@@ -100,9 +101,9 @@ def has_good_clustering(
     if not diameter >= 0:
         raise InputError(f"diameter is {diameter!r}; give a distance in the data's units.")
     settings = (
-        check_count("k", k),
+        whole_number("k", k),
         diameter,
-        check_share("spare", spare),
-        check_share("delta", delta),
+        fraction("spare", spare),
+        fraction("delta", delta),
     )
     return measures.cover(points, *settings, generator(seed, "cover"))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clusterjury.data.table import MISSING, Table
-from clusterjury.diagnostics.trial import Trial, check_count, check_share, trial
+from clusterjury.diagnostics.trial import Trial, trial
 from clusterjury.evidence import certificates, targets
 from clusterjury.evidence.certificates import Answer, DensityCertificate
 from clusterjury.evidence.held_out import HeldOut, Part, held_out, rows_of
@@ -19,6 +19,7 @@ from clusterjury.models.mixture.em import labels_of
 from clusterjury.models.mixture.encoding import plain_encoding
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.runtime.arrays import Ints
+from clusterjury.runtime.checks import fraction, whole_number
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
 from clusterjury.selection.certification import Examination, mixture_of, mixture_within
@@ -52,7 +53,7 @@ def held_out_bits(data: Any, labels: Any = None, clusterer: Any = None, **option
 
 def hidden_columns(data: Any, clusterer: Any, *, folds: int = 5, **options: Any) -> HiddenColumns:
     """What clusters found on some columns tell of the rest. A bare k means a mixture."""
-    check_count("folds", folds, least=2)
+    whole_number("folds", folds, least=2)
     with trial(data, clusterer, **options) as t:
         if len(t.table.schema.columns) < 2:
             raise InputError("There is one column, so none can be hidden; give two or more.")
@@ -88,7 +89,7 @@ def rank_columns(
         checked_target(table, goal)
         known = np.flatnonzero(goal.usable)
         sides = table.take(known), goal.take(known)
-        return targets.rank_columns(*sides, check_share("delta", delta), t.seed)
+        return targets.rank_columns(*sides, fraction("delta", delta), t.seed)
 
 
 def _examine(t: Trial) -> Examination:
@@ -103,7 +104,7 @@ def certify_mixture(
 
     A bare k fits k components by EM. A clusterer gives one component for each of its clusters.
     """
-    check_share("delta", delta)
+    fraction("delta", delta)
     with trial(data, clusterer, **options) as t:
         return _examine(t).density(delta)
 
@@ -115,7 +116,7 @@ def certify_queries(
 
     A query's answer is its mean over rows, such as `lambda c: (c["age"] > 60) & (c["sex"] == "f")`.
     """
-    check_share("delta", delta)
+    fraction("delta", delta)
     if not isinstance(queries, Mapping) or not queries:
         raise InputError("queries must be a dict of named functions of the columns.")
     with trial(data, clusterer, **options) as t:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from clusterjury.diagnostics.trial import Trial, check_count, check_share, trial
+from clusterjury.diagnostics.trial import Trial, trial
 from clusterjury.evidence import protocols
 from clusterjury.evidence.protocols import DISTANCES, Curve, Distance, Scores
 from clusterjury.evidence.stability import Stability
+from clusterjury.runtime.checks import fraction, one_of, whole_number
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import derive, generator
 from clusterjury.runtime.tasks import spread_map
@@ -57,7 +58,7 @@ def ben_hur(
     data: Any, clusterer: Any, *, share: float = 0.8, rounds: int = 100, **options: Any
 ) -> Scores:
     """Fowlkes-Mallows similarities of overlapping subsamples. Most pass 0.9 when it is stable."""
-    check_share("share", share)
+    fraction("share", share)
     with trial(data, clusterer, rounds=rounds, **options) as t:
         return protocols.ben_hur(t.refit, t.units, share, rounds, t.seed)
 
@@ -123,7 +124,7 @@ def null_stability(
     data: Any, clusterer: Any, *, nulls: int = 19, rounds: int = 5, **options: Any
 ) -> NullStability:
     """Stability beside that of the same clusterer on Gaussians with the data's covariance."""
-    check_count("nulls", nulls)
+    whole_number("nulls", nulls)
     with trial(data, clusterer, rounds=rounds, **options) as t:
         points, size = t.numbers(), t.subject.data.n_rows
 
@@ -137,15 +138,11 @@ def null_stability(
 
 
 def _distance(distance: str | Distance) -> Distance:
-    if callable(distance):
-        return distance
-    if distance not in DISTANCES:
-        raise InputError(f"distance is {distance!r}; choose from {', '.join(DISTANCES)}.")
-    return DISTANCES[distance]
+    return distance if callable(distance) else DISTANCES[one_of("distance", distance, DISTANCES)]
 
 
 def _checked_size(t: Trial, size: int) -> int:
-    if check_count("size", size) > t.units.total // 2:
+    if whole_number("size", size) > t.units.total // 2:
         raise InputError(
             f"Two disjoint samples of {size} need more rows; give a size of at most "
             f"{t.units.total // 2}."

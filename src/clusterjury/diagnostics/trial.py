@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,23 +15,12 @@ from clusterjury.data.table import Table
 from clusterjury.evidence.resampling import Refit, Units
 from clusterjury.models.kmeans.refit import KMeansRefit
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.checks import whole_number
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import derive
 from clusterjury.runtime.tasks import running
 
 _FEWEST_ROWS = 4
-
-
-def check_count(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} is {value!r}; give a whole number, {least} or more.")
-    return int(value)
-
-
-def check_share(name: str, value: Any) -> float:
-    if not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise InputError(f"{name} is {value!r}; give a share between 0 and 1.")
-    return float(value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +66,7 @@ class Trial:
         """If the clusterer was given as a number of clusters."""
         if not isinstance(self.clusterer, Real):
             return None
-        if check_count("k", self.clusterer) > self.subject.data.n_rows:
+        if whole_number("k", self.clusterer) > self.subject.data.n_rows:
             raise InputError(f"k is above the {self.subject.data.n_rows} distinct rows; lower it.")
         return int(self.clusterer)  # type: ignore[call-overload]
 
@@ -111,10 +100,10 @@ def trial(
     kind: str | None = None,
     **roles: Any,
 ) -> Iterator[Trial]:
-    check_count("rounds", rounds)
+    whole_number("rounds", rounds)
     with running(n_jobs, client=client):
         subject = Subject.of(data, labels, Roles.of(**roles), kind)
-        opened = Trial(subject, clusterer, check_count("seed", seed, least=0))
+        opened = Trial(subject, clusterer, whole_number("seed", seed, least=0))
         if opened.units.total < _FEWEST_ROWS:
             raise InputError(f"There are too few usable rows; give {_FEWEST_ROWS} or more.")
         yield opened

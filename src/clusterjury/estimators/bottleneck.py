@@ -6,11 +6,12 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from clusterjury.data.counts import Counts
-from clusterjury.estimators.common import seed_from, whole_number
-from clusterjury.estimators.counts import CountsClusterer, joint, one_of, penalty_of
+from clusterjury.estimators.common import seed_from
+from clusterjury.estimators.counts import CountsClusterer, joint, penalty_of
 from clusterjury.models.bottleneck import sequential as methods
 from clusterjury.models.bottleneck.moves import Matrix, Rows, Standing, information, pooled
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.checks import one_of, whole_number
 from clusterjury.runtime.tasks import running
 
 METHODS = ("sequential", "agglomerative", "iterative", "multivariate")

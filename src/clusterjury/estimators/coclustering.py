@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_array, check_non_negative
 
 from clusterjury.data.counts import Counts
 from clusterjury.ensemble.deliberation import default_column_clusters
-from clusterjury.estimators.common import seed_from, whole_number
-from clusterjury.estimators.counts import CountsClusterer, joint, one_of
+from clusterjury.estimators.common import seed_from
+from clusterjury.estimators.counts import CountsClusterer, joint
 from clusterjury.models.bottleneck.moves import (
     Matrix,
     Rows,
@@ -22,6 +22,7 @@ from clusterjury.models.bottleneck.moves import (
 from clusterjury.models.bottleneck.multiway import multiway
 from clusterjury.models.bottleneck.twosided import cocluster
 from clusterjury.runtime.arrays import Ints
+from clusterjury.runtime.checks import one_of, whole_number
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import derive, generator
 from clusterjury.runtime.tasks import running, spread_map

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import check_array, check_random_state
 
 from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.checks import whole_number
 from clusterjury.runtime.errors import InputError
 
 
@@ -17,20 +18,6 @@ def seed_from(random_state: Any) -> int:
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31))
     return int(check_random_state(random_state).randint(2**31 - 1))
-
-
-def whole_number(name: str, value: Any, least: int = 1) -> int:
-    """The value of a parameter that counts something."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} is {value!r}; give a whole number, {least} or more.")
-    return int(value)
-
-
-def one_of(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
-    """The value of a parameter that names a choice."""
-    if value not in choices:
-        raise InputError(f"{name} is {value!r}; choose {', '.join(map(str, choices))}.")
-    return value
 
 
 def cluster_count(n_clusters: Any, n_rows: int, name: str = "n_clusters") -> int | None:

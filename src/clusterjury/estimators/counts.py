@@ -91,9 +91,3 @@ def penalty_of(beta: Any) -> float:
     if isinstance(beta, bool) or not isinstance(beta, Real) or not float(beta) > 0:
         raise InputError(f"beta is {beta!r}; give a number above zero, or infinity.")
     return 1 / float(beta)
-
-
-def one_of(name: str, value: Any, choices: tuple[str, ...]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} is {value!r}; choose {', '.join(choices)}.")
-    return value

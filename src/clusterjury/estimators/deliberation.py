@@ -7,10 +7,11 @@ import numpy as np
 from clusterjury.data.counts import Counts
 from clusterjury.ensemble.jury import convene
 from clusterjury.ensemble.voting import Ballots, hbgf
-from clusterjury.estimators.common import seed_from, whole_number
+from clusterjury.estimators.common import seed_from
 from clusterjury.estimators.counts import CountsClusterer
 from clusterjury.models.bottleneck.emphasis import Corpus
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.checks import whole_number
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.topic_levels import fit_topics
 

@@ -6,8 +6,9 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from clusterjury.api.cocluster import cocluster
-from clusterjury.estimators.common import seed_from, whole_number
+from clusterjury.estimators.common import seed_from
 from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.checks import whole_number
 from clusterjury.selection.request import Effort
 
 

@@ -12,11 +12,12 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from clusterjury.estimators.common import cluster_count, row_weights, seed_from, whole_number
+from clusterjury.estimators.common import cluster_count, row_weights, seed_from
 from clusterjury.models.kmeans import fit_kmeans, nearest_centres
 from clusterjury.models.kmeans.choose import choose_k
 from clusterjury.models.kmeans.cloud import Frame
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.checks import whole_number
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import derive
 from clusterjury.runtime.tasks import parallel_map, row_blocks, running

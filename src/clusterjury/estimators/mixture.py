@@ -10,7 +10,6 @@ import numpy as np
 from clusterjury.api.labelling import by_blocks
 from clusterjury.data.roles import find_columns
 from clusterjury.data.table import Table
-from clusterjury.estimators.common import one_of, whole_number
 from clusterjury.estimators.tabular import TableEstimator
 from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import COVARIANCES, Fit, Form
@@ -21,6 +20,7 @@ from clusterjury.models.mixture.maximization import SHIFTED
 from clusterjury.models.mixture.prior import NO_PRIOR, Prior
 from clusterjury.models.mixture.search import MAX_COMPONENTS
 from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.checks import one_of, whole_number
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import running
 

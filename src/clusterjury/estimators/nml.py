@@ -4,7 +4,6 @@ import math
 from typing import Any, get_args
 
 from clusterjury.data.table import Table
-from clusterjury.estimators.common import one_of, whole_number
 from clusterjury.estimators.tabular import TableEstimator
 from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import Fit
@@ -13,6 +12,7 @@ from clusterjury.models.mixture.search import MAX_COMPONENTS
 from clusterjury.models.nml.criteria import Name
 from clusterjury.models.nml.fitting import Numbers, nml_encoding, partitions
 from clusterjury.models.nml.search import Search
+from clusterjury.runtime.checks import one_of, whole_number
 from clusterjury.runtime.errors import InputError
 
 

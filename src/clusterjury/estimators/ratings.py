@@ -11,11 +11,12 @@ from clusterjury.api.cofitting import fit_rated
 from clusterjury.data.relations.long import MOST_AXES, read_ratings
 from clusterjury.data.relations.relation import Relation
 from clusterjury.data.sources import open_source
-from clusterjury.estimators.common import seed_from, whole_number
+from clusterjury.estimators.common import seed_from
 from clusterjury.models.grid.model import RatingModel
 from clusterjury.models.grid.options import Options
 from clusterjury.models.grid.scale import Loss
 from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.checks import whole_number
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import running
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import field
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Literal, Self, get_args
 
+from clusterjury.runtime.checks import one_of, whole_number
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.stored import stored
 
@@ -43,8 +44,7 @@ class Request:
     ) -> Self:
         """From the keyword arguments of the public functions."""
         for name, allowed in (("scale", get_args(Scale)), ("effort", get_args(Effort))):
-            if choices.get(name, allowed[0]) not in allowed:
-                raise InputError(f"{name} is {choices[name]!r}; choose {', '.join(allowed)}.")
+            one_of(name, choices.get(name, allowed[0]), allowed)
         for name in ("method", "metric"):
             if not isinstance(choices.get(name), str | None):
                 raise InputError(f"{name} is {choices[name]!r}; give its name.")
@@ -52,13 +52,13 @@ class Request:
             raise InputError("column_weights must map column names to weights.")
         request = cls(
             ks=None if k is None else _ks(k),
-            max_k=None if max_k is None else _whole("max_k", max_k, 1),
+            max_k=None if max_k is None else whole_number("max_k", max_k, 1),
             min_size=0.0 if min_size is None else _amount("min_size", min_size),
             column_weights={
                 str(name): _amount(f"The weight of {name!r}", weight)
                 for name, weight in (column_weights or {}).items()
             },
-            seed=_whole("seed", seed, 0),
+            seed=whole_number("seed", seed, 0),
             **choices,
         )
         if not request.allows(request.min_k):
@@ -77,12 +77,6 @@ class Request:
         return max(1, round(normal * {"low": 1 / 3, "normal": 1, "high": 4}[self.effort]))
 
 
-def _whole(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} is {value!r}; give a whole number, {least} or more.")
-    return int(value)
-
-
 def _amount(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < 1e300:
         raise InputError(f"{name} is {value!r}; give a number, 0 or more.")
@@ -92,10 +86,10 @@ def _amount(name: str, value: Any) -> float:
 def _ks(k: Any) -> tuple[int, ...]:
     """A pair is a range with both ends; any other collection lists its values."""
     if isinstance(k, tuple) and len(k) == 2:
-        k = range(_whole("k", k[0], 1), _whole("k", k[1], 1) + 1)
+        k = range(whole_number("k", k[0], 1), whole_number("k", k[1], 1) + 1)
     ks = set()
     for value in k if isinstance(k, Iterable) and not isinstance(k, str) else [k]:
-        ks.add(_whole("k", value, 1))
+        ks.add(whole_number("k", value, 1))
         if value > MAX_K:
             raise InputError(f"k reaches {value:,} and the limit is {MAX_K:,}; ask for fewer.")
     if not ks:

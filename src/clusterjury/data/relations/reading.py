@@ -12,6 +12,7 @@ from clusterjury.data.relations.relation import (
 from clusterjury.data.relations.wide import read_wide
 from clusterjury.data.roles import Roles, find_columns
 from clusterjury.data.source import Source
+from clusterjury.runtime.checks import one_of
 from clusterjury.runtime.errors import InputError
 
 
@@ -19,8 +20,8 @@ def read_relation(
     source: Source, roles: Roles, kind: Any, rows: Any, columns: Any, value: Any
 ) -> Relation:
     """`rows`, `columns` and `value` name the columns of a long table, or are None."""
-    if kind is not None and kind not in get_args(Kind):
-        raise InputError(f"kind is {kind!r}; choose {', '.join(get_args(Kind))}.")
+    if kind is not None:
+        one_of("kind", kind, get_args(Kind))
     if source.kind == "text":
         raise InputError("The data is one column of text; give pairs of ids, or a matrix.")
     if (rows is None) != (columns is None):

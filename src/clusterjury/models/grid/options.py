@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from numbers import Real
 
-from clusterjury.criteria.guarantee import check_delta
 from clusterjury.data.ratings import Ratings
 from clusterjury.models.grid.scale import MEASURES, Loss
+from clusterjury.runtime.checks import fraction, one_of
 from clusterjury.runtime.errors import InputError
 
 READABLE_CLUSTERS = 16
@@ -29,11 +29,10 @@ class Options:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.loss not in list(MEASURES):
-            raise InputError(f"loss is {self.loss!r}; choose {', '.join(MEASURES)}.")
+        one_of("loss", self.loss, MEASURES)
         if self.beta is not None and not (isinstance(self.beta, Real) and 0 < self.beta < math.inf):
             raise InputError(f"beta is {self.beta!r}; give a positive number, or None to choose.")
-        check_delta(self.delta)
+        fraction("delta", self.delta)
 
     @property
     def widest(self) -> int:
