@@ -10,6 +10,7 @@ import numpy as np
 from clusterjury.api.fitting import select
 from clusterjury.api.labelling import assign
 from clusterjury.api.subject import Subject
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.criteria.partitions import variation_of_information
 from clusterjury.data.table import Table
 from clusterjury.evidence.certificates import UNCOVERED_WEIGHTS, DensityCertificate
@@ -70,7 +71,7 @@ class Auditor:
     def _shaped(self) -> float | None:
         if self.search.k == 1:
             return None
-        groups = np.unique(self.found[self.search.k], return_inverse=True)[1]
+        groups = without_gaps(self.found[self.search.k])
         saved = ranking.bits_saved_by_shape(self.data, groups, self.request.seed)
         return self.account(groups)[0] - saved * float(self.data.weights.sum()) if saved else None
 

@@ -9,6 +9,7 @@ import polars as pl
 from clusterjury.api.job import Job
 from clusterjury.api.kinds import prepare
 from clusterjury.api.prediction import Labelled, labels_frame
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.data.cells import listed, quoted
 from clusterjury.data.export import side_by_side
 from clusterjury.data.labelings import read_labelings
@@ -199,4 +200,4 @@ def _combine(
 
 
 def _compact(labels: Ints) -> Ints:
-    return np.unique(np.append(labels, -1), return_inverse=True)[1][:-1] - 1
+    return without_gaps(np.append(labels, -1))[:-1] - 1

@@ -10,6 +10,7 @@ import numpy as np
 from clusterjury.api.fitting import select
 from clusterjury.api.job import Job
 from clusterjury.api.labelling import views_of
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.criteria.partitions import overlaps
 from clusterjury.data.cells import quoted
 from clusterjury.evidence.resampling import Refit
@@ -58,7 +59,7 @@ def merged(view: View, clusters: Sequence[int], job: Job | None) -> View:
         raise InputError("Name at least two different clusters to merge.")
     into = np.arange(view.level.k)
     into[clusters] = clusters[0]
-    into = np.unique(into, return_inverse=True)[1]
+    into = without_gaps(into)
     level = Level(
         "merged", Merged(replace(view.level, refit=None), into), np.arange(into.max() + 1)
     )

@@ -8,9 +8,9 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.special import gammaln, xlogy
 
+from clusterjury.criteria.labels import weighted_members
 from clusterjury.criteria.multinomial import large_alphabet
 from clusterjury.runtime.arrays import Floats, Ints
 
@@ -27,8 +27,7 @@ class WordCoder:
 
     def sums(self, labels: Ints) -> Any:
         """[cluster, word]"""
-        members = sparse.csr_array((self.weights, (labels, np.arange(len(labels)))))
-        sums = members @ self.matrix
+        sums = weighted_members(labels, self.weights) @ self.matrix
         sums.eliminate_zeros()
         return sums
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import sparse
 
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.data.table import Table
 from clusterjury.ensemble.voting import likeness
 from clusterjury.models.bottleneck.annealing import spaced
@@ -51,7 +52,7 @@ def deliberate_on_table(table: Table, labelings: Sequence[Ints], vote: Ints) -> 
             expected = np.outer(shared.sum(axis=1), usual / usual.sum())
             lifts = np.log(_DOUBT + (1 - _DOUBT) * (shared + 1e-9) / (expected + 1e-9))
             scores = np.log(witness(labels) + _MISFIT) + marks @ (voices * lifts)
-            labels, before = np.unique(scores.argmax(axis=1), return_inverse=True)[1], labels
+            labels, before = without_gaps(scores.argmax(axis=1)), labels
             if (labels == before).all():
                 break
         return labels

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.equal_rows import group_equal_rows
 from clusterjury.models.bottleneck.moves import Matrix, membership
@@ -43,7 +44,7 @@ class Ballots:
         return (self.marks.T @ (self.marks * self.weights[:, None])).toarray()
 
     def spread(self, labels: Ints) -> Ints:
-        return np.unique(labels, return_inverse=True)[1][self.place]
+        return without_gaps(labels)[self.place]
 
 
 def hbgf(ballots: Ballots, k: int, seed: int = 0, patience: int = 2) -> Ints:

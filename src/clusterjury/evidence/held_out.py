@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.data.dataset import Dataset
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.stored import stored
@@ -27,7 +28,7 @@ class Part(NamedTuple):
     @classmethod
     def of(cls, sample: Floats, labels: Ints) -> "Part":
         rows = np.flatnonzero(sample > 0)
-        return cls(rows, sample[rows], np.unique(labels[rows], return_inverse=True)[1])
+        return cls(rows, sample[rows], without_gaps(labels[rows]))
 
 
 @stored("held_out")

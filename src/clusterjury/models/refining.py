@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from clusterjury.criteria.labels import weighted_members
 from clusterjury.data.table import Table
 from clusterjury.models.bottleneck.topics import Topics
 from clusterjury.models.kmeans import Centres
@@ -19,7 +19,7 @@ from clusterjury.models.mixture.layout import SIZE
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.rare import WithRare
 from clusterjury.models.shapes.space import Placed
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats
 
 Statistics = list[Any]
 """Arrays, dense or sparse, that are summed place by place."""
@@ -48,23 +48,18 @@ def statistics(model: Any, data: Any) -> Statistics:
             placed = Table.of_numbers(model.space.coordinates(data))
             return statistics(model.model, placed.reweighted(data.weights))
         case Centres():
-            members = _members(model.squared_distances(data).argmin(axis=1), data, model.centres)
+            labels = model.squared_distances(data).argmin(axis=1)
+            members = weighted_members(labels, data.weights, len(model.centres))
             values = data.numbers * model.factors
             return [members @ np.nan_to_num(values), members @ ~np.isnan(values)]
         case Topics():
             rows = model.emphasis.weighed(*model.emphasis.damped(data))
-            return [_members(model.labels(data), data, model.sums) @ rows]
+            return [weighted_members(model.labels(data), data.weights, model.k) @ rows]
     found = statistics(model.gate, data)
     if can_refine(model.common):
         is_common = model.gate.proba(data)[:, : -model.n_rare].sum(axis=1)
         found += statistics(model.common, data.reweighted(data.weights * is_common))
     return found
-
-
-def _members(labels: Ints, data: Any, centres: Floats) -> Any:
-    """[cluster, row]: each row's weight, under its label."""
-    places = (labels, np.arange(len(labels)))
-    return sparse.csr_array((data.weights, places), (centres.shape[0], len(labels)))
 
 
 def updated(model: Any, sums: Statistics, example: Any) -> Any:

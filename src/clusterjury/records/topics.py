@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import kl_div
 
+from clusterjury.criteria.labels import weighted_members
 from clusterjury.data.counts import Counts
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.stored import stored
@@ -33,7 +34,7 @@ def describe_topics(
     labels, weights, present = labels[rows], counts.weights[rows], counts.matrix[rows].sign()
     damped = counts.matrix[rows].log1p()
     rates = sparse.csr_array(damped / damped.sum(axis=1)[:, None])
-    members = sparse.csr_array((weights, (labels, np.arange(len(rows)))), (k, len(rows)))
+    members = weighted_members(labels, weights, k)
     sizes, usual, holders = members.sum(axis=1), weights @ rates / weights.sum(), weights @ present
     distinct_words = np.diff(present.indptr)
 

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.report.canvas import Chart, drawing
 from clusterjury.report.maps import Map
 from clusterjury.report.palette import INK, MUTED, RULE, colour, marker
@@ -156,7 +157,7 @@ def _untangled(paths: Ints, sizes: Floats) -> Ints:
     """[path, level]: its cluster's place, which is beside where the cluster's rows came from."""
     ranks, before = np.empty(paths.shape, int), np.zeros(len(paths), int)
     for level, labels in enumerate(paths.T):
-        labels = np.unique(labels, return_inverse=True)[1]
+        labels = without_gaps(labels)
         middles = np.bincount(labels, sizes * before) / np.bincount(labels, sizes)
         before = ranks[:, level] = np.argsort(np.argsort(middles.round(9), kind="stable"))[labels]
     return ranks

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from clusterjury.criteria.labels import weighted_members
 from clusterjury.data.table import MISSING, Table
 from clusterjury.report.text import plain
 from clusterjury.runtime.arrays import Floats, Ints
@@ -32,8 +33,7 @@ class Map:
 
 def _members(labels: Ints) -> Any:
     """[cluster, row]: multiplying by it takes each cluster's mean."""
-    rows = np.arange(len(labels))
-    return sparse.csr_array((1 / np.bincount(labels)[labels], (labels, rows)))
+    return weighted_members(labels, 1 / np.bincount(labels)[labels])
 
 
 def _features(table: Table) -> tuple[Floats, list[str]]:

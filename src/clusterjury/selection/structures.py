@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
+from clusterjury.criteria.labels import by_size
 from clusterjury.data.table import Table
 from clusterjury.evidence.discrete import classes_of
 from clusterjury.evidence.held_out import Part
@@ -56,7 +57,7 @@ def compare_structures(table: Table, labels: Ints, seed: int) -> Structures:
     first, second = (Part.of(half, labels) for half in halves)
     sides = table.take(np.concatenate([first.rows, second.rows]))
     columns = classes_of(sides, np.concatenate([first.weights, second.weights]), 4)
-    classes = np.column_stack([_common(column) for column in columns.values()])
+    classes = np.column_stack([by_size(column, _MOST_CLASSES) for column in columns.values()])
     widths = classes.max(axis=0) + 1
     one, other = np.split(classes, [len(first.rows)])
 
@@ -78,9 +79,3 @@ def compare_structures(table: Table, labels: Ints, seed: int) -> Structures:
     parents = Forest.fit(np.vstack([other, one]), widths, weights).parents
     links = tuple((names[parent], names[own]) for own, parent in enumerate(parents) if parent >= 0)
     return Structures(bits[0], bits[1], bits[2], bits[3], links)
-
-
-def _common(classes: Ints) -> Ints:
-    """Numbered by falling frequency, with the rare ones pooled."""
-    ranks = np.argsort(np.argsort(-np.bincount(classes), kind="stable"))
-    return np.minimum(ranks, _MOST_CLASSES - 1)[classes]

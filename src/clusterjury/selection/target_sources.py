@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import gammaln
 
+from clusterjury.criteria.labels import joined, without_gaps
 from clusterjury.criteria.partitions import contingency
 from clusterjury.data.table import Table
 from clusterjury.evidence.discrete import classes_of
@@ -54,7 +55,7 @@ class Recipe:
             _, fit = min(found.values(), key=lambda s: (s.fit.k < fewest, s.cost))
         else:
             labels = table.codes[:, 0] if self.origin == "levels" else classes
-            fit = best_within(design, np.unique(labels, return_inverse=True)[1])
+            fit = best_within(design, without_gaps(labels))
         return MixtureModel.of(design.layout, fit)
 
 
@@ -96,5 +97,5 @@ def merges(chances: Floats, classes: Ints, weights: Floats) -> dict[int, Ints]:
         kept, gone = first[cheapest], second[cheapest]
         counts[kept] += counts[gone]
         counts = np.delete(counts, gone, axis=0)
-        found[k - 1] = groups = np.where(groups == gone, kept, groups - (groups > gone))
+        found[k - 1] = groups = joined(groups, kept, gone)
     return found

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
+from clusterjury.criteria.labels import weighted_members
 from clusterjury.data.counts import Counts
 from clusterjury.data.dataset import Dataset
 from clusterjury.data.table import Table
@@ -57,7 +57,7 @@ def counts_coder(train: Counts, test: Counts) -> Callable[[Ints], Floats]:
     whole /= whole.sum()
 
     def bits(labels: Ints) -> Floats:
-        members = csr_array((weights, (labels, np.arange(len(labels)))))
+        members = weighted_members(labels, weights)
         sums = (members @ matrix).toarray()
         totals = sums.sum(axis=1)
         rows = np.repeat(np.arange(len(labels)), np.diff(matrix.indptr))

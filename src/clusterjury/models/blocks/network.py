@@ -12,6 +12,7 @@ from typing import Literal, Self, get_args
 import numpy as np
 from scipy.special import gammaln
 
+from clusterjury.criteria.labels import by_size
 from clusterjury.data.graph import Matrix
 from clusterjury.models.blocks.weights import (
     dispersion_on_edges,
@@ -171,6 +172,4 @@ def label_cost(labels: Ints) -> float:
 
 
 def compacted(labels: Ints, most: int = MOST_CLUSTERS) -> Ints:
-    """Labels from 0 by falling size, the smallest clusters joined if there are too many."""
-    ranks = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))
-    return np.minimum(ranks, most - 1).astype(np.int32)[labels]
+    return by_size(labels, most)

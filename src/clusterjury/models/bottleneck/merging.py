@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.models.bottleneck.annealing import melting_point, spaced
 from clusterjury.models.bottleneck.moves import Matrix, Partition, Rows, Standing
 from clusterjury.runtime.arrays import Floats, Ints
@@ -17,7 +18,7 @@ def cut(pairs: Ints, k: int) -> Ints:
     groups = np.arange(len(pairs) + 1)
     for kept, absorbed in pairs[: len(groups) - k][::-1]:
         groups[absorbed] = groups[kept]
-    return np.unique(groups, return_inverse=True)[1]
+    return without_gaps(groups)
 
 
 def merge_by_loss(matrix: Matrix, penalty: float = 0.0) -> tuple[Ints, Floats]:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax, xlogy
 
+from clusterjury.criteria.labels import joined
 from clusterjury.criteria.partitions import entropy
 from clusterjury.criteria.plateau import most_lasting
 from clusterjury.data.graph import Matrix
@@ -70,8 +71,7 @@ def _merging_path(counts: Matrix, start: Labels, fewest: Sequence[int], seed: in
         if not merges:
             return path
         _, kept, gone, side = min(merges)
-        joined = np.where(labels[side] == gone, kept, labels[side])
-        labels[side] = joined - (joined > gone)
+        labels[side] = joined(labels[side], kept, gone)
         path.append(improve_both(counts, labels[0], labels[1], rng, rounds=2))
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.models.mixture import moves
 from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import Covariance, Fit, Form, fit_within, labels_of, run
@@ -126,7 +127,7 @@ class Chain:
 
     def adopt(self, fit: Fit) -> bool:
         """Start from the partition that a fit of another form makes."""
-        labels = np.unique(labels_of(self.design, fit), return_inverse=True)[1]
+        labels = without_gaps(labels_of(self.design, fit))
         start = fit_within(self.design, self.form, labels).statistics
         return self._settle([self._trial(self.form, start)])
 

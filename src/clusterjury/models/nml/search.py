@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import xlogy
 
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import Fit, Form, fit_within, labels_of, run, statistics_of
 from clusterjury.models.mixture.search import SETTLE_STEPS, Chain, Scored, Trial
@@ -22,14 +23,10 @@ MAX_PASSES = 30
 LONGEST_TABLE = 10_000_000
 
 
-def _without_empty(labels: Ints) -> Ints:
-    return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
-
-
 def reassign(design: Design, form: Form, labels: Ints) -> Ints:
     """KM: move all rows at once to their likeliest cluster, until none moves."""
     for _ in range(MAX_PASSES):
-        before, labels = labels, _without_empty(labels_of(design, fit_within(design, form, labels)))
+        before, labels = labels, without_gaps(labels_of(design, fit_within(design, form, labels)))
         if np.array_equal(before, labels):
             break
     return labels
@@ -61,7 +58,7 @@ class PartitionChain(Chain):
 
     def partition(self, labels: Ints) -> Fit:
         """Improve labels by the hard steps of the search."""
-        design, labels = self.design, _without_empty(labels)
+        design, labels = self.design, without_gaps(labels)
         if self.search.startswith("km"):
             labels = reassign(design, self.form, labels)
         if self.search.endswith("sg"):
@@ -77,7 +74,7 @@ class PartitionChain(Chain):
             labels[np.flatnonzero(labels == np.bincount(labels).argmax())[-1]] = empty
         fit = self.partition(labels)
         if fit.k < soft.k:
-            fit = fit_within(self.design, form, _without_empty(labels))
+            fit = fit_within(self.design, form, without_gaps(labels))
         return *self.criterion(self.design.layout, fit), fit
 
     def _restart(self, k: int, attempts: range) -> Trial:

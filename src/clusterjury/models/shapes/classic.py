@@ -6,15 +6,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.models.kmeans import fit_kmeans
 from clusterjury.models.shapes.neighbours import Neighbours
 from clusterjury.runtime.arrays import Floats, Ints
 
 LINKAGES = ("ward", "average", "complete", "single")
-
-
-def _renumbered(labels: Ints) -> Ints:
-    return np.unique(labels, return_inverse=True)[1]
 
 
 def linkage_tree(condensed: Floats, method: str) -> Floats:
@@ -29,7 +26,7 @@ def cut_tree(tree: Floats, k: int) -> Ints:
     merges = tree[: max(n - k, 0), :2].astype(np.int64)
     parents = np.repeat(n + np.arange(len(merges)), 2)
     forest = sparse.coo_array((np.ones(merges.size), (merges.ravel(), parents)), (2 * n, 2 * n))
-    return _renumbered(csgraph.connected_components(forest, directed=False)[1][:n])
+    return without_gaps(csgraph.connected_components(forest, directed=False)[1][:n])
 
 
 def spanning_tree(neighbours: Neighbours, k: int) -> Ints:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.criteria.valleys import Valley, deepest_valley
 from clusterjury.models.shapes import pieces
 from clusterjury.models.shapes.neighbours import Neighbours
@@ -70,7 +71,7 @@ class Regions:
         groups = np.arange(self.n_pieces)
         for kept, absorbed, _ in (self.doubted + self.believed)[: max(self.n_pieces - k, 0)]:
             groups[groups == absorbed] = kept
-        return np.unique(groups, return_inverse=True)[1][self.pieces]
+        return without_gaps(groups)[self.pieces]
 
 
 class _Borders:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.models.kmeans import fit_kmeans
 from clusterjury.runtime.arrays import Floats, Ints
 
@@ -27,7 +28,7 @@ def merged_groups(points: Floats, labels: Ints, count: int, k: int) -> Ints:
         means[pair[0]] = np.average(means[pair], axis=0, weights=sizes[pair])
         sizes[pair[0]] = sizes[pair].sum()
         groups[groups == pair[1]] = pair[0]
-    return np.unique(groups, return_inverse=True)[1]
+    return without_gaps(groups)
 
 
 def regrouped(points: Floats, labels: Ints, k: int, seed: int) -> Ints:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clusterjury.criteria.labels import joined, without_gaps
 from clusterjury.criteria.partitions import contingency
 from clusterjury.models.mixture.em import Fit, labels_of
 from clusterjury.models.mixture.moves import merge_costs
@@ -36,16 +37,12 @@ class Grouping(NamedTuple):
         return cls(fit, np.arange(fit.k), fit.k)
 
 
-def joined(groups: Ints, first: int, second: int) -> Ints:
-    return np.unique(np.where(groups == second, first, groups), return_inverse=True)[1]
-
-
 def following(jury: Jury, coarse: Fit) -> tuple[Ints, float]:
     """Group the finest components as a smaller mixture does, and the share of rows that agree."""
     table = np.zeros((jury.fit.k, coarse.k))
     seen = contingency(jury.labels, labels_of(jury.design, coarse), jury.design.weights)
     table[: seen.shape[0], : seen.shape[1]] = seen
-    groups = np.unique(table.argmax(axis=1), return_inverse=True)[1]
+    groups = without_gaps(table.argmax(axis=1))
     return groups, float(table.max(axis=1).sum() / table.sum())
 
 

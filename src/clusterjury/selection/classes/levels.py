@@ -5,6 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from clusterjury.criteria.labels import joined
 from clusterjury.data.table import Table
 from clusterjury.models.mixture.design import Design, design_of
 from clusterjury.models.mixture.em import Fit, Form, labels_of, transfer
@@ -13,7 +14,7 @@ from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.mixture.search import EVERY_K, Scored, fit_exactly
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.selection.classes import sizes
-from clusterjury.selection.classes.headline import Grouping, joined, level_at
+from clusterjury.selection.classes.headline import Grouping, level_at
 from clusterjury.selection.classes.populations import Jury, overlaps
 from clusterjury.selection.outcome import Level
 from clusterjury.selection.request import Request

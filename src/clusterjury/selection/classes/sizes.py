@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from clusterjury.criteria.labels import joined, without_gaps
 from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import Form, fit_within, labels_of, posterior, random_parts
 from clusterjury.models.mixture.layout import SIZE
@@ -15,7 +16,7 @@ from clusterjury.models.mixture.search import Scored
 from clusterjury.models.nml.search import reassign
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.seeds import generator
-from clusterjury.selection.classes.headline import Grouping, joined
+from clusterjury.selection.classes.headline import Grouping
 
 BALANCE_ROUNDS = 50
 
@@ -78,7 +79,7 @@ def exactly(
     # Where the rows show no k groups, EM lets components coincide. A plain cut keeps them apart.
     labels = random_parts(design, np.zeros(design.n_rows, np.int64), k, generator(seed, "cut"))
     form = Form.free(design.layout, "diagonal", Prior(level_rows=0.01, variance_rows=0.1))
-    labels = np.unique(labels, return_inverse=True)[1]
+    labels = without_gaps(labels)
     tighter = reassign(design, form, labels)
     cut = fit_within(design, form, tighter if tighter.max() == labels.max() else labels)
     options = [found[k].fit, cut] if k in found and least else [cut]

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.data.table import Table
 from clusterjury.evidence.pairs import PLAIN, Link, Pairs
 from clusterjury.evidence.single_population import single_population_costs
@@ -159,7 +160,7 @@ class Mixtures:
         view, design = self.view, self.design
         everyone = design_of(Table.of_numbers(view.smooth_points), design.layout.encoding)
         components = em.labels_of(everyone, fit)
-        labels = np.unique(groups[components], return_inverse=True)[1]
+        labels = without_gaps(groups[components])
         between = [link for link in links if groups[link.first] != groups[link.second]]
         k, largest = int(labels.max()) + 1, np.zeros(groups.max() + 1)
         cost = shortest_code(design.layout, fit)[0]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from clusterjury.criteria.labels import joined
 from clusterjury.data.table import Table
 from clusterjury.models.kmeans import Centres, fit_kmeans
 from clusterjury.models.mixture import em
@@ -109,8 +110,7 @@ def _most_overlapping(view: View, chances: Floats, k: int) -> Ints:
         shared = np.triu(pooled.T @ pooled / np.minimum.outer(sizes, sizes), 1)
         if shared.max() < 0.01:
             return merged_groups(view.points, pooled.argmax(axis=1), len(sizes), k)[groups]
-        kept, absorbed = np.unravel_index(shared.argmax(), shared.shape)
-        groups = np.unique(np.where(groups == absorbed, kept, groups), return_inverse=True)[1]
+        groups = joined(groups, *divmod(int(shared.argmax()), len(shared)))
     return groups
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.data.table import Table
 from clusterjury.models.shapes.sample import draw_sample
 from clusterjury.models.shapes.views import View
@@ -65,7 +66,7 @@ def without_small(level: Level, table: Table, min_size: float, most: int | None 
             groups[groups == small], sizes[host] = host, sizes[host] + sizes[small]
         if len(np.unique(groups)) == level.k:
             break
-        level = replace(level, groups=np.unique(groups, return_inverse=True)[1][level.groups])
+        level = replace(level, groups=without_gaps(groups)[level.groups])
     return level
 
 
