@@ -1,12 +1,13 @@
-"""The Bayesian code length of counts under a symmetric Dirichlet prior, in nats."""
+"""The Bayesian code length of counts under a Dirichlet prior, in nats."""
 
+import numpy as np
 from scipy.special import gammaln
 
 from clusterjury.runtime.arrays import Floats
 
 
-def dirichlet_cost(counts: Floats, weight: float) -> float:
-    """Minus the log marginal likelihood of [value, ...] counts, summed over the other axes."""
-    whole = len(counts) * weight
-    by_value = (gammaln(counts + weight) - gammaln(weight)).sum()
-    return float((gammaln(counts.sum(axis=0) + whole) - gammaln(whole)).sum() - by_value)
+def dirichlet_costs(counts: Floats, prior: Floats | float) -> Floats:
+    """Minus the log marginal likelihood of [..., value] counts. `prior` is for each value."""
+    whole = np.broadcast_to(prior, counts.shape[-1]).sum()
+    spent = gammaln(counts.sum(axis=-1) + whole) - gammaln(whole)
+    return spent - (gammaln(counts + prior) - gammaln(prior)).sum(axis=-1)

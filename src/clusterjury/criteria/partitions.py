@@ -85,6 +85,11 @@ def entropy(sizes: Floats) -> float:
     return max(0.0, -float(shares @ np.log(shares)))
 
 
+def table_information(cells: Floats) -> float:
+    """In nats, between the rows and the columns of a table of counts."""
+    return entropy(cells.sum(axis=1)) + entropy(cells.sum(axis=0)) - entropy(cells.ravel())
+
+
 def _entropies(table: Overlaps) -> tuple[float, float]:
     """Of the two labelings taken apart, summed, and taken together."""
     return entropy(table.first_sizes) + entropy(table.second_sizes), entropy(table.shared)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import gammaln
 
 from clusterjury.criteria.labels import joined, without_gaps
+from clusterjury.criteria.marginal import dirichlet_costs
 from clusterjury.criteria.partitions import contingency
 from clusterjury.data.table import Table
 from clusterjury.evidence.discrete import classes_of
@@ -28,9 +28,7 @@ Origin = Literal["levels", "mixture", "classes"]
 
 def class_cost(counts: Floats) -> Floats:
     """Nats for the classes of each group, from counts [..., class], under Jeffreys's prior."""
-    prior = counts.shape[-1] / 2
-    spread = gammaln(counts.sum(axis=-1) + prior) - gammaln(prior)
-    return spread - (gammaln(counts + 0.5) - gammaln(0.5)).sum(axis=-1)
+    return dirichlet_costs(counts, 0.5)
 
 
 def saving(groups: Ints, classes: Ints, weights: Floats) -> float:

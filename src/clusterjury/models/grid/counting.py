@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax, xlogy
 
 from clusterjury.criteria.labels import joined
-from clusterjury.criteria.partitions import entropy
+from clusterjury.criteria.partitions import entropy, table_information
 from clusterjury.criteria.plateau import most_lasting
 from clusterjury.data.graph import Matrix
 from clusterjury.models.bottleneck.moves import membership
@@ -32,7 +32,7 @@ def _gain(counts: Matrix, labels: Labels) -> float:
     """Nats that the grid saves on the counts."""
     cells = cell_totals(counts, labels)
     n, (height, width) = cells.sum(), cells.shape
-    shared = entropy(cells.sum(axis=1)) + entropy(cells.sum(axis=0)) - entropy(cells.ravel())
+    shared = table_information(cells)
     return n * shared - (height - 1) * (width - 1) / 2 * math.log1p(2 * math.pi * n / cells.size)
 
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from clusterjury.criteria.betting import betting_bound
 from clusterjury.criteria.grid_bounds import density_radii, density_slack
 from clusterjury.criteria.guarantee import Guarantee
-from clusterjury.criteria.partitions import entropy
+from clusterjury.criteria.partitions import entropy, table_information
 from clusterjury.data.graph import Matrix
 from clusterjury.models.grid.counting import cell_totals
 from clusterjury.runtime.arrays import Floats, Ints
@@ -100,7 +100,7 @@ def published_bound(counts: Matrix, labels: Sequence[Ints], delta: float) -> tup
     cells = cell_totals(counts, labels)
     informations = [entropy(np.bincount(side)) for side in labels]
     radii = density_radii(float(counts.sum()), counts.shape, cells.shape, informations, delta)
-    shared = entropy(cells.sum(axis=1)) + entropy(cells.sum(axis=0)) - entropy(cells.ravel())
+    shared = table_information(cells)
     seen = entropy(counts.sum(axis=1)) + entropy(counts.sum(axis=0)) - shared
     return seen + density_slack(radii, counts.shape, cells.size), Density.of(counts, labels, radii)
 

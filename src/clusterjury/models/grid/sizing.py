@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from clusterjury.criteria.marginal import dirichlet_costs
 from clusterjury.models.grid.projections import (
     Problem,
     Solution,
@@ -13,18 +14,9 @@ from clusterjury.models.grid.projections import (
     project,
     random_start,
 )
-from clusterjury.runtime.arrays import Floats
 
 FIRST_SWEEPS = 30
 SWEEPS_AFTER_MERGE = 3
-
-
-def _cell_lengths(tallies: Floats, prior: Floats) -> Floats:
-    """Nats for the ratings of each cell, under a Dirichlet prior on its histogram."""
-    from scipy.special import gammaln
-
-    spent = gammaln(tallies.sum(axis=-1) + prior.sum()) - gammaln(prior.sum())
-    return spent - (gammaln(tallies + prior) - gammaln(prior)).sum(axis=-1)
 
 
 def code_length(problem: Problem, solution: Solution) -> float:
@@ -32,7 +24,7 @@ def code_length(problem: Problem, solution: Solution) -> float:
     shares = sum(
         (m - 1) / 2 * math.log(n) for n, m in zip(problem.sizes, solution.shape, strict=True)
     )
-    ratings = float(_cell_lengths(solution.tallies, prior_counts(problem.scale)).sum())
+    ratings = float(dirichlet_costs(solution.tallies, prior_counts(problem.scale)).sum())
     return ratings + solution.information + shares
 
 
@@ -40,9 +32,9 @@ def _merged(problem: Problem, solution: Solution, axis: int) -> Solution:
     """With the two clusters of an axis joined whose ratings differ least."""
     tallies, prior = np.moveaxis(solution.tallies, axis, 0), prior_counts(problem.scale)
     tallies = tallies.reshape(len(tallies), -1, len(prior))
-    apart = _cell_lengths(tallies, prior).sum(axis=1)
+    apart = dirichlet_costs(tallies, prior).sum(axis=1)
     first, second = np.triu_indices(len(tallies), 1)
-    joined = _cell_lengths(tallies[first] + tallies[second], prior).sum(axis=1)
+    joined = dirichlet_costs(tallies[first] + tallies[second], prior).sum(axis=1)
     pair = (joined - apart[first] - apart[second]).argmin()
     memberships = list(solution.memberships)
     fewer = np.delete(memberships[axis], second[pair], axis=1)

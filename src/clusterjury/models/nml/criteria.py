@@ -11,7 +11,7 @@ from scipy.special import xlogy
 
 from clusterjury.criteria import naive_bayes
 from clusterjury.criteria.gaussian import nml_normalizer
-from clusterjury.criteria.marginal import dirichlet_cost
+from clusterjury.criteria.marginal import dirichlet_costs
 from clusterjury.criteria.multinomial import regrets
 from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import Fit, Form, posterior
@@ -61,9 +61,11 @@ def _bayesian(
     layout: Layout, statistics: Floats, for_sizes: float, for_levels: Callable[[int], float]
 ) -> float:
     columns = zip(layout.starts, layout.arities, strict=False)
-    coded = sum(dirichlet_cost(statistics[at : at + n], for_levels(n)) for at, n in columns)
+    coded = sum(
+        dirichlet_costs(statistics[at : at + n].T, for_levels(n)).sum() for at, n in columns
+    )
     numbers = gaussian_costs(layout, statistics, False)[1].sum() if layout.d else 0.0
-    return dirichlet_cost(statistics[SIZE], for_sizes) + coded + numbers
+    return float(dirichlet_costs(statistics[SIZE], for_sizes) + coded + numbers)
 
 
 @dataclass(frozen=True)
