@@ -11,7 +11,7 @@ from clusterjury.api.fitting import select
 from clusterjury.api.labelling import assign
 from clusterjury.api.subject import Subject
 from clusterjury.criteria.labels import without_gaps
-from clusterjury.criteria.partitions import variation_of_information
+from clusterjury.criteria.partitions import likeness, variation_of_information
 from clusterjury.data.table import Table
 from clusterjury.evidence.certificates import UNCOVERED_WEIGHTS, DensityCertificate
 from clusterjury.evidence.resampling import Refit, Units
@@ -119,7 +119,7 @@ class Auditor:
         if refit is not None:
             units = Units.of(self.data)
             (sample,) = units.disjoint(generator(seed, "trial"), min(units.total, _TRIAL_ROWS))
-            return refit, None, judging.agreement(labels, refit(sample, seed), weights)
+            return refit, None, likeness(labels, refit(sample, seed), weights)
         tried = [*judging.kmeans_surrogates(self.data, k, seed), *self._at(k, self.search)]
         # A stray label or two raises k, and a surrogate held to that k would cut a real cluster.
         tried += self._at(self.search.k, self.search) if self.search.k < k else []

@@ -83,11 +83,7 @@ def _labels_of_rows(view: View, job: Job) -> Ints:
 
 def _homes(refitted: Ints, labels: Ints, weights: Floats) -> Ints:
     """For each refitted cluster, the original one that most of its rows come from."""
-    table = overlaps(refitted, labels, weights)
-    order = np.argsort(table.shared, kind="stable")
-    homes = np.zeros(refitted.max() + 1, np.intp)
-    homes[table.first[order]] = table.second[order]
-    return homes
+    return np.maximum(overlaps(refitted, labels, weights).favourites(), 0)
 
 
 def _refit_as(view: View, job: Job, into: Ints) -> Refit | None:

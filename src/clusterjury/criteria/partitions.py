@@ -27,6 +27,13 @@ class Overlaps(NamedTuple):
         either = self.first_sizes[self.first] + self.second_sizes[self.second] - self.shared
         return np.minimum(self.shared / either, 1)
 
+    def favourites(self) -> Ints:
+        """For each first label, the second that holds most of its weight; -1 if it has none."""
+        favourites = np.full(len(self.first_sizes), -1)
+        largest_last = np.argsort(self.shared, kind="stable")
+        favourites[self.first[largest_last]] = self.second[largest_last]
+        return favourites
+
 
 def contingency(first: Ints, second: Ints, weights: Floats | None = None) -> Floats:
     """[first label, second label]: the weight of the rows, in floats, which cannot overflow."""
@@ -62,6 +69,14 @@ def adjusted_rand(first: Ints, second: Ints, weights: Floats | None = None) -> f
     expected = rows * columns / everything if everything else 0.0
     room = (rows + columns) / 2 - expected
     return (both - expected) / room if abs(room) > 1e-12 * abs(everything) else 1.0
+
+
+def likeness(first: Ints, second: Ints, weights: Floats | None = None) -> float:
+    """The adjusted Rand index over the rows on which neither abstains."""
+    both = (first >= 0) & (second >= 0)
+    if not both.any():
+        return 0.0
+    return adjusted_rand(first[both], second[both], None if weights is None else weights[both])
 
 
 def fowlkes_mallows(first: Ints, second: Ints, weights: Floats | None = None) -> float:
@@ -120,9 +135,7 @@ def best_matching(first: Ints, second: Ints, weights: Floats | None = None) -> I
     """
     table = overlaps(first, second, weights)
     height, width = len(table.first_sizes), len(table.second_sizes)
-    partners = np.full(height, -1)
-    largest_last = np.argsort(table.shared, kind="stable")
-    partners[table.first[largest_last]] = table.second[largest_last]
+    partners = table.favourites()
     # Where no two labels want the same partner, there is nothing to solve.
     if np.bincount(partners[partners >= 0], minlength=1).max() <= 1:
         return partners

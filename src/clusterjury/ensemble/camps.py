@@ -5,8 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
-from clusterjury.criteria.partitions import entropy, mutual_information
-from clusterjury.ensemble.voting import Ballots, likeness, mcla
+from clusterjury.criteria.partitions import entropy, likeness, mutual_information
+from clusterjury.ensemble.voting import Ballots, mcla
 from clusterjury.runtime.arrays import Floats, Ints
 
 _SAME_CAMP = 0.35

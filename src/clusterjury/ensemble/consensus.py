@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clusterjury.criteria.partitions import ranks_by_size
+from clusterjury.criteria.partitions import likeness, ranks_by_size
 from clusterjury.data.counts import Counts
 from clusterjury.data.table import Table
 from clusterjury.ensemble.deliberation import deliberate
 from clusterjury.ensemble.jury import leaning
 from clusterjury.ensemble.tables import deliberate_on_table
-from clusterjury.ensemble.voting import VOTES, Ballots, agreement, likeness
+from clusterjury.ensemble.voting import VOTES, Ballots, agreement
 from clusterjury.models.bottleneck.emphasis import Corpus
 from clusterjury.models.bottleneck.moves import Rows, membership
 from clusterjury.runtime.arrays import Floats, Ints

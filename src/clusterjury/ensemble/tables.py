@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from clusterjury.criteria.labels import without_gaps
+from clusterjury.criteria.partitions import likeness
 from clusterjury.data.table import Table
-from clusterjury.ensemble.voting import likeness
 from clusterjury.models.bottleneck.annealing import spaced
 from clusterjury.models.bottleneck.moves import membership
 from clusterjury.models.mixture.design import Design, design_of

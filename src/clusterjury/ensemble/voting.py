@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from clusterjury.criteria.labels import without_gaps
-from clusterjury.criteria.partitions import adjusted_rand
+from clusterjury.criteria.partitions import likeness
 from clusterjury.data.equal_rows import group_equal_rows
 from clusterjury.models.bottleneck.moves import Matrix, membership
 from clusterjury.models.kmeans import fit_kmeans
@@ -109,14 +109,6 @@ def _sparse_kmeans(ballots: Ballots, k: int, rng: np.random.Generator) -> tuple[
 
 
 VOTES = {"hbgf": hbgf, "mcla": mcla, "cspa": cspa}
-
-
-def likeness(first: Ints, second: Ints, weights: Floats | None = None) -> float:
-    """The adjusted Rand index over the rows on which neither abstains."""
-    both = (first >= 0) & (second >= 0)
-    if not both.any():
-        return 0.0
-    return adjusted_rand(first[both], second[both], None if weights is None else weights[both])
 
 
 def agreement(labelings: Sequence[Ints], weights: Floats | None = None) -> float:

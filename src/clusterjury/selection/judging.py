@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterjury.criteria.partitions import adjusted_rand, overlaps
+from clusterjury.criteria.partitions import likeness, overlaps
 from clusterjury.data.dataset import Dataset
 from clusterjury.data.table import Table
 from clusterjury.evidence.record import Evidence
@@ -36,11 +36,6 @@ def kmeans_surrogates(data: Dataset, k: int, seed: int) -> Iterator[Surrogate]:
         yield Surrogate(name, refit, refit(data.weights, seed))
 
 
-def agreement(labels: Ints, other: Ints, weights: Floats) -> float:
-    """The adjusted Rand index over the rows that `labels` does not call noise."""
-    return adjusted_rand(np.maximum(labels, 0), other, weights * (labels >= 0))
-
-
 def verdict_on(
     labels: Ints,
     weights: Floats,
@@ -58,7 +53,7 @@ def verdict_on(
         return "none", f"The labels cut up one population. {search.reason}"
     if evidence.vetoed:
         return "none", "The clusters recur no better than cuts through one population do."
-    related = max(agreement(labels, other, weights) for other in found.values()) >= _RELATED
+    related = max(likeness(labels, other, weights) for other in found.values()) >= _RELATED
     if not related and saving <= 0:
         return "none", f"The data holds {search.k} clusters, but these labels do not follow them."
     if search.verdict == "separated" and _cuts_nothing(labels, found[search.k], weights):
@@ -82,5 +77,5 @@ def _cuts_nothing(labels: Ints, groups: Ints, weights: Floats) -> bool:
 def closest(
     surrogates: Sequence[Surrogate], labels: Ints, weights: Floats
 ) -> tuple[Surrogate, float]:
-    scored = ((each, agreement(labels, each.labels, weights)) for each in surrogates)
+    scored = ((each, likeness(labels, each.labels, weights)) for each in surrogates)
     return max(scored, key=lambda pair: pair[1])

@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
+from clusterjury.criteria.partitions import likeness
 from clusterjury.data.counts import Counts
 from clusterjury.ensemble.jury import best_of, decide, hear, leaning
-from clusterjury.ensemble.voting import likeness
 from clusterjury.models.bottleneck.annealing import melting_point, spaced
 from clusterjury.models.bottleneck.emphasis import Corpus
 from clusterjury.models.bottleneck.moves import Partition, Rows

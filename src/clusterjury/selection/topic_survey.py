@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from clusterjury.criteria.partitions import likeness
 from clusterjury.criteria.words import WordCoder
 from clusterjury.data.counts import Counts
 from clusterjury.ensemble.ladder import Rung, descend, finest
-from clusterjury.ensemble.voting import likeness
 from clusterjury.models.bottleneck.annealing import anneal, spaced
 from clusterjury.models.bottleneck.emphasis import Corpus
 from clusterjury.models.bottleneck.moves import Rows
