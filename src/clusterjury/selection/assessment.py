@@ -14,7 +14,6 @@ from clusterjury.evidence.stability import Comparison, Stability, compare, summa
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import derive, generator
-from clusterjury.runtime.tasks import row_blocks
 from clusterjury.selection.outcome import Level, Selection
 from clusterjury.selection.request import Request
 from clusterjury.selection.surrogates import null_reference
@@ -72,9 +71,7 @@ def assess_level(
     if level.k == 1:
         labels = np.zeros(data.n_rows, np.intp)
     elif labels is None:
-        blocks = row_blocks(data.n_rows, 65_536)
-        parts = (data,) if len(blocks) == 1 else (data.take(block) for block in blocks)
-        labels = np.concatenate([level.proba(part).argmax(axis=1) for part in parts])
+        labels = level.labels(data)
     wide = isinstance(data, Table) and len(data.schema.columns) > COSTLY_COLUMNS
     rounds = COSTLY_ROUNDS if wide or data.n_rows > COSTLY_ROWS else ROUNDS
     return gather(data, labels, level.refit, request.budget(rounds), request.seed)

@@ -5,12 +5,16 @@ from typing import Literal
 
 import numpy as np
 
+from clusterjury.data.dataset import Dataset
 from clusterjury.evidence.resampling import Refit
 from clusterjury.models.predictor import Predictor
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.stored import stored, transient
+from clusterjury.runtime.tasks import row_blocks
 
 Verdict = Literal["separated", "overlapping", "none", "too_little_data"]
+BLOCK = 16_384
+"""The rows whose chances are held at once."""
 
 
 @stored("candidate")
@@ -57,6 +61,13 @@ class Level:
     def proba(self, data: object) -> Floats:
         """[row, cluster]. A row's label is always its most probable cluster."""
         return self.pool(self.predictor.proba(data))
+
+    def labels(self, data: Dataset) -> Ints:
+        """Each row's most probable cluster, found a block at a time."""
+        if data.n_rows <= BLOCK:
+            return self.proba(data).argmax(axis=1)
+        blocks = row_blocks(data.n_rows, BLOCK)
+        return np.concatenate([self.labels(data.take(rows)) for rows in blocks])
 
 
 @dataclass(frozen=True)

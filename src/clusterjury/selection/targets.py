@@ -23,7 +23,7 @@ from clusterjury.models.predictor import OnePopulation
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import derive, generator
-from clusterjury.runtime.tasks import row_blocks, spread_map
+from clusterjury.runtime.tasks import spread_map
 from clusterjury.selection.outcome import Candidate, Level, Selection, Verdict
 from clusterjury.selection.request import Request
 from clusterjury.selection.target_sources import MOST_COMPONENTS, Recipe, merges, recipes, saving
@@ -219,6 +219,4 @@ def _refit(table: Table, classes: Ints, recipe: Recipe, k: int, weights: Floats,
     sample = table.take(rows).reweighted(weights[rows])
     model = recipe.fit(sample, classes[rows], k, seed)
     found = merges(model.proba(sample), classes[rows], sample.weights)
-    level = Level("target", model, found[min(k, max(found))])
-    blocks = row_blocks(table.n_rows, 65_536)
-    return np.concatenate([level.proba(table.take(block)).argmax(axis=1) for block in blocks])
+    return Level("target", model, found[min(k, max(found))]).labels(table)

@@ -12,16 +12,10 @@ from clusterjury.models.shapes.views import View
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import row_blocks
-from clusterjury.selection.outcome import Level
+from clusterjury.selection.outcome import BLOCK, Level
 from clusterjury.selection.points.fitters import Fitter
 
-BLOCK = 16_384
 REFIT_ROWS = 3_500
-
-
-def labels_of(level: Level, table: Table) -> Ints:
-    blocks = row_blocks(table.n_rows, BLOCK)
-    return np.concatenate([level.proba(table.take(rows)).argmax(axis=1) for rows in blocks])
 
 
 def with_refit(level: Level, view: View, fitter: Fitter) -> Level:
@@ -35,7 +29,7 @@ def with_refit(level: Level, view: View, fitter: Fitter) -> Level:
         sample = draw_sample(table.take(rows).reweighted(weights[rows]), size, generator(seed))
         sample = replace(sample, table=table.reweighted(weights), rows=rows[sample.rows])
         fitted = fitter(View(space, sample, *reading), min(k, len(sample.rows)), seed)
-        return labels_of(fitted, table)
+        return fitted.labels(table)
 
     return replace(level, refit=refit if k > 1 else None)
 

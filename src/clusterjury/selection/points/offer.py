@@ -50,13 +50,13 @@ def _at(k: int, view: View, fitter: Fitter, request: Request) -> Level:
 
 def _coarser(k: int, top: Level, winner: Proposal, request: Request) -> Level:
     view, table = winner.view, winner.view.sample.table
-    labels = top.proba(table.take(view.sample.rows)).argmax(axis=1)
+    labels = top.labels(table.take(view.sample.rows))
     level = without_small(fitters.coarsened(view, top, labels, k), table, request.min_size)
     found = top.k
 
     def fitter(resampled: View, k: int, seed: int) -> Level:
         fine = winner.fitter(resampled, min(found, len(resampled.sample.rows)), seed)
-        own = fine.proba(resampled.sample.table.take(resampled.sample.rows)).argmax(axis=1)
+        own = fine.labels(resampled.sample.table.take(resampled.sample.rows))
         return fitters.coarsened(resampled, fine, own, k)
 
     return with_refit(level, view, fitter)
