@@ -15,6 +15,7 @@ from clusterjury.criteria.bounds import kl_lower, kl_upper
 from clusterjury.data.table import Table
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.stored import stored
 
 INDEPENDENT_ROWS = "Rows are independent draws from one population, and so are future rows."
 UNCOVERED_WEIGHTS = (
@@ -28,7 +29,7 @@ def refuse_sampling_weights(table: Table) -> None:
         raise InputError(UNCOVERED_WEIGHTS)
 
 
-@dataclass(frozen=True)
+@stored("clipped_mean")
 class ClippedMean:
     """The population's mean of a figure that is clipped to [low, high]."""
 
@@ -39,7 +40,7 @@ class ClippedMean:
     high: float
 
 
-@dataclass(frozen=True)
+@stored("density_certificate")
 class DensityCertificate:
     """For a mixture fitted to half of the rows. The two bounds hold together."""
 

@@ -1,16 +1,17 @@
 """What an audit finds. It holds no ids and no rows."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 from clusterjury.evidence.certificates import DensityCertificate
 from clusterjury.evidence.record import Evidence
 from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.stored import stored
 from clusterjury.selection.outcome import Verdict
 from clusterjury.selection.structures import Structures
 
 
-@dataclass(frozen=True, eq=False)
+@stored("finding")
 class Finding:
     """On one labeling. Figures by cluster follow `clusters`."""
 
