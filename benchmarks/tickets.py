@@ -42,7 +42,8 @@ def tickets(n_tickets, n_topics, seed=0):
     people = [
         f"{rng.choice(['Best regards', 'Thanks', 'Kind regards'])},\n"
         f"{' '.join(rng.choice(names, 2)).title()}\n{rng.choice(TITLES)}, "
-        f"{rng.choice(names).title()} Ltd\nPhone {rng.integers(100, 999)} {rng.integers(1000, 9999)}"
+        f"{rng.choice(names).title()} Ltd\n"
+        f"Phone {rng.integers(100, 999)} {rng.integers(1000, 9999)}"
         for _ in range(40)
     ]
     topics = rng.choice(n_topics, n_tickets, p=_falling(n_topics, 0.5))

@@ -136,7 +136,7 @@ class _Streamed(Design):
 
 def design_of(table: Table, encoding: Encoding) -> Design:
     """Encode a table. Only the levels of Poisson columns depend on the rows at hand."""
-    encoder, weights = _Encoder(table, encoding), np.require(table.weights, float, "CW")
+    encoder, weights = _Encoder(table, encoding), np.require(table.weights, float, ["C", "W"])
     if table.n_rows > STREAMED_ROWS:
         return _Streamed(encoder, weights)
     return encoder.design(slice(None), weights)

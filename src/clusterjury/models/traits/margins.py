@@ -75,7 +75,10 @@ def _gaussian(values: Floats, weights: Floats, step: float) -> _Density:
     mean = weights @ values / n
     variance = np.array([weights @ (values - mean) ** 2 / n + step**2 / 12])
     spread = scatter_cost(n * variance[:, None], np.maximum(n - 1, 0), variance)
-    cost, deviation = float(mean_cost(n, mean, variance)[0] + spread), math.sqrt(variance[0])
+    cost, deviation = (
+        float(mean_cost(np.asarray(n), mean, variance)[0] + spread),
+        math.sqrt(variance[0]),
+    )
     return _Density(cost, (values - mean) / deviation, lambda latent: mean + deviation * latent)
 
 
