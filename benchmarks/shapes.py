@@ -1,5 +1,6 @@
 """Quality, caution, power and speed of `cj.cluster` on numeric tables."""
 
+import tracemalloc
 import warnings
 from collections import defaultdict
 from functools import partial
@@ -52,7 +53,7 @@ def quality(name, data):
 
 def drawn(_):
     scores = defaultdict(list)
-    for name, points, labels in drawn_shapes.draws(each=9, seed=FRESH):
+    for name, points, labels in drawn_shapes.draws(each=9, seed=FRESH + 1):
         scores[name].append(score([labels - 1], cj.cluster(points).labels))
     for name, values in scores.items():
         print_row(name, float(np.mean(values)))
@@ -152,8 +153,24 @@ def power(_, draws=40):
 
 def birch(data):
     points, references = read(data, "sipu_birch1")
-    seconds, result = timed(lambda: cj.cluster(points))
+    seconds, result = timed(lambda: cj.cluster(points), repeats=2)
     print_row("sipu_birch1", result.k, score(references, result.labels), seconds)
+
+
+def large(_):
+    """Eight Gaussians in 1,000,000 x 20: k, ARI, seconds, and further memory in tables."""
+    rng = np.random.default_rng(FRESH)
+    labels = rng.integers(8, size=1_000_000)
+    points = rng.normal(size=(len(labels), 20)) + 1.5 * rng.normal(size=(8, 20))[labels]
+    tracemalloc.start()
+    cj.cluster(points[:3000])
+    tracemalloc.reset_peak()
+    held = tracemalloc.get_traced_memory()[0]
+    cj.cluster(points)
+    memory = (tracemalloc.get_traced_memory()[1] - held) / points.nbytes
+    tracemalloc.stop()
+    seconds, result = timed(lambda: cj.cluster(points))
+    print_row("1,000,000 x 20", result.k, adjusted_rand(labels, result.labels), seconds, memory)
 
 
 def speed(data):
@@ -179,6 +196,7 @@ PARTS = {
     "none-coded": partial(nothing, kinds=structureless.CODED),
     "power": power,
     "birch": birch,
+    "large": large,
     "speed": speed,
 }
 

@@ -36,11 +36,13 @@ def _hearings(views: list[View], request: Request) -> list[Hearing]:
         return [whole]
     screened = hear([readings.matching(view, lean).reduced() for view in views], request)
     leader = whole.winner
-    if not leader or leader.scores.get("support", CLEAR) < CLEAR or readings.is_weighted(request):
-        return [screened, whole]
-    if screened.winner and len(views[0].space.features) == 2:
+    if not leader or readings.is_weighted(request):
+        keep = False
+    elif len(views[0].space.features) == 2:
         # One noise column hides little, while a test of dependence can miss a shape.
-        keep = screened.k <= whole.k or whole.cuts_across(screened.winner)
+        keep = not screened.winner or screened.k <= whole.k or whole.cuts_across(screened.winner)
+    elif leader.scores.get("support", CLEAR) < CLEAR:
+        keep = False
     else:
         more = whole.k > screened.k and not screened.cuts_across(leader)
         # A mixture on all columns is news only if the columns left out added to it.

@@ -13,7 +13,7 @@ from clusterjury.models.shapes.views import MANY_AXES, View
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection.outcome import Candidate
 from clusterjury.selection.points import by_valleys
-from clusterjury.selection.points.by_components import CLEAR, DECISIVE, Mixtures
+from clusterjury.selection.points.by_components import CLEAR, DECISIVE, GAP, Mixtures
 from clusterjury.selection.points.proposal import Proposal
 from clusterjury.selection.points.sweeps import fit_mixtures
 from clusterjury.selection.request import Request
@@ -133,6 +133,10 @@ def _has_better_valleys(hearing: Hearing, merged: Proposal) -> bool:
     """Linkage looks for narrow places, and so misses a shallow valley that is long."""
     if merged.k == 1:
         return False
+    gap, gain = merged.scores["least_separation"], merged.scores.get("least_gain", 0)
+    # With few rows a graph cannot prove a gap that a straight line across it can.
+    if hearing.winner is None and gap > GAP and gain > 3 * CLEAR:
+        return True
     tested = by_valleys.of_pieces("mixture", merged.view, merged.labels, 0)
     held = hearing.valleys.scores["support"] if hearing.valleys else 0
     sound = tested.k == merged.k and tested.scores["weakest_valley"] > CLEAR
