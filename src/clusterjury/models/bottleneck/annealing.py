@@ -26,6 +26,7 @@ def anneal(rows: Rows, k: int, rng: np.random.Generator, sweeps: int = 12) -> Pa
     """Cool a random labeling: quickly until clusters begin to form, then over `sweeps` sweeps."""
     trial = Partition(rows, random_labels(rows.n_rows, k, rng), k).settle(rng, 2)
     temperature = melting_point(trial)
+    del trial  # Its table can be large.
     partition = Partition(rows, random_labels(rows.n_rows, k, rng), k)
     for _ in range(_MOST_MELTED):
         temperature *= 0.88
