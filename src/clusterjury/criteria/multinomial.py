@@ -73,3 +73,9 @@ def regrets(arity: int, sizes: Floats) -> Floats:
         szpankowski(2, np.maximum(sizes, 1)),
     )
     return _raise_arity(binary, arity, sizes)
+
+
+def nml_cost(sizes: Floats) -> float:
+    """The NML code of a variable whose values have these counts."""
+    n = sizes.sum()
+    return float(xlogy(n, n) - xlogy(sizes, sizes).sum() + large_alphabet(len(sizes), n))

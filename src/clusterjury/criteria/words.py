@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from clusterjury.criteria.labels import weighted_members
-from clusterjury.criteria.multinomial import large_alphabet
+from clusterjury.criteria.multinomial import large_alphabet, nml_cost
 from clusterjury.runtime.arrays import Floats, Ints
 
 _CONCENTRATIONS = 3.0 ** np.arange(20)
@@ -85,7 +85,4 @@ class WordCoder:
 
 def label_cost(sizes: Floats) -> float:
     """The NML code of the labels, in nats."""
-    sizes = sizes[sizes > 0]
-    n = sizes.sum()
-    regret = large_alphabet(len(sizes), n) if len(sizes) > 1 else 0.0
-    return float(xlogy(n, n) - xlogy(sizes, sizes).sum() + regret)
+    return nml_cost(sizes[sizes > 0])

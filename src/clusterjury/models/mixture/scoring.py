@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from clusterjury.criteria.gaussian import mean_cost, scatter_cost
-from clusterjury.criteria.multinomial import large_alphabet
+from clusterjury.criteria.multinomial import large_alphabet, nml_cost
 from clusterjury.models.mixture.em import Fit, Form, estimate
 from clusterjury.models.mixture.layout import ENTROPY, SIZE, Layout
 from clusterjury.models.mixture.maximization import FREE, SHARED, SHIFTED
@@ -104,12 +104,6 @@ def column_costs(layout: Layout, form: Form, statistics: Floats) -> Floats:
     return costs
 
 
-def partition_cost(sizes: Floats) -> float:
-    """The NML code of a variable whose values have these counts."""
-    n = sizes.sum()
-    return float(xlogy(n, n) - xlogy(sizes, sizes).sum() + large_alphabet(len(sizes), n))
-
-
 def _choose_families(costs: Floats) -> tuple[Ints, float]:
     """The cheapest families, counting the code that names them: a rare one must earn more."""
     offered = np.isfinite(costs).any(axis=0)
@@ -121,14 +115,14 @@ def _choose_families(costs: Floats) -> tuple[Ints, float]:
             tally = np.bincount(families, minlength=3).astype(float)
             naming = -np.log(tally + 0.5)
         chosen = np.take_along_axis(costs, families[:, None], axis=1).sum()
-        options.append((families, float(chosen) + partition_cost(tally[offered])))
+        options.append((families, float(chosen) + nml_cost(tally[offered])))
     return min(options, key=lambda option: option[1])
 
 
 def shortest_code(layout: Layout, fit: Fit) -> tuple[float, Form]:
     """The code length under the best family for each column, and the form with those families."""
     form, statistics = fit.form, fit.statistics
-    length = partition_cost(statistics[SIZE]) - statistics[ENTROPY].sum()
+    length = nml_cost(statistics[SIZE]) - statistics[ENTROPY].sum()
     costs, families = column_costs(layout, form, statistics), form.families.copy()
     if fit.k == 1:
         length += costs[:, FREE].sum()

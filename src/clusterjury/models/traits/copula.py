@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clusterjury.criteria.multinomial import nml_cost
 from clusterjury.models.mixture.design import Design
-from clusterjury.models.mixture.scoring import level_costs, partition_cost
+from clusterjury.models.mixture.scoring import level_costs
 from clusterjury.models.traits.filtering import UNBOUNDED, filter_columns
 from clusterjury.models.traits.margins import (
     TERMS,
@@ -160,7 +161,7 @@ def one_population(design: Design, statistics: Floats, correlated: bool) -> Popu
         gains = -alone - price * used
         filter_columns(lows, highs, weights, loadings, n_exact, gains)
         saving = max(max(gains[:n_exact].sum(), joint) + gains[n_exact:].sum(), joint)
-        cost = independent - saving + partition_cost(np.bincount(used, minlength=2).astype(float))
+        cost = independent - saving + nml_cost(np.bincount(used, minlength=2).astype(float))
         if cost < best.cost:
             best = Population(float(cost), float(independent - cost), everything, loadings)
         elif rank > 2 * best.loadings.shape[1] + len(margins) // 10:
