@@ -11,9 +11,8 @@ from clusterjury.evidence.held_out import HeldOut, Part, held_out, rows_of
 from clusterjury.evidence.hidden_columns import HiddenColumns, across_columns
 from clusterjury.evidence.resampling import resample
 from clusterjury.evidence.targets import ColumnBound
-from clusterjury.models.mixture.design import design_of
+from clusterjury.models.mixture.design import plain_design
 from clusterjury.models.mixture.em import labels_of
-from clusterjury.models.mixture.encoding import plain_encoding
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.checks import fraction, whole_number
 from clusterjury.runtime.errors import InputError
@@ -55,7 +54,7 @@ def hidden_columns(data: Any, clusterer: Any, *, folds: int = 5, **options: Any)
         def cluster(seen: Table, seed: int) -> Ints:
             if t.k is None:
                 return t.method(points_of(seen, standard=False))(seen.weights, seed)
-            design = design_of(seen, plain_encoding(seen))
+            design = plain_design(seen)
             return labels_of(design, mixture_of(t.k)(design, seen.weights, seed))
 
         return across_columns(table, cluster, folds, t.seed)

@@ -15,11 +15,10 @@ from clusterjury.criteria.partitions import likeness
 from clusterjury.data.table import Table
 from clusterjury.models.bottleneck.annealing import spaced
 from clusterjury.models.bottleneck.moves import membership
-from clusterjury.models.mixture.design import Design, design_of
-from clusterjury.models.mixture.em import Form, fit_within, posterior, transfer
-from clusterjury.models.mixture.encoding import plain_encoding
+from clusterjury.models.mixture.design import Design, plain_design
+from clusterjury.models.mixture.em import fit_within, posterior, transfer
 from clusterjury.models.mixture.scoring import shortest_code
-from clusterjury.models.mixture.search import default_covariances
+from clusterjury.models.mixture.search import default_forms
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.tasks import checkpoint, parallel_map
 
@@ -62,8 +61,8 @@ def deliberate_on_table(table: Table, labelings: Sequence[Ints], vote: Ints) -> 
 
 def _witness(table: Table, vote: Ints) -> Witness:
     """A mixture, unless a row's neighbours explain the vote clearly better, as in curved shapes."""
-    design = design_of(table, plain_encoding(table))
-    forms = [Form.free(design.layout, covariance) for covariance in default_covariances(design)]
+    design = plain_design(table)
+    forms = default_forms(design)
     form = min(forms, key=lambda f: shortest_code(design.layout, fit_within(design, f, vote))[0])
 
     def mixture(labels: Ints) -> Floats:

@@ -40,10 +40,7 @@ def statistics(model: Any, data: Any) -> Statistics:
     match model:
         case MixtureModel():
             design = design_of(data, model.encoding)
-            form, estimates = model.fit_on(design)
-            scorer = Scorer(design, form, len(model.shares))
-            scorer.use(estimates)
-            return [scorer.statistics()[0]]
+            return [Scorer.under(design, *model.fit_on(design)).statistics()[0]]
         case Placed():
             placed = Table.of_numbers(model.space.coordinates(data))
             return statistics(model.model, placed.reweighted(data.weights))

@@ -9,9 +9,8 @@ from clusterjury.data.table import Table
 from clusterjury.evidence.held_out import Part, rows_of
 from clusterjury.evidence.resampling import Units
 from clusterjury.models.mixture.code_length import TableCoder
-from clusterjury.models.mixture.design import design_of
+from clusterjury.models.mixture.design import plain_design
 from clusterjury.models.mixture.em import posterior
-from clusterjury.models.mixture.encoding import plain_encoding
 from clusterjury.models.mixture.search import sweep
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
@@ -59,6 +58,6 @@ def bits_refunded(data: Dataset, groups: Ints, seed: int) -> float:
         return 0.0
     sample = _sample(data, _REFUND_ROWS, seed)
     table, labels = rows_of(data, sample), Part.of(sample, groups).labels
-    design = design_of(table, plain_encoding(table))
+    design = plain_design(table)
     chances = posterior(design, best_within(design, labels))[0][np.arange(len(labels)), labels]
     return -_REFUND * float(np.average(np.log2(np.maximum(chances, 1e-9)), weights=table.weights))

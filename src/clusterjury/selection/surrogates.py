@@ -12,9 +12,8 @@ from clusterjury.evidence.record import NullReference
 from clusterjury.evidence.resampling import Refit, Units
 from clusterjury.models.kmeans.refit import KMeansRefit
 from clusterjury.models.mixture import moves
-from clusterjury.models.mixture.design import design_of
+from clusterjury.models.mixture.design import plain_design
 from clusterjury.models.mixture.em import Form, labels_of, run
-from clusterjury.models.mixture.encoding import plain_encoding
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import derive, generator
 
@@ -79,7 +78,7 @@ def null_reference(data: Dataset, labels: Ints, units: Units, seed: int) -> Null
 
 
 def _on_independent_columns(table: Table, k: int, size: int, rng: np.random.Generator) -> Refit:
-    design = design_of(table, plain_encoding(table))
+    design = plain_design(table)
     pool = rng.choice(table.n_rows, size, p=table.weights / table.weights.sum())
     slots, numbers = (rng.permuted(part[pool], axis=0) for part in (design.slots, design.numbers))
     null = replace(design, slots=slots, numbers=numbers, weights=np.ones(size))

@@ -5,8 +5,7 @@ from dataclasses import replace
 from clusterjury.data.cells import listed
 from clusterjury.data.roles import find_columns
 from clusterjury.data.table import Table
-from clusterjury.models.mixture.design import design_of
-from clusterjury.models.mixture.encoding import plain_encoding
+from clusterjury.models.mixture.design import plain_design
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection import numeric
 from clusterjury.selection.classes.components import SEARCH_ROWS, sample_of
@@ -44,7 +43,7 @@ def _measurements(table: Table) -> bool:
 def _codes_are_idle(table: Table, seed: int) -> bool:
     """Whether no coded column is related to any other column. Alone, none can form a cluster."""
     sample = sample_of(table, SEARCH_ROWS, seed)
-    links = links_of(design_of(sample, plain_encoding(sample)))
+    links = links_of(plain_design(sample))
     return not related(links)[: len(table.schema.coded)].any()
 
 

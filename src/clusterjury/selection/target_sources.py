@@ -10,8 +10,7 @@ from clusterjury.criteria.marginal import dirichlet_costs
 from clusterjury.criteria.partitions import contingency
 from clusterjury.data.table import Table
 from clusterjury.evidence.discrete import classes_of
-from clusterjury.models.mixture.design import design_of
-from clusterjury.models.mixture.encoding import plain_encoding
+from clusterjury.models.mixture.design import plain_design
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.mixture.search import best_at_each_k, sweep
 from clusterjury.runtime.arrays import Floats, Ints
@@ -45,7 +44,7 @@ class Recipe:
     def fit(self, table: Table, classes: Ints, fewest: int, seed: int) -> MixtureModel:
         """A mixture on the columns, with `fewest` components or more if the recipe has a choice."""
         table = table.select(self.columns)
-        design = design_of(table, plain_encoding(table))
+        design = plain_design(table)
         if self.origin == "mixture":
             sample = design.sample(_SEARCH_ROWS, generator(seed, "sample"))
             most = max(fewest, MOST_COMPONENTS)

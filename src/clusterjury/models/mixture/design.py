@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 
 from clusterjury.data.table import Table
-from clusterjury.models.mixture.encoding import Encoding, Events, column_of, places_in
+from clusterjury.models.mixture.encoding import (
+    Encoding,
+    Events,
+    column_of,
+    places_in,
+    plain_encoding,
+)
 from clusterjury.models.mixture.layout import FIRST_LEVEL, Layout
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.tasks import row_blocks
@@ -140,6 +146,11 @@ def design_of(table: Table, encoding: Encoding) -> Design:
     if table.n_rows > STREAMED_ROWS:
         return _Streamed(encoder, weights)
     return encoder.design(slice(None), weights)
+
+
+def plain_design(table: Table) -> Design:
+    """With levels as they are, and numbers standardized."""
+    return design_of(table, plain_encoding(table))
 
 
 def log_jacobian(table: Table, encoding: Encoding) -> Floats:

@@ -109,6 +109,12 @@ class Scorer:
         self.parents[:k] = homes.of_components if homes else 0
         self.blocks = row_blocks(design.n_rows, BLOCK)
 
+    @classmethod
+    def under(cls, design: Design, form: Form, estimates: Floats) -> "Scorer":
+        scorer = cls(design, form, estimates.shape[1])
+        scorer.use(estimates)
+        return scorer
+
     def use(self, estimates: Floats) -> int:
         layout = self.design.layout
         shape = (layout.starts, layout.values, self.form.families, self.full, layout.floors)
@@ -141,9 +147,7 @@ class Scorer:
 
 def posterior(design: Design, fit: Fit) -> tuple[Floats, Floats]:
     """[row, component] chances, and each row's log density, under a fit."""
-    scorer = Scorer(design, fit.form, fit.k)
-    scorer.use(fit.estimates)
-    return scorer.posterior()
+    return Scorer.under(design, fit.form, fit.estimates).posterior()
 
 
 def labels_of(design: Design, fit: Fit) -> Ints:
@@ -217,8 +221,7 @@ def run(
 
 def transfer(design: Design, fit: Fit, tolerance: float = 0.1, max_steps: int = 200) -> Fit:
     """Go on from a fit on other rows, such as all the rows where it saw a sample."""
-    scorer = Scorer(design, fit.form, fit.k)
-    scorer.use(fit.estimates)
+    scorer = Scorer.under(design, fit.form, fit.estimates)
     start = replace(fit, statistics=scorer.statistics()[0])
     return run(design, fit.form, start, tolerance, max_steps)
 

@@ -74,10 +74,7 @@ class MixtureModel:
         return form, estimates
 
     def _posterior(self, design: Design) -> tuple[Floats, Floats]:
-        form, estimates = self.fit_on(design)
-        scorer = Scorer(design, form, len(self.shares))
-        scorer.use(estimates)
-        return scorer.posterior()
+        return Scorer.under(design, *self.fit_on(design)).posterior()
 
     def proba(self, data: Table) -> Floats:
         return self._posterior(design_of(data, self.encoding))[0]

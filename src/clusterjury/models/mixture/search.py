@@ -40,6 +40,10 @@ def default_covariances(design: Design) -> tuple[Covariance, ...]:
     return ("diagonal", "tied", "full")
 
 
+def default_forms(design: Design) -> list[Form]:
+    return [Form.free(design.layout, each) for each in default_covariances(design)]
+
+
 @dataclass
 class Chain:
     """The best fit found at each k, for one form."""
@@ -171,7 +175,7 @@ def sweep(
     chain: Callable[..., Chain] = Chain,
 ) -> list[Chain]:
     """Grow each form from one component until its optimum is no longer at the edge."""
-    forms = forms or [Form.free(design.layout, each) for each in default_covariances(design)]
+    forms = forms or default_forms(design)
     max_k = min(max_k, design.n_rows)
     min_k = min(min_k, max_k)
     chains = growing = [chain(design, form, seed, criterion, restarts) for form in forms]

@@ -17,7 +17,7 @@ from clusterjury.models.mixture.search import (
     Chain,
     Scored,
     best_at_each_k,
-    default_covariances,
+    default_forms,
     sweep,
 )
 from clusterjury.runtime.arrays import Bools
@@ -63,7 +63,7 @@ def _read_columns(sample: Table) -> tuple[Encoding, Bools, dict[str, str]]:
 
 
 def _find(design: Design, linked: Bools, request: Request) -> Components:
-    forms = [Form.free(design.layout, each) for each in default_covariances(design)]
+    forms = default_forms(design)
     if 2 <= linked.sum() <= len(linked) / 2:
         # Among many irrelevant columns, EM finds the groups only if it starts without those.
         forms.append(replace(forms[0], families=np.where(linked, forms[0].families, SHARED)))

@@ -9,8 +9,7 @@ from clusterjury.criteria.labels import joined
 from clusterjury.data.table import Table
 from clusterjury.models.kmeans import Centres, fit_kmeans
 from clusterjury.models.mixture import em
-from clusterjury.models.mixture.design import Design, design_of
-from clusterjury.models.mixture.encoding import plain_encoding
+from clusterjury.models.mixture.design import Design, design_of, plain_design
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.mixture.moves import fresh_start
 from clusterjury.models.mixture.scoring import shortest_code
@@ -61,8 +60,7 @@ def kmeans_of_all_rows(view: View, k: int, seed: int) -> Level:
 
 
 def design_for(points: Floats) -> Design:
-    table = Table.of_numbers(points)
-    return design_of(table, plain_encoding(table))
+    return plain_design(Table.of_numbers(points))
 
 
 def from_mixture(view: View, design: Design, fit: em.Fit, groups: Ints) -> Level:
