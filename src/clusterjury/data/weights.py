@@ -56,3 +56,13 @@ def _given(source: Source, roles: Roles, option: str, values: Floats | None) -> 
             f"{option} has {found} in row {wrong[0] + 1:,}; give every row a number from 0 up."
         )
     return values
+
+
+def quantiles(values: Floats, weights: Floats, shares: Floats) -> Floats:
+    """The distinct quantiles of the values that are present and have some weight."""
+    seen = (weights > 0) & ~np.isnan(values)
+    if not seen.any():
+        return np.empty(0)
+    return np.unique(
+        np.quantile(values[seen], shares, weights=weights[seen], method="inverted_cdf")
+    )

@@ -3,15 +3,8 @@
 import numpy as np
 
 from clusterjury.data.table import MISSING, Table
+from clusterjury.data.weights import quantiles
 from clusterjury.runtime.arrays import Floats, Ints
-
-
-def quantiles(values: Floats, sample: Floats, shares: Floats) -> Floats:
-    """The distinct quantiles of the sampled values that are present."""
-    seen = (sample > 0) & ~np.isnan(values)
-    if not seen.any():
-        return np.empty(0)
-    return np.unique(np.quantile(values[seen], shares, weights=sample[seen], method="inverted_cdf"))
 
 
 def binned(values: Floats, sample: Floats, bins: int) -> Ints:

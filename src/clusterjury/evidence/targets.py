@@ -8,8 +8,9 @@ import numpy as np
 
 from clusterjury.criteria.bounds import pac_bayes_bound
 from clusterjury.data.table import Table
+from clusterjury.data.weights import quantiles
 from clusterjury.evidence.certificates import refuse_sampling_weights
-from clusterjury.evidence.discrete import classes_of, quantiles
+from clusterjury.evidence.discrete import classes_of
 from clusterjury.evidence.resampling import Units
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator

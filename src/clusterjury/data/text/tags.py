@@ -8,6 +8,7 @@ from scipy import sparse
 
 from clusterjury.data.counts import Counts, Prose, Vocabulary
 from clusterjury.data.table import MISSING, Table
+from clusterjury.data.weights import quantiles
 from clusterjury.runtime.arrays import Floats
 
 _RANGES = 5
@@ -18,11 +19,7 @@ def tagged_vocabulary(vocabulary: Vocabulary, prose: Prose, table: Table) -> Voc
     names = [f"{column.name}={level}" for column in table.schema.coded for level in column.levels]
     cuts = {}
     for column, values in zip(table.schema.numeric, table.numbers.T, strict=True):
-        known = ~np.isnan(values) & (table.weights > 0)
-        shares = np.arange(1, _RANGES) / _RANGES
-        cuts[column.name] = np.unique(
-            np.quantile(values[known], shares, weights=table.weights[known], method="inverted_cdf")
-        )
+        cuts[column.name] = quantiles(values, table.weights, np.arange(1, _RANGES) / _RANGES)
         edges = pairwise([-np.inf, *cuts[column.name], np.inf])
         names += [f"{column.name} in ({low:g}, {high:g}]" for low, high in edges]
     prose = replace(prose, tags=table.schema, cuts=cuts, n_tags=len(names))
