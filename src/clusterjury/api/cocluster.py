@@ -39,6 +39,7 @@ def cocluster(
     missing: Any = None,
     sheet: str | int | None = None,
     header: bool | None = None,
+    encoding: str | None = None,
     max_k: int | None = None,
     effort: Effort = "normal",
     n_jobs: int | None = None,
@@ -62,7 +63,7 @@ def cocluster(
         delta: The chance that the bound may fail.
         id, ignore: The column of a matrix that names its rows; columns to leave out.
         missing: Codes that mean no value.
-        sheet, header: The sheet of a workbook; whether a file's first row names its columns.
+        sheet, header, encoding: How to read a file, as for `cluster`.
         max_k: The most clusters to consider on each side.
         effort: "low", "normal" or "high".
         n_jobs, client, progress: As for `cluster`.
@@ -77,7 +78,7 @@ def cocluster(
         if is_networkx(data):
             relation = from_networkx(data)
         else:
-            source = open_source(data, sheet=sheet, header=header)
+            source = open_source(data, sheet=sheet, header=header, encoding=encoding)
             kind = kind or (None if directed is None else "graph")
             relation = read_relation(source, roles, kind, rows, columns, value)
             relation = replace(relation, notes=source.notes + relation.notes)

@@ -67,9 +67,9 @@ def cocluster(
     names = output.LABELS, COLUMN_LABELS, output.SUMMARY, output.REPORT, output.MODEL
     output.check_outputs(output.in_folder(out, *names), [data])
     from clusterjury.api import cocluster as api
-    from clusterjury.data.sources import open_source
 
     result = api.cocluster(
+        data,
         k=parsing.ks(k),
         k_columns=parsing.ks(k_columns),
         seed=seed,
@@ -90,7 +90,9 @@ def cocluster(
         n_jobs=jobs,
         client=scheduler,
         progress=progress,
-        data=open_source(data, sheet=sheet, header=header, encoding=encoding),
+        sheet=sheet,
+        header=header,
+        encoding=encoding,
     )
     writers: dict[str, output.Writer] = {
         output.LABELS: output.table_writer(result.label_frame()),

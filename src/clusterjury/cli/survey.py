@@ -52,10 +52,9 @@ def survey(
     files = (output.LABELS, output.SUMMARY, output.REPORT, *(f"{name}.csv" for name in TABLES))
     output.check_outputs(output.in_folder(out, *files), [data])
     from clusterjury.api import survey as api
-    from clusterjury.data.sources import open_source
 
     result = api.survey(
-        open_source(data, sheet=sheet, header=header, encoding=encoding),
+        data,
         parsing.ks(k),
         seed,
         outcomes=outcomes,
@@ -74,6 +73,9 @@ def survey(
         ignore=ignore,
         id=id,
         covariates=covariates,
+        sheet=sheet,
+        header=header,
+        encoding=encoding,
     )
     tables = (output.table_writer(result.tables[name]) for name in TABLES)
     writers = (output.table_writer(result.to_frame()), output.json_writer(result), result.report)
