@@ -19,6 +19,7 @@ from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source
 from clusterjury.models import refining
 from clusterjury.records.clustering import Clustering, Totals
+from clusterjury.report.wording import UNUSABLE, unusable_notes
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import row_blocks
@@ -26,7 +27,6 @@ from clusterjury.selection.outcome import Level
 
 SETTLED = 0.001
 """Refining ends once a round moves less than this share of the sample to another cluster."""
-_UNUSABLE = "Rows with no usable value"
 
 
 @dataclass(frozen=True)
@@ -95,9 +95,8 @@ def counted(record: Clustering, job: Job, parts: Parts) -> Clustering:
     tallies, unseen = zip(*parts.map(count, "Counting"), strict=True)
     rows, weights, confidence = np.sum(tallies, axis=0)
     totals = Totals(rows[1:].astype(np.int64), weights[1:], confidence[1:], int(rows[0]))
-    notes = [note for note in record.notes if not note.startswith(_UNUSABLE)]
-    if totals.unassigned:
-        notes.append(f"{_UNUSABLE} have the label -1 ({totals.unassigned:,} of them).")
+    notes = [note for note in record.notes if not note.startswith(UNUSABLE)]
+    notes += unusable_notes(totals.unassigned)
     notes += [
         f"Column {quoted(name)} has values too rare to be in the sample, read as missing ({n:,})."
         for name, n in sum(unseen, Counter()).items()

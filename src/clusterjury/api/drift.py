@@ -11,6 +11,7 @@ from clusterjury.records.clustering import Clustering
 from clusterjury.report.text import plain_data
 from clusterjury.report.wording import percent
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.seeds import scattered
 
 TAIL = 0.01
 """A row is unusual if it is stranger than all but this share of the fitted rows."""
@@ -60,7 +61,7 @@ def drift_of(record: Clustering, data: Any, labels: Ints, *, quick: bool = False
 
     unseen, n_all = getattr(data, "unseen", {}), data.n_rows
     if quick and n_all > _SAMPLE_ROWS:
-        rows = np.sort(np.random.default_rng(0).choice(n_all, _SAMPLE_ROWS, replace=False))
+        rows = scattered(n_all, _SAMPLE_ROWS)
         data, labels = data.take(rows), labels[rows]
     usable, fitted = labels >= 0, record.strangeness[:: 1 + len(record.strangeness) // 20_000]
     fitted, n = fitted[~np.isnan(fitted)], int(usable.sum())

@@ -11,6 +11,7 @@ from clusterjury.data.roles import Roles
 from clusterjury.evidence.record import Evidence
 from clusterjury.models.predictor import OnePopulation
 from clusterjury.records.clustering import Clustering, View
+from clusterjury.report.wording import unusable_notes
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection.assessment import assess, assess_level
 from clusterjury.selection.outcome import Candidate, Level, Selection, Verdict
@@ -94,8 +95,7 @@ def fit(job: Job, request: Request, roles: Roles) -> Clustering:
     strangeness = by_blocks(headline.level.predictor.strangeness, job.data).astype(np.float32)
     strangeness[headline.labels < 0] = np.nan
     notes = [*job.notes, *selection.notes]
-    if unusable := int(np.sum(headline.labels < 0)):
-        notes.append(f"Rows with no usable value have the label -1 ({unusable:,} of them).")
+    notes += unusable_notes(int(np.sum(headline.labels < 0)))
     return Clustering(
         kind=job.kind,
         reader=job.reader,

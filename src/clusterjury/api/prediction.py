@@ -12,6 +12,7 @@ from clusterjury.data.loading import row_ids
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source, unique_names
 from clusterjury.records.clustering import Clustering
+from clusterjury.report.wording import unusable_notes
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 
@@ -80,6 +81,5 @@ def _label(record: Clustering, source: Source) -> tuple[pl.DataFrame, list[str]]
     data = record.reader.encode(source)
     ((labels, confidence),) = assign([record.view.level], data)
     notes = list(drift_of(record, data, labels, quick=True).sentences)
-    if unusable := int(np.sum(labels < 0)):
-        notes.append(f"Rows with no usable value have the label -1 ({unusable:,} of them).")
+    notes += unusable_notes(int(np.sum(labels < 0)))
     return labels_frame(labels, confidence, record.view.names), notes

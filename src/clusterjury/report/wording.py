@@ -8,6 +8,7 @@ from clusterjury.report.text import plain
 Summary = dict[str, Any]
 
 UNITS = {"text": "document", "graph": "node"}
+UNUSABLE = "Rows with no usable value"
 
 
 def counted(count: float, noun: str) -> str:
@@ -35,6 +36,10 @@ def joined(texts: Iterable[object], most: int = 8, separator: str = ", ") -> str
     texts = list(texts)
     shown = separator.join(plain(text, 160) for text in texts[:most])
     return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
+
+
+def unusable_notes(count: int) -> list[str]:
+    return [f"{UNUSABLE} have the label -1 ({count:,} of them)."] if count else []
 
 
 def headline(verdict: str, k: int, origin: str = "chosen", chosen_k: int = 0) -> str:

@@ -4,6 +4,8 @@ import zlib
 
 import numpy as np
 
+from clusterjury.runtime.arrays import Ints
+
 
 def derive(seed: int, *task: int | str) -> int:
     """A 32-bit seed for the task named by `task`, such as `derive(seed, "restart", 3)`."""
@@ -14,3 +16,8 @@ def derive(seed: int, *task: int | str) -> int:
 def generator(seed: int, *task: int | str) -> np.random.Generator:
     """The random stream of one task."""
     return np.random.default_rng(derive(seed, *task))
+
+
+def scattered(n: int, most: int) -> Ints:
+    """Up to `most` of n rows, ascending. Even steps could fall in with the order of the rows."""
+    return np.sort(np.random.default_rng(0).choice(n, min(n, max(most, 1)), replace=False))

@@ -8,6 +8,7 @@ from clusterjury.data.table import Table
 from clusterjury.models.shapes.neighbours import nearest
 from clusterjury.models.shapes.space import deviations, features_of
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.seeds import scattered
 from clusterjury.runtime.tasks import checkpoint, row_blocks
 
 DONORS = 8
@@ -26,11 +27,6 @@ class Sample:
     """Noise that undoes rounding when added to the values."""
     order: Ints
     """The features that vary, in an order that depends on their contents alone."""
-
-
-def scattered(n: int, most: int) -> Ints:
-    """Up to `most` of n rows, ascending. Even steps could fall in with the order of the rows."""
-    return np.sort(np.random.default_rng(0).choice(n, min(n, max(most, 1)), replace=False))
 
 
 def _standardized(values: Floats) -> Floats:

@@ -17,11 +17,10 @@ from clusterjury.models.shapes import classic
 from clusterjury.models.shapes.prototypes import fit_prototypes
 from clusterjury.models.shapes.regions import find_regions, leakage
 from clusterjury.models.shapes.regrouping import merged_groups, regrouped
-from clusterjury.models.shapes.sample import scattered
 from clusterjury.models.shapes.space import Placed
 from clusterjury.models.shapes.views import MANY_AXES, View
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.seeds import generator
+from clusterjury.runtime.seeds import generator, scattered
 from clusterjury.selection.outcome import Level
 
 Fitter = Callable[[View, int, int], Level]

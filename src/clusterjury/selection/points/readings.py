@@ -5,12 +5,12 @@ import numpy as np
 from clusterjury.data.table import Table
 from clusterjury.models.shapes import views
 from clusterjury.models.shapes.classic import LINKAGES
-from clusterjury.models.shapes.sample import draw_sample, scattered
+from clusterjury.models.shapes.sample import draw_sample
 from clusterjury.models.shapes.space import Space, deviations, extents, owners_of
 from clusterjury.models.shapes.views import View
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
-from clusterjury.runtime.seeds import generator
+from clusterjury.runtime.seeds import generator, scattered
 from clusterjury.selection.request import Request
 
 ANGLES = ("cosine", "correlation")
