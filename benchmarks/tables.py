@@ -8,7 +8,7 @@ import polars as pl
 
 import clusterjury as cj
 from benchmarks import stepmix_peer
-from benchmarks.common import arguments, print_row, suite, timed
+from benchmarks.common import arguments, print_row, suite
 from benchmarks.planted import planted
 from benchmarks.structureless import CODED, draws
 from clusterjury.criteria.partitions import adjusted_rand
@@ -19,25 +19,24 @@ def classes_of(path):
     return np.unique(labels, return_inverse=True)[1]
 
 
-def score(result, classes):
-    return adjusted_rand(result.labels + 1, classes)
+def _scores(path, seed):
+    """The result, the headline's ARI, and the best of any level."""
+    result, classes = cj.cluster(path, seed=seed, ignore="label"), classes_of(path)
+    by_k = {k: adjusted_rand(result.at(k).labels + 1, classes) for k in result.levels}
+    return result, by_k[result.k], max(by_k.values())
 
 
 def suites(options):
     for name in ("categorical", "mixed"):
-        print_row(name, "verdict", "k", "finest", "ARI", "best level", "seconds")
+        print_row(name, "verdict", "k", "ARI", "best level", "ARI, seed 1", "ARI, seed 2")
         scores = {}
         for table in suite(options.data, name):
-            path = options.data / name / f"{table}.csv"
-            seconds, result = timed(lambda path=path: cj.cluster(path, ignore="label"))
-            classes = classes_of(path)
-            views = result.record.views
-            best = max(adjusted_rand(view.labels.astype(int) + 1, classes) for view in views)
-            scores[table] = score(result, classes), best
-            print_row(table, result.verdict, result.k, result.levels[-1], *scores[table], seconds)
-        print_row("mean", "", "", "", *np.mean(list(scores.values()), axis=0), "")
+            runs = [_scores(options.data / name / f"{table}.csv", seed) for seed in range(3)]
+            result, *scores[table] = *runs[0], runs[1][1], runs[2][1]
+            print_row(table, result.verdict, result.k, *scores[table])
+        print_row("mean", "", "", *np.mean(list(scores.values()), axis=0))
         if scores.pop("penguins", None):
-            print_row("without penguins", "", "", "", *np.mean(list(scores.values()), axis=0), "")
+            print_row("without penguins", "", "", *np.mean(list(scores.values()), axis=0))
 
 
 def _misses(choose_k):

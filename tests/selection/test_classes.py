@@ -147,3 +147,11 @@ def test_units_weights_and_workers_change_nothing():
         cj.cluster(frame[np.repeat(range(200), repeats)]),
     )
     assert np.array_equal(np.repeat(counted.confidence, repeats), repeated.confidence)
+
+
+def test_two_clean_patterns_on_few_rows_stay_apart():
+    rng = np.random.default_rng(0)
+    classes = np.repeat(np.arange(3), 12)
+    marks = np.repeat(np.eye(3), [12, 3, 3], axis=1)[classes]
+    cells = np.hstack([marks, rng.random((36, 10)) < 0.5])
+    assert adjusted_rand(cj.cluster(np.where(cells, "yes", "no")).labels, classes) == 1

@@ -120,8 +120,8 @@ def headline(jury: Jury, found: Mapping[int, Scored]) -> tuple[Grouping, str]:
         # So many components may only be patching a poor model, which any merge would improve on.
         members = (np.flatnonzero(options[k] == group) for group in range(k))
         settled = k <= EVERY_K and all(jury.lead(each) < MERGE_DOUBT for each in members)
-        bend = None if settled else _sharp_bend(found, finest.k)
-        if bend or k > EVERY_K:
+        if not settled:
+            bend = _sharp_bend(found, finest.k)
             why = f"more than {bend} add little" if bend else "no level stands out, so two lead"
             reason = f"The rows hold groups within groups, down to {finest.k} of them; {why}."
             return level_at(jury, found[bend or 2].fit), reason

@@ -15,6 +15,7 @@ from clusterjury.runtime.seeds import derive, generator
 NEAR_TIE = 15.0  # Nats.
 SCALE_ALLOWANCE = 0.04  # Uniform and skewed traits gave slices up to half this share of the saving.
 TOUCHING = 0.02  # Slices of one population trade at least this share of the smaller one's rows.
+MIXED_UP = 0.1  # Groups that are confused less often than this can be told apart.
 SIMULATED_ROWS = 4000
 LEAD_DRAWS, FLATNESS_DRAWS = 6, 24
 LEAST_FLATNESS = 0.2  # A sixth of the way from a bell to a uniform spread.
@@ -43,6 +44,19 @@ def _hear(design: Design, fit: Fit) -> tuple[float, Population, bool]:
         # A chain of slices gains a little wherever a scale is not exactly normal.
         lead -= SCALE_ALLOWANCE * population.saving
     return lead, population, one_scale
+
+
+def _gap_between(design: Design, fit: Fit) -> bool:
+    """Whether two components trade no rows, and would stay apart without their best column.
+
+    On few rows a steep trait can mimic two clean patterns, but slices of a trait always touch.
+    """
+    layout = design.layout
+    if fit.k != 2 or overlaps(design, fit, np.arange(2)).max() > TOUCHING / 4:
+        return False
+    alike = layout.by_column(np.exp(fit.estimates[layout.levels].mean(axis=1)))
+    # The product of Bhattacharyya's coefficients is at least twice the chance of a mix-up.
+    return bool(np.prod(np.sort(alike)[1:]) < 2 * MIXED_UP)
 
 
 def _best_mixture(design: Design, form: Form, max_k: int, seed: int) -> Fit:
@@ -115,7 +129,7 @@ class Jury:
             if rows.n_rows < 2 or rows.size < 4:
                 return -NEAR_TIE
             fit = run(rows, self.fit.form, self.fit.statistics[:, components], 0.5, 10)
-            self.leads[key] = _hear(rows, fit)[0]
+            self.leads[key] = np.inf if _gap_between(rows, fit) else _hear(rows, fit)[0]
         return self.leads.get(key, 0.0)
 
     def finds_groups(self) -> bool:
