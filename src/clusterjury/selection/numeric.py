@@ -9,9 +9,9 @@ from clusterjury.runtime.errors import InputError
 from clusterjury.selection.outcome import Selection
 from clusterjury.selection.points import readings
 from clusterjury.selection.points.account import candidates_of, notes_on, verdict_of
-from clusterjury.selection.points.by_components import CLEAR
 from clusterjury.selection.points.forced import METHODS, ROW_LIMITS, fitter_for
 from clusterjury.selection.points.jury import Hearing, hear
+from clusterjury.selection.points.links import CLEAR
 from clusterjury.selection.points.offer import forced_levels, jury_levels
 from clusterjury.selection.points.opinions import second_opinions
 from clusterjury.selection.request import Request

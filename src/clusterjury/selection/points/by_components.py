@@ -6,12 +6,10 @@ from functools import cached_property
 from itertools import compress
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.data.table import Table
-from clusterjury.evidence.pairs import PLAIN, Link, Pairs
+from clusterjury.evidence.pairs import Link, Pairs
 from clusterjury.evidence.single_population import single_population_costs
 from clusterjury.models.kmeans import fit_kmeans
 from clusterjury.models.mixture import em
@@ -23,60 +21,21 @@ from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
 from clusterjury.selection.outcome import Candidate, Level
 from clusterjury.selection.points import fitters
+from clusterjury.selection.points.links import (
+    CLEAR,
+    GAP,
+    ONE_PEAK,
+    doubt,
+    is_distinct,
+    link_scores,
+    linked_groups,
+    sure_separation,
+    surely_distinct,
+    surely_one,
+)
 from clusterjury.selection.points.proposal import Proposal
 
-# Separations, in standard deviations.
-ONE_PEAK = 2.0
-"""Two equal Gaussians any closer than this make one peak."""
-TILES = 3.3
-"""Components that tile a long or flat shape lie about this far apart, or closer."""
-GAP = 4.5
-"""Here the density between two equal Gaussians falls to a sixth of their peaks."""
-
-# Gains of two peaks over one, in nats.
-CLEAR, DECISIVE = 5.0, 20.0
-
 HEAVY = 1.25
-
-
-def _crossing(link: Link) -> bool:
-    """Components with one centre, which no heavy-tailed peak can mimic."""
-    return link.separation < ONE_PEAK / 2 and link.gain > DECISIVE
-
-
-def _distinct(link: Link) -> bool:
-    return _crossing(link) or (link.gain >= CLEAR and link.separation >= TILES)
-
-
-def _sure_separation(axes: int) -> float:
-    """Each axis gave the fit one more way to make its parts look distinct."""
-    return TILES + min(axes, 20) / 30
-
-
-def _surely_distinct(link: Link, axes: int) -> bool:
-    sure = link.gain >= CLEAR + axes / 3 and link.separation >= _sure_separation(axes)
-    return _crossing(link) or sure
-
-
-def _surely_one(link: Link) -> bool:
-    if link.separation < ONE_PEAK:
-        return not _crossing(link)
-    return link.gain < (-1 if link.separation < TILES else -CLEAR)
-
-
-def _doubt(link: Link) -> float:
-    if _distinct(link) or not link.separation:
-        return 0
-    # Small components cannot gain much, however far apart they are.
-    if link.separation >= GAP and link.gain > -2:
-        return 0.3
-    return 1 if link.gain < 2 else 0.5
-
-
-def _groups(k: int, links: list[Link]) -> Ints:
-    ends = np.array([link[:2] for link in links], np.int64).reshape(-1, 2).T
-    graph = sparse.coo_array((np.ones(len(links)), tuple(ends)), (k, k))
-    return connected_components(graph, directed=False)[1].astype(np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +73,7 @@ class Mixtures:
     @property
     def is_tiling(self) -> bool:
         """Whether so many pairs are in doubt that the components must be parts of other shapes."""
-        return sum(map(_doubt, self.links)) > max(1, self.best.k / 8)
+        return sum(map(doubt, self.links)) > max(1, self.best.k / 8)
 
     @property
     def branches(self) -> bool:
@@ -141,7 +100,7 @@ class Mixtures:
 
     @property
     def doubted(self) -> int:
-        return sum(not _distinct(link) for link in self.links)
+        return sum(not is_distinct(link) for link in self.links)
 
     def candidates(self) -> list[Candidate]:
         """Code lengths are for the rows searched, against one Gaussian."""
@@ -165,7 +124,7 @@ class Mixtures:
         k, largest = int(labels.max()) + 1, np.zeros(groups.max() + 1)
         cost = shortest_code(design.layout, fit)[0]
         np.maximum.at(largest, groups, fit.sizes)
-        scores = _link_scores(between) | {
+        scores = link_scores(between) | {
             "components": float(fit.k),
             "in_main_components": float(largest.sum() / fit.sizes.sum()),
             "bits_saved": float((self.found[1].cost - cost) / np.log(2)),
@@ -183,8 +142,8 @@ class Mixtures:
     def merged(self, *, strict: bool) -> Proposal:
         """The best mixture with the pairs that are one merged, and if `strict` those in doubt."""
         axes, links = self.points.shape[1], self.links
-        one = [not _surely_distinct(x, axes) if strict else _surely_one(x) for x in links]
-        groups = _groups(self.best.k, list(compress(links, one)))
+        one = [not surely_distinct(x, axes) if strict else surely_one(x) for x in links]
+        groups = linked_groups(self.best.k, list(compress(links, one)))
         grounds = "A mixture of {k} groups has the shortest code, and each has a peak of its own."
         return self._proposal(self.best, groups, self.links, grounds)
 
@@ -201,10 +160,10 @@ class Mixtures:
 
         for fit in (fit for k in range(min(self.best.k, EVERY_K), above, -1) for fit in fits(k)):
             pairs = Pairs(self.points, em.posterior(self.design, fit)[0])
-            if pairs.least_separation < _sure_separation(axes):
+            if pairs.least_separation < sure_separation(axes):
                 continue
             links = pairs.links(generator(self.seed, "links"))
-            unsure = [link for link in links if not _surely_distinct(link, axes)]
+            unsure = [link for link in links if not surely_distinct(link, axes)]
             # Once two groups are certain, a third needs only to be likely.
             if not unsure or (fit.k == 3 and len(links) == 1 and links[0].gain > 2):
                 grounds = "These {k} groups are the most of which each has a peak of its own."
@@ -220,7 +179,7 @@ class Mixtures:
         bar = CLEAR + self.points.shape[1] + len(self.rows) / 500
         if any(link.gain < bar or link.separation < ONE_PEAK for link in links):
             return None
-        scores = _link_scores(links)
+        scores = link_scores(links)
         return Proposal(
             "kmeans",
             view,
@@ -231,8 +190,3 @@ class Mixtures:
             "Along the line between 2 groups there are two peaks, not one.",
             scores,
         )
-
-
-def _link_scores(links: list[Link]) -> dict[str, float]:
-    scores = {"least_separation": min((link.separation for link in links), default=PLAIN)}
-    return scores | ({"least_gain": min(link.gain for link in links)} if links else {})

@@ -13,7 +13,8 @@ from clusterjury.models.shapes.views import MANY_AXES, View
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection.outcome import Candidate
 from clusterjury.selection.points import by_valleys
-from clusterjury.selection.points.by_components import CLEAR, DECISIVE, GAP, Mixtures
+from clusterjury.selection.points.by_components import Mixtures
+from clusterjury.selection.points.links import CLEAR, DECISIVE, GAP
 from clusterjury.selection.points.proposal import Proposal
 from clusterjury.selection.points.sweeps import fit_mixtures
 from clusterjury.selection.request import Request
