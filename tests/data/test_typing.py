@@ -196,7 +196,7 @@ def test_new_rows_use_the_frozen_coding(tmp_path):
     data = {"skip": range(12), "a": list("xyz") * 4, "b": [10, 20, 40] * 4}
     archive.write(tmp_path / "roles", roles)
     archive.write(tmp_path / "schema", load_table(open_source(data), roles).table.schema)
-    assert archive.read(tmp_path / "roles").weight_values is None
+    assert archive.read(tmp_path / "roles").ignore == ("skip",)
     schema = archive.read(tmp_path / "schema")
     new = encode(schema, pl.DataFrame({"b": [33.0, None], "extra": [0, 0], "a": ["z", "w"]}))
     assert (new.codes.tolist(), new.unseen) == ([[2, 2], [MISSING, MISSING]], {"a": 1})

@@ -1,5 +1,4 @@
 import dataclasses
-import json
 import zipfile
 
 import numpy as np
@@ -7,6 +6,7 @@ import polars as pl
 import pytest
 
 import clusterjury as cj
+from tests.invariants.forging import packed, unpacked
 from tests.tables import mixed
 
 
@@ -21,14 +21,9 @@ def saved(tmp_path_factory):
 
 
 def rewritten(path, target, change):
-    with zipfile.ZipFile(path) as old, zipfile.ZipFile(target, "w") as new:
-        for name in old.namelist():
-            content = old.read(name)
-            if name == "model.json":
-                change(document := json.loads(content))
-                content = json.dumps(document)
-            new.writestr(name, content)
-    return target
+    document, arrays = unpacked(path)
+    change(document)
+    return packed(target, document, arrays)
 
 
 def test_a_model_opens_whole(saved):

@@ -14,7 +14,7 @@ from clusterjury.data.roles import Roles
 from clusterjury.evidence.record import Evidence
 from clusterjury.records.audit import Finding
 from clusterjury.report import html
-from clusterjury.report.text import plain
+from clusterjury.report.text import plain, plain_data
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.files import PathLike
@@ -66,13 +66,14 @@ class Audit:
 
     def to_dict(self) -> dict[str, Any]:
         labelings = {finding.name: finding.to_dict() for finding in self.findings}
-        return {
+        summary = {
             **self.findings[0].to_dict(),
             "bound": self.bound,
             "ranking": list(labelings),
             "labelings": labelings,
             "notes": list(self.notes),
         }
+        return dict(plain_data(summary))
 
     def report(self, path: PathLike) -> None:
         """Write one HTML file that needs no network."""

@@ -11,6 +11,7 @@ from clusterjury.api.job import Job
 from clusterjury.api.kinds import prepare
 from clusterjury.api.labelling import assign, views_of
 from clusterjury.criteria.partitions import best_matching, cluster_jaccard
+from clusterjury.data.roles import Roles
 from clusterjury.evidence.stability import DISSOLVES
 from clusterjury.records.clustering import Clustering, View
 from clusterjury.runtime.arrays import Ints
@@ -20,16 +21,22 @@ from clusterjury.selection.request import Request
 _CHECKED_ROWS = 2000
 
 
-def _read(record: Clustering, data: Any) -> tuple[Job, Any]:
+def _for_new_rows(roles: Roles) -> Roles:
+    return replace(roles, weight_values=None, frequency_values=None)
+
+
+def _read(record: Clustering, data: Any, roles: Roles) -> tuple[Job, Any]:
     """The data as the options of the fit read it afresh, and as the fitted model encodes it."""
-    roles = replace(record.roles, weight_values=None, frequency_values=None)
     reading: dict[str, Any] = {**record.reading, "kind": record.kind}
     job = prepare(data, roles, **reading)
     return job, record.reader.encode(data if job.source is None else job.source)
 
 
 def same_rows(record: Clustering, data: Any) -> Job:
-    job, encoded = _read(record, data)
+    job, encoded = _read(record, data, _for_new_rows(record.roles))
+    is_weighed = record.roles.weight_values is not None or record.roles.frequency_values is not None
+    if is_weighed and encoded.n_rows == len(record.view.labels):
+        job, encoded = _read(record, job.source or data, record.roles)
     labels, some = record.view.labels, slice(None, None, 1 + job.data.n_rows // _CHECKED_ROWS)
     if encoded.n_rows != len(labels):
         problem = f"it has {encoded.n_rows:,} rows and not {len(labels):,}"
@@ -56,12 +63,12 @@ def refitted(
     record: Clustering, data: Any, k: Any, adapt: Callable[[Job], Job] = lambda job: job
 ) -> tuple[Clustering, Job]:
     """A fresh fit whose clusters take the numbers and names of the old ones that they match."""
-    job, encoded = _read(record, data)
+    roles = _for_new_rows(record.roles)
+    job, encoded = _read(record, data, roles)
     job, old = adapt(job), record.view
     ((before, _),) = assign([old.level], encoded)
     ks = None if isinstance(k, str) and k == "auto" else Request.of(record.k if k is None else k).ks
     request = replace(record.request, ks=ks, max_k=None if ks else record.request.max_k)
-    roles = replace(record.roles, weight_values=None, frequency_values=None)
     new = replace(fit(job, request, roles), reading=record.reading)
     both = job.kept[before[job.kept] >= 0]
     if not len(both):

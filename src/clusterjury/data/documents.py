@@ -69,14 +69,19 @@ def load_documents(source: Source, roles: Roles) -> LoadedCounts:
 def load_counts(source: Source, roles: Roles) -> LoadedCounts:
     """Take a matrix, or the numeric columns of a table, as counts."""
     kept = None
-    if len(names := roles.clustered(source.names)) < len(source.names):
+    if roles.names_columns and len(names := roles.clustered(source.names)) < len(source.names):
         wanted = set(names)
         kept = np.flatnonzero([name in wanted for name in source.names])
         if not len(kept):
             raise InputError("No column is left to cluster on; ignore fewer.")
     matrix = _matrix(source, kept)
-    if not matrix.count_nonzero():
+    is_used = np.zeros(matrix.shape[1], bool)
+    is_used[matrix.indices if matrix.data.all() else matrix.indices[matrix.data > 0]] = True
+    if not is_used.any():
         raise InputError("Every count is zero; there is nothing to cluster.")
+    if not is_used.all():  # Hashed features leave millions of columns empty.
+        used = np.flatnonzero(is_used)
+        matrix, kept = matrix[:, used], used if kept is None else kept[used]
     words = source.names if source.named else ()
     if words and kept is not None:
         words = tuple(words[column] for column in kept)

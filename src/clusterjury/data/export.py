@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from clusterjury.data.forks import check_polars_runs
 from clusterjury.data.source import Source, unique_names
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.files import PathLike, replacing
@@ -44,6 +45,7 @@ def write_frame(
 ) -> None:
     """Write CSV, TSV, Parquet, JSON lines or xlsx, by the extension."""
     check_not_input([path], inputs)
+    check_polars_runs()
     suffix = Path(path).suffix.lower()
     if suffix not in (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx"):
         raise InputError(

@@ -12,7 +12,7 @@ from clusterjury.data.cells import listed, quoted, tidy
 from clusterjury.data.schema import ColumnType
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
-from clusterjury.runtime.stored import stored, transient
+from clusterjury.runtime.stored import stored
 
 Names = tuple[str | int, ...]
 """Columns by name or by position."""
@@ -20,6 +20,7 @@ Declared = str | tuple[str, ...]
 """A type, the format of a date, or levels from low to high."""
 
 _LISTS = ("columns", "ignore", "id", "text", "describe", "covariates", "target")
+_NAMING = (*_LISTS, "weights", "frequencies")
 
 
 @stored("roles")
@@ -40,8 +41,8 @@ class Roles:
     """Codes that mean no answer in any column."""
     weights: str | int | None = None
     frequencies: str | int | None = None
-    weight_values: Floats | None = transient()
-    frequency_values: Floats | None = transient()
+    weight_values: Floats | None = None
+    frequency_values: Floats | None = None
 
     @classmethod
     def of(
@@ -73,6 +74,11 @@ class Roles:
         )
         return cls(**fields)
 
+    @property
+    def names_columns(self) -> bool:
+        """Whether any column is picked, left out or given a role."""
+        return any(getattr(self, option) not in (None, ()) for option in _NAMING)
+
     def find(self, option: str, names: Sequence[str]) -> tuple[str, ...]:
         """Those of `names` that an option such as "ignore" or "weights" refers to."""
         return find_columns(names, getattr(self, option), option)
@@ -86,7 +92,7 @@ class Roles:
         """The columns to cluster on, in the input's order."""
         chosen = set(self.find("columns", names))
         taken = set(self.find("ignore", names))
-        for option in (*_LISTS[2:], "weights", "frequencies"):
+        for option in _NAMING[2:]:
             found = self.find(option, names)
             if both := chosen.intersection(found):
                 raise InputError(

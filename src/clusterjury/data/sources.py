@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from clusterjury.data.forks import check_polars_runs
 from clusterjury.data.formats.options import Options
 from clusterjury.data.formats.paths import read_path
 from clusterjury.data.objects import open_object
@@ -30,10 +31,14 @@ def open_source(
     if isinstance(data, Source):
         return data
     if isinstance(data, str | os.PathLike):
+        check_polars_runs()
         path = None if data == "-" else Path(data).expanduser()
         source = replace(read_path(path, Options(sheet, header, encoding)), path=path)
     else:
         source = open_object(data)
+        dtypes = getattr(source.content, "dtypes", ())
+        if not all(dtype.is_numeric() for dtype in dtypes):
+            check_polars_runs()
     if 0 in source.content.shape:
         lacking = "rows" if source.n_rows == 0 else "columns"
         raise InputError(

@@ -1,11 +1,18 @@
-"""The model file: a zip of one JSON document and NumPy arrays. Opening one runs none of it."""
+"""The model file: a zip of one JSON document and NumPy arrays. Opening one runs none of it.
 
+A digest of the content tells an edited file from a saved one. It is no signature: a forged file is
+held in check by the annotations and the `__post_init__` of each stored class.
+"""
+
+import hashlib
 import io
 import json
 import math
 import pkgutil
+import tokenize
 import zipfile
 import zlib
+from collections.abc import Iterator
 from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
@@ -22,7 +29,11 @@ from clusterjury.runtime.stored import STORED_CLASSES
 FORMAT, VERSION = "clusterjury-model", 1
 MAX_BYTES = 8 << 30
 MAX_DOCUMENT_BYTES = 512 << 20
-_DOCUMENT = "model.json"
+MAX_RATIO, _ANY_RATIO_BYTES = 200, 32 << 20
+"""Models shrink up to some 30 times."""
+_MAX_USES = 1000
+"""Of the average record. Each level may share one, but no prediction should walk it without end."""
+_DOCUMENT, _DIGEST = "model.json", "sha256"
 
 
 def saved_fields(record: Any) -> list[str]:
@@ -69,20 +80,28 @@ def _member(name: str) -> zipfile.ZipInfo:
     return zipfile.ZipInfo(name, (1980, 1, 1, 0, 0, 0))
 
 
-def write(path: PathLike, record: object) -> None:
-    """Save a stored record and all that it holds. An earlier file survives a failure."""
+def _contents(record: object) -> Iterator[tuple[str, bytes, int]]:
+    """Each member's name, bytes and compression."""
     writer = _Writer()
     writer.encode(record)
     document = {"format": FORMAT, "version": VERSION, "records": writer.records}
+    yield _DOCUMENT, json.dumps(document, allow_nan=False).encode(), zipfile.ZIP_DEFLATED
+    for index, array in enumerate(writer.arrays):
+        content = io.BytesIO()
+        np.lib.format.write_array(content, array, (1, 0), allow_pickle=False)
+        # Deflating floats is slow and saves little.
+        method = zipfile.ZIP_STORED if array.dtype.kind == "f" else zipfile.ZIP_DEFLATED
+        yield f"{index}.npy", content.getvalue(), method
+
+
+def write(path: PathLike, record: object) -> None:
+    """Save a stored record and all that it holds. An earlier file survives a failure."""
+    digest = hashlib.sha256()
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        text = json.dumps(document, allow_nan=False)
-        archive.writestr(_member(_DOCUMENT), text, zipfile.ZIP_DEFLATED, 1)
-        for index, array in enumerate(writer.arrays):
-            content = io.BytesIO()
-            np.lib.format.write_array(content, array, (1, 0), allow_pickle=False)
-            # Deflating floats is slow and saves little.
-            method = zipfile.ZIP_STORED if array.dtype.kind == "f" else zipfile.ZIP_DEFLATED
-            archive.writestr(_member(f"{index}.npy"), content.getbuffer(), method, 1)
+        for name, content, method in _contents(record):
+            archive.writestr(_member(name), content, method, 1)
+            digest.update(content)
+        archive.writestr(_member(_DIGEST), digest.hexdigest())
 
 
 def _class_of(tag: str) -> type:
@@ -108,9 +127,28 @@ def _read_array(content: bytes) -> np.ndarray:
     return cells.reshape(shape, order="F" if fortran else "C").astype(dtype.newbyteorder("="))
 
 
-def _read_records(archive: zipfile.ZipFile, entries: list[dict[str, Any]]) -> object:
+def _unpack(archive: zipfile.ZipFile, name: str) -> bytes:
+    member = archive.getinfo(name)
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError("only these two methods stop at the size that a member claims")
+    with archive.open(member) as stream:
+        return stream.read(member.file_size)
+
+
+def _read_arrays(archive: zipfile.ZipFile, text: bytes) -> list[np.ndarray]:
+    digest, arrays = hashlib.sha256(text), []
+    for index in range(len(archive.infolist()) - 2):
+        content = _unpack(archive, f"{index}.npy")
+        digest.update(content)
+        arrays.append(_read_array(content))
+    if digest.hexdigest().encode() != _unpack(archive, _DIGEST):
+        raise ValueError("it was changed after it was saved")
+    return arrays
+
+
+def _read_records(entries: list[dict[str, Any]], arrays: list[np.ndarray]) -> object:
     records: list[object] = []
-    arrays: dict[int, np.ndarray] = {}
+    reach: list[int] = []  # How many records a walk from each one meets, with repeats.
 
     def decode(value: Any) -> Any:
         match value:
@@ -121,10 +159,9 @@ def _read_records(archive: zipfile.ZipFile, entries: list[dict[str, Any]]) -> ob
             case {"float": str(text)}:
                 return float(text)
             case {"record": int(index)}:
+                reach[-1] += reach[index]
                 return records[index]
             case {"array": int(index)}:
-                if index not in arrays:
-                    arrays[index] = _read_array(archive.read(f"{index}.npy"))
                 return arrays[index]
             case dict():
                 raise ValueError("a value has an unknown form")
@@ -132,20 +169,29 @@ def _read_records(archive: zipfile.ZipFile, entries: list[dict[str, Any]]) -> ob
 
     for entry in entries:
         cls = _class_of(entry["type"])
+        reach.append(1)
         content = {name: decode(value) for name, value in entry["fields"].items()}
+        if reach[-1] > _MAX_USES * len(entries):
+            raise ValueError("its records refer to each other too often")
         check_fields(cls, content, saved_fields(cls))
         records.append(cls(**content))
     return records[-1]
 
 
+def _is_too_large(archive: zipfile.ZipFile, packed: int) -> bool:
+    allowed = min(MAX_BYTES, max(_ANY_RATIO_BYTES, MAX_RATIO * packed))
+    unpacked = sum(member.file_size for member in archive.infolist())
+    return unpacked > allowed or archive.getinfo(_DOCUMENT).file_size > MAX_DOCUMENT_BYTES
+
+
 def read(path: PathLike) -> object:
     """The record at the root of a model file."""
     try:
-        with zipfile.ZipFile(Path(path).expanduser()) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-            if unpacked > MAX_BYTES or archive.getinfo(_DOCUMENT).file_size > MAX_DOCUMENT_BYTES:
+        file = Path(path).expanduser()
+        with zipfile.ZipFile(file) as archive:
+            if _is_too_large(archive, file.stat().st_size):
                 raise InputError(f"{path} unpacks to more than a model may; fit the model again.")
-            document = json.loads(archive.read(_DOCUMENT))
+            document = json.loads(text := _unpack(archive, _DOCUMENT))
             if document["format"] != FORMAT or not document["version"] >= 1:
                 raise ValueError("it has another format")
             if document["version"] > VERSION:
@@ -153,7 +199,8 @@ def read(path: PathLike) -> object:
                     f"{path} was saved by a newer clusterjury (format {document['version']}); "
                     "upgrade to open it."
                 )
-            return _read_records(archive, document["records"])
+            with np.errstate(invalid="raise"):
+                return _read_records(document["records"], _read_arrays(archive, text))
     except InputError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
@@ -167,12 +214,14 @@ def read(path: PathLike) -> object:
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
+    tokenize.TokenError,
     ArithmeticError,
     AttributeError,
     EOFError,
     LookupError,
     OSError,
     RuntimeError,
+    SyntaxError,
     TypeError,
     ValueError,
 )

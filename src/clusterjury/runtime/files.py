@@ -1,6 +1,7 @@
 """Write files so that a failure leaves the earlier ones whole."""
 
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,6 +28,10 @@ def replacing(path: PathLike) -> Iterator[Path]:
             scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
-    except OSError as error:
-        reason = error.strerror or error
+    except Exception as error:
+        # Rust libraries wrap a failed write in errors of their own.
+        wrapped = not isinstance(error, InputError) and re.search(r"os error (\d+)", str(error))
+        if not (wrapped or isinstance(error, OSError)):
+            raise
+        reason = os.strerror(int(wrapped[1])) if wrapped else getattr(error, "strerror", 0) or error
         raise InputError(f"Cannot write {path}: {reason}. Choose another place.") from error

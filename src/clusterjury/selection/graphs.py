@@ -37,6 +37,8 @@ def select_graph(graph: Graph, request: Request) -> Selection:
         raise InputError(
             f'method is {request.method!r}; for a graph give "blocks" or leave it out.'
         )
+    if request.metric or request.column_weights:
+        raise InputError("metric and column_weights do not apply to a graph; leave them out.")
     repeats = request.budget(3)
     networks = _networks(graph)
     searches = spread_map(lambda x: propose(x, repeats, request.seed), networks, "searching")

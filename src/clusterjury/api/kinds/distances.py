@@ -8,6 +8,7 @@ import polars as pl
 
 from clusterjury.api.job import Job
 from clusterjury.data.encoding import read_numbers
+from clusterjury.data.limits import MAX_MAGNITUDE
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source
 from clusterjury.data.sources import open_source
@@ -28,6 +29,8 @@ ROUNDING = 1e-4
 
 def _read(source: Source, n_items: int) -> tuple[Floats, pl.DataFrame | None]:
     """The distances, and the items' names if a first column or an index holds them."""
+    if source.kind == "matrix":
+        raise InputError("A sparse matrix leaves distances out; give the full, dense matrix.")
     named = len(source.names) == n_items + 1 and source.array is None
     if source.kind != "table" or len(source.names) != n_items + named:
         raise InputError(
@@ -38,8 +41,10 @@ def _read(source: Source, n_items: int) -> tuple[Floats, pl.DataFrame | None]:
         distances = np.asarray(source.array, np.float64)
     else:
         distances = np.column_stack([read_numbers(source, name) for name in source.names[named:]])
-    if not (distances.min() >= 0 and distances.max() < np.inf):
-        raise InputError("A distance is missing, infinite or negative; give numbers, 0 or more.")
+    if not (distances.min() >= 0 and distances.max() <= MAX_MAGNITUDE):
+        raise InputError(
+            f"A distance is missing, infinite or negative; give 0 to {MAX_MAGNITUDE:g}."
+        )
     names = source.column(source.names[0]) if named else source.row_names
     return distances, None if names is None else names.to_frame()
 

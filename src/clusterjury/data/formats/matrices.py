@@ -28,6 +28,10 @@ def matrix_or_table(matrix: Any, names: Sequence[str] = (), rows: Sequence[str] 
 def _market(data: bytes) -> Any:
     from scipy.io import mminfo, mmread
 
+    # SciPy's parser crashes the process on a line that it cannot find the end of.
+    if b"\0" in data:
+        raise InputError("it holds a zero byte, so it is damaged. Export it again.")
+    data = data if data.endswith(b"\n") else data + b"\n"
     if mminfo(io.BytesIO(data))[2] > len(data):
         raise InputError("it holds fewer entries than its header states. Export it again.")
     return mmread(io.BytesIO(data))

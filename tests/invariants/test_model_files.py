@@ -1,0 +1,89 @@
+"""A model file from a stranger gets a clear error or does no harm."""
+
+import tracemalloc
+import warnings
+import zipfile
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+import clusterjury as cj
+from tests.invariants.forging import forgeries, packed, unpacked
+from tests.invariants.samples import fitted, sample
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    fitted("mixed").save(path := tmp_path_factory.mktemp("saved") / "model.cj")
+    return path
+
+
+def test_damaged_bytes_are_refused_or_change_nothing(path, tmp_path):
+    whole, rng, expected = path.read_bytes(), np.random.default_rng(0), cj.load(path).to_dict()
+    refused = 0
+    for turn in range(200):
+        content = bytearray(whole)
+        content[place := rng.integers(len(whole))] ^= rng.integers(1, 256)
+        (tmp_path / "damaged.cj").write_bytes(content if turn % 4 else content[:place])
+        try:
+            assert cj.load(tmp_path / "damaged.cj").to_dict() == expected
+        except cj.InputError:
+            refused += 1
+    assert refused > 100
+
+
+def test_an_edit_by_hand_is_refused(path, tmp_path):
+    with zipfile.ZipFile(path) as archive:
+        digest = archive.read("sha256")
+    document, arrays = unpacked(path)
+    assert cj.load(packed(tmp_path / "repacked.cj", document, arrays, digest)).k == 3
+    arrays[0] = arrays[0] * 2
+    with pytest.raises(cj.InputError, match="damaged"):
+        cj.load(packed(tmp_path / "edited.cj", document, arrays, digest))
+
+
+def test_a_bomb_is_refused_before_it_unpacks(tmp_path):
+    with zipfile.ZipFile(tmp_path / "bomb.cj", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("model.json", b" " * (40 << 20))
+    with pytest.raises(cj.InputError, match="unpacks to more"):
+        cj.load(tmp_path / "bomb.cj")
+
+
+def test_a_prediction_that_would_never_end_is_refused(path, tmp_path):
+    document, arrays = unpacked(path)
+    records = document["records"]
+    root = records.pop()
+    view = records[root["fields"]["views"][-1]["record"]]
+    level = view["fields"]["level"]
+    fields = records[level["record"]]["fields"]
+    for _ in range(60):  # Each split consults the one below it twice.
+        records.append({"type": "split", "fields": {"level": level, "cluster": 0, "parts": level}})
+        below = {"predictor": {"record": len(records) - 1}}
+        records.append({"type": "level", "fields": fields | below})
+        level = {"record": len(records) - 1}
+    records.append({"type": "view", "fields": view["fields"] | {"level": level}})
+    root["fields"]["views"][-1] = {"record": len(records) - 1}
+    records.append(root)
+    with pytest.raises(cj.InputError, match="damaged"):
+        cj.load(packed(tmp_path / "endless.cj", document, arrays))
+
+
+@pytest.mark.parametrize("kind", ["numeric", "mixed", "counts", "graph"])
+def test_a_forged_value_crashes_no_kernel_and_takes_little_memory(kind, tmp_path):
+    fitted(kind).save(tmp_path / "model.cj")
+    everything, data = list(forgeries(tmp_path / "model.cj")), sample(kind)[0]
+    tracemalloc.start()
+    try:
+        for index in np.random.default_rng(0).choice(len(everything), 25):
+            name, forge = everything[index]
+            try:
+                model = cj.load(forge(tmp_path / "forged.cj"))
+            except cj.InputError:
+                continue
+            with suppress(LookupError, TypeError, ValueError), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                model.predict(data)
+            assert tracemalloc.get_traced_memory()[1] < 200 << 20, name
+    finally:
+        tracemalloc.stop()
