@@ -123,14 +123,14 @@ def gaussians(options):
 
 
 def _choose_k(path, max_k=12):
-    """Both sides fit the same model at every k up to `max_k`; StepMix gets one start for each."""
+    """Both sides fit the same model at every k up to `max_k`."""
     frame = pl.read_csv(path).drop("label")
     ours = cj.Mixture(covariance="diagonal", max_k=max_k)
     ours.fit(frame)
     own_seconds = timed(lambda: ours.fit(frame), 2)[0]
     cj.cluster(frame, max_k=max_k)
     whole_seconds = timed(lambda: cj.cluster(frame, max_k=max_k), 2)[0]
-    peer_seconds, (k, likelihoods) = timed(lambda: stepmix_peer.sweep(frame, max_k, n_init=1))
+    peer_seconds, (k, likelihoods) = timed(lambda: stepmix_peer.sweep(frame, max_k))
     units = sum(np.log(frame[name].std()) for name in ours.numeric_columns_)
     print_row(
         "table", "Mixture s", "cluster s", "StepMix s", "k", "likelihood", "StepMix's k", "its"
@@ -148,21 +148,23 @@ def adult(options):
 
 
 MEMORY = """
-import resource, time, numpy as np, clusterjury as cj
+import resource, numpy as np, clusterjury as cj
 rng = np.random.default_rng(0)
 table, labels = np.empty((1_000_000, 30)), rng.integers(5, size=1_000_000)
 for j in range(30):
     column = 1.5 * rng.normal(size=5)[labels] + rng.normal(size=len(labels))
     table[:, j] = np.digitize(column, [-1, 0, 1]) if j < {coded} else column
-start = time.perf_counter()
+def peak():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / table.nbytes
+cj.cluster(table[:1000])
+loaded = peak()
 k = cj.cluster(table).k
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / table.nbytes
-print(f"| {coded} coded | k = {{k}} | {{peak:.2f}}x | {{time.perf_counter() - start:.1f}} s |")
+print(f"| {coded} coded | k = {{k}} | {{1 + peak() - loaded:.2f}}x | {{peak():.2f}}x |")
 """
 
 
 def memory(options):
-    """The whole process at its peak, the table and the interpreter included."""
+    """In tables: the table plus what the fit adds, and then the whole process with its libraries."""
     for coded in (0, 15, 30):
         subprocess.run([sys.executable, "-c", MEMORY.format(coded=coded)], check=True)
 
