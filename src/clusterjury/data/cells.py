@@ -92,6 +92,13 @@ def spellings(cells: Cells) -> tuple[pl.Series, Ints]:
     if series.dtype.is_float():
         series = series + 0.0  # Turns -0.0 into 0.0.
     texts = series.cast(pl.String).fill_null("")
+    if len(texts) > 20_000:
+        # The first cells nearly always show every level, which saves a pass over the rest.
+        distinct = texts.head(2000).unique(maintain_order=True)
+        if len(distinct) < 200:
+            places = texts.cast(pl.Enum(distinct), strict=False)
+            if not places.null_count():
+                return distinct, places.to_physical().to_numpy()
     distinct = texts.unique(maintain_order=True)
     return distinct, texts.cast(pl.Enum(distinct)).to_physical().to_numpy()
 

@@ -21,6 +21,7 @@ from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.mixture.scoring import shortest_code
 from clusterjury.models.mixture.search import default_covariances, sweep
 from clusterjury.models.rare import WithRare
+from clusterjury.models.shapes.sample import scattered
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.tasks import parallel_map, row_blocks
 from clusterjury.selection.outcome import Candidate, Level, Selection
@@ -29,6 +30,8 @@ from clusterjury.selection.request import Request
 STRANGEST = 0.01
 FEWEST_ROWS = 15
 MOST_RARE = 12
+MOST_ROWS = 200_000
+"""A larger table is looked through on a sample, which holds 200 rows of a 0.1% cluster."""
 
 Search = Callable[[Table, Request], Selection]
 
@@ -39,7 +42,9 @@ def with_rare_clusters(search: Search, table: Table, request: Request) -> Select
     if request.method is not None or request.column_weights:
         return selection
     headline = next(level for level in selection.levels if level.k == selection.k)
-    found = _find(table, _labels(headline, table), request.min_size, request.seed)
+    sample = table if table.n_rows <= MOST_ROWS else table.take(scattered(table.n_rows, MOST_ROWS))
+    least = request.min_size * sample.weights.sum() / table.weights.sum()
+    found = _find(sample, _labels(headline, sample), least, request.seed)
     if found is None:
         return selection
     gate, n_rare = found
@@ -74,12 +79,19 @@ def with_rare_clusters(search: Search, table: Table, request: Request) -> Select
 
 
 def _labels(level: Level, table: Table) -> Ints:
-    """Each row's component, numbered without gaps."""
+    """Each row's component, numbered without gaps.
+
+    Rare clusters that the search met by luck are hidden again, as its refits would not find them.
+    """
 
     def label(rows: slice) -> Ints:
         return level.predictor.proba(table.take(rows)).argmax(axis=1)
 
     labels = np.concatenate(parallel_map(label, row_blocks(table.n_rows, 16_384)))
+    clusters = level.groups[labels]
+    is_rare = (np.bincount(clusters) < STRANGEST / 2 * table.n_rows)[clusters]
+    if is_rare.mean() < STRANGEST:
+        labels[is_rare] = np.bincount(labels).argmax()
     return np.unique(labels, return_inverse=True)[1]
 
 

@@ -16,6 +16,7 @@ from clusterjury.models.mixture.encoding import (
 )
 from clusterjury.models.mixture.layout import FIRST_LEVEL, Layout
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.rescaling import rescaled
 from clusterjury.runtime.tasks import row_blocks
 
 STREAMED_ROWS = 200_000
@@ -107,13 +108,12 @@ class _Encoder:
         return slots
 
     def numbers(self, rows: Ints | slice) -> Floats:
-        raw = _columns(self.table.numbers[rows], self.number_columns)
-        centred = raw - self.centres
-        for index, measure in enumerate(self.encoding.measures):
-            if measure.bend:
-                centred[:, index] = measure.warp(raw[:, index]) - measure.centre
-        centred /= self.scales
-        return centred.clip(-FARTHEST, FARTHEST, out=centred).astype(np.float32, "C")
+        raw, columns = self.table.numbers[rows], np.array(self.number_columns, np.intp)
+        if bent := [(i, each) for i, each in enumerate(self.encoding.measures) if each.bend]:
+            raw, columns = raw.take(columns, axis=1), np.arange(len(columns))
+            for index, measure in bent:
+                raw[:, index] = measure.warp(raw[:, index])
+        return rescaled(raw, columns, self.centres, 1 / self.scales, FARTHEST, np.float32)
 
     def design(self, rows: Ints | slice, weights: Floats) -> Design:
         return Design(self.layout, self.slots(rows), self.numbers(rows), weights)

@@ -6,6 +6,7 @@ from clusterjury.data.table import MISSING, Table
 from clusterjury.models.kmeans import Centres
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.rescaling import rescaled
 from clusterjury.runtime.stored import stored
 from clusterjury.runtime.tasks import row_blocks
 
@@ -75,9 +76,7 @@ class Space:
 
     def place(self, features: Floats) -> Floats:
         """[row, axis]. A gap stays one, unless the axes mix features."""
-        with np.errstate(over="ignore"):
-            points = (features[:, self.features] - self.centre) * self.factors
-        points.clip(-FARTHEST, FARTHEST, out=points)
+        points = rescaled(features, self.features, self.centre, self.factors, FARTHEST, np.float64)
         if not self.angle and self.basis is None:
             return points
         gaps = np.isnan(points)
