@@ -144,17 +144,21 @@ def random_graphs(_):
         print_row(name, sum(ours(make(np.random.default_rng(s))).max() == 0 for s in range(10)))
 
 
+def hundreds(n, rng):
+    """Communities of 100 nodes, with mixing 0.3."""
+    truth, sources = np.arange(n) // 100, rng.integers(n, size=8 * n)
+    inside = sources // 100 * 100 + rng.integers(100, size=8 * n)
+    targets = np.where(rng.random(8 * n) < 0.3, rng.integers(n, size=8 * n), inside)
+    matrix = sparse.csr_array((np.ones(8 * n), (sources, targets)), (n, n))
+    return (matrix + matrix.T).sign(), truth
+
+
 def speed(_):
     print_row("Nodes", "Edges", "Our seconds", "Our AMI", "Leiden's seconds", "Leiden's AMI")
     for method in (ours, leiden):
         method(planted([150] * 2, 6, 0.2, np.random.default_rng(0))[0])
     for n in (1_000, 10_000, 100_000):
-        rng = np.random.default_rng(0)
-        truth, sources = np.arange(n) // 100, rng.integers(n, size=8 * n)
-        inside = sources // 100 * 100 + rng.integers(100, size=8 * n)
-        targets = np.where(rng.random(8 * n) < 0.3, rng.integers(n, size=8 * n), inside)
-        matrix = sparse.csr_array((np.ones(8 * n), (sources, targets)), (n, n))
-        matrix, cells = (matrix + matrix.T).sign(), []
+        (matrix, truth), cells = hundreds(n, np.random.default_rng(0)), []
         for method in (ours, leiden):
             seconds, labels = timed(lambda: method(matrix))  # noqa: B023
             cells += [seconds, adjusted_mutual_info_score(truth, labels)]

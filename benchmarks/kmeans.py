@@ -128,13 +128,17 @@ def multiply_add(start, rounds):
     return lanes.total(a + b + c + d + e + f + g + h + i + j)
 
 
+def machine_limits():
+    """The multiply-adds that one thread does in a second, and the bytes that it reads."""
+    seconds, _ = timed(lambda: multiply_add(np.ones(32, np.float32), 10**7), 5)
+    stream = np.ones(2**24, np.float32)
+    return 10**8 * lanes.WIDTH / seconds, stream.nbytes / timed(stream.max, 10)[0]
+
+
 def kernel(options):
     """One thread. Each term of a distance takes a subtraction as well as its multiply-add."""
-    seconds, _ = timed(lambda: multiply_add(np.ones(32, np.float32), 10**7), 5)
-    peak = 10**8 * lanes.WIDTH / seconds
-    stream = np.ones(2**24, np.float32)
-    print(f"{peak / 1e9:.0f} billion multiply-adds / s,", end=" ")
-    print(f"{stream.nbytes / timed(stream.max, 10)[0] / 1e9:.0f} GB / s")
+    peak, bandwidth = machine_limits()
+    print(f"{peak / 1e9:.0f} billion multiply-adds / s, {bandwidth / 1e9:.0f} GB / s")
     print_row("data", "ms a pass", "share of the arithmetic limit", "GB / s read")
     for name, points, k in workloads([False]):
         cloud = Cloud.of(points, 1.0)
