@@ -93,6 +93,8 @@ def time_feature(name):
         if size == feature.sizes[0]:
             for work in filter(None, (feature.function, feature.estimator, feature.peer)):
                 work(given)
+            if feature.command:
+                command(feature.command, given)
         ours = [call(work, given) if work else "" for work in (feature.function, feature.estimator)]
         whole = command(feature.command, given) if feature.command else ("", "")
         if feature.peer and theirs != "over":
