@@ -122,9 +122,9 @@ def gaussians(options):
         )
 
 
-def _choose_k(path, max_k=12):
+def _choose_k(path, rows, max_k=12):
     """Both sides fit the same model at every k up to `max_k`."""
-    frame = pl.read_csv(path).drop("label")
+    frame = pl.read_csv(path).drop("label").head(rows)
     ours = cj.Mixture(covariance="diagonal", max_k=max_k)
     ours.fit(frame)
     own_seconds = timed(lambda: ours.fit(frame), 2)[0]
@@ -140,11 +140,11 @@ def _choose_k(path, max_k=12):
 
 
 def mushroom(options):
-    _choose_k(options.data / "categorical" / "mushroom.csv")
+    _choose_k(options.data / "categorical" / "mushroom.csv", 8124)
 
 
 def adult(options):
-    _choose_k(options.data / "mixed" / "adult.csv")
+    _choose_k(options.data / "mixed" / "adult.csv", 5000)
 
 
 MEMORY = """

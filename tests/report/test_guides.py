@@ -26,3 +26,13 @@ def test_the_examples_run(page, written, shop, segments, tmp_path, monkeypatch):
         assert run(shlex.split(line, comments=True)[1:]) == 0, line
     exec("\n".join(examples(page, "python")), {"result": segments})
     assert Path(written).exists()
+
+
+@pytest.mark.parametrize("page", ["../README.md", "tables.md"])
+def test_the_first_examples_run(page, shop, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("customers", "new"):
+        shop.write_csv(f"{name}.csv")
+    names = {}
+    exec("\n".join(examples(page, "python")), names)
+    assert names["result"].k == 4
