@@ -164,7 +164,7 @@ print(f"| {coded} coded | k = {{k}} | {{1 + peak() - loaded:.2f}}x | {{peak():.2
 
 
 def memory(options):
-    """In tables: the table plus what the fit adds, and then the whole process with its libraries."""
+    """In tables: the table plus what the fit adds; then the whole process, libraries and all."""
     for coded in (0, 15, 30):
         subprocess.run([sys.executable, "-c", MEMORY.format(coded=coded)], check=True)
 

@@ -119,3 +119,9 @@ def test_the_command_reads_columns_and_earlier_results(tmp_path, capsys):
     earlier.reverse().write_csv(tmp_path / "earlier.csv")
     assert run(["consensus", *files]) == 2
     assert "one order" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("blank", ["N/A", "?", " ", "-1.0"])
+def test_the_usual_blanks_are_no_label(blank):
+    labeling = ["a"] * 15 + ["b"] * 15 + [blank] * 10
+    assert cj.consensus([labeling] * 3).labels.tolist() == [0] * 15 + [1] * 15 + [-1] * 10

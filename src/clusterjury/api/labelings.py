@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from clusterjury.data.cells import blanks_among, fold, listed, quoted, spellings, tidy
+from clusterjury.data.cells import listed, quoted, tidy
+from clusterjury.data.labelings import code_labels
 from clusterjury.data.roles import suggest
 from clusterjury.data.source import Source
 from clusterjury.data.sources import open_source
@@ -106,16 +107,9 @@ def _order(file: Source, source: Source, key: str) -> list[int] | None:
 
 
 def _encode(cells: pl.Series) -> tuple[Ints, tuple[str, ...]]:
-    texts, place = spellings(cells)
-    if len(texts) > MAX_CLUSTERS + 1:
+    if (n_values := cells.n_unique()) > MAX_CLUSTERS + 1:
         raise InputError(
-            f"The labels take {len(texts):,} values and the limit is {MAX_CLUSTERS:,}; "
+            f"The labels take {n_values:,} values and the limit is {MAX_CLUSTERS:,}; "
             "check that they are clusters, and not ids or scores."
         )
-    tidied = [tidy(text) for text in texts]
-    noise = blanks_among({fold(text) for text in tidied}) | {"-1"}
-    names = sorted({text for text in tidied if fold(text) not in noise})
-    if not pl.Series(names, dtype=pl.String).cast(pl.Float64, strict=False).has_nulls():
-        names.sort(key=float)
-    numbers = {name: number for number, name in enumerate(names)}
-    return np.array([numbers.get(text, -1) for text in tidied])[place], tuple(names)
+    return code_labels(cells, ascending=True)

@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from clusterjury.data.cells import quoted
+from clusterjury.data.cells import blanks_among, fold, quoted, spellings, tidy
 from clusterjury.data.objects import series_of
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source, unique_names
 from clusterjury.data.sources import open_source
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.errors import InputError
-
-_NO_LABEL = ("", "-1", "-1.0", "NA", "NaN", "nan", "null", "None")
 
 
 def read_labelings(
@@ -91,10 +89,23 @@ def _values(labeling: Any) -> pl.Series:
 def _coded(name: str, column: pl.Series) -> Ints:
     if column.dtype.is_nested():
         raise InputError(f"Labeling {quoted(name)} holds lists; give one label for each row.")
-    texts = column.cast(pl.String).str.strip_chars()
-    levels = texts.drop_nulls().unique(maintain_order=True)
-    levels = levels.filter(~levels.is_in(_NO_LABEL))
-    if not len(levels):
+    codes, names = code_labels(column)
+    if not names:
         raise InputError(f"Labeling {quoted(name)} has no labels; leave it out.")
-    codes = texts.cast(pl.Enum(levels), strict=False).to_physical()
-    return codes.cast(pl.Int64).fill_null(-1).to_numpy()
+    return codes
+
+
+def code_labels(cells: pl.Series, *, ascending: bool = False) -> tuple[Ints, tuple[str, ...]]:
+    """Each cell's place among the labels, or -1 for a blank or "-1"; and the labels.
+
+    They are in order of first appearance, or else ascending, by value if all are numbers.
+    """
+    texts, place = spellings(cells)
+    tidied = [tidy(text) for text in texts]
+    noise = blanks_among({fold(text) for text in tidied}) | {"-1"}
+    names = list(dict.fromkeys(text for text in tidied if fold(text) not in noise))
+    if ascending:
+        numeric = not pl.Series(names, dtype=pl.String).cast(pl.Float64, strict=False).has_nulls()
+        names.sort(key=float if numeric else str)
+    numbers = {name: number for number, name in enumerate(names)}
+    return np.array([numbers.get(text, -1) for text in tidied])[place], tuple(names)

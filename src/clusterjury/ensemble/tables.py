@@ -13,13 +13,13 @@ from scipy import sparse
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.criteria.partitions import likeness
 from clusterjury.data.table import Table
-from clusterjury.models.bottleneck.annealing import spaced
 from clusterjury.models.bottleneck.moves import membership
 from clusterjury.models.mixture.design import Design, plain_design
 from clusterjury.models.mixture.em import fit_within, posterior, transfer
 from clusterjury.models.mixture.scoring import shortest_code
 from clusterjury.models.mixture.search import default_forms
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.seeds import scattered
 from clusterjury.runtime.tasks import checkpoint, parallel_map
 
 Witness = Callable[[Ints], Floats]
@@ -37,7 +37,7 @@ _MISFIT = 0.01
 def deliberate_on_table(table: Table, labelings: Sequence[Ints], vote: Ints) -> list[Ints]:
     """The labelings afterwards. `vote` is their plain consensus, which picks the data's witness."""
     witness, weights = _witness(table, vote), table.weights
-    rows = spaced(table.n_rows, 5000)
+    rows = scattered(table.n_rows, 5000)
     alike = np.array([[likeness(a[rows], b[rows]) for a in labelings] for b in labelings])
     voices = 1 / np.maximum((np.maximum(alike, 0) ** 4).sum(axis=1), 1)
     marks = membership(*labelings)

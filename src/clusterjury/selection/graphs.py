@@ -16,7 +16,7 @@ from clusterjury.models.blocks.triangles import has_surplus_triangles
 from clusterjury.models.blocks.weights import can_stand_alone, tempering_power
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
-from clusterjury.runtime.seeds import generator
+from clusterjury.runtime.seeds import generator, scattered
 from clusterjury.runtime.tasks import parallel_map, spread_map
 from clusterjury.selection.outcome import Candidate, Level, Selection, Verdict
 from clusterjury.selection.request import Request
@@ -148,7 +148,7 @@ def _judge(
 ) -> tuple[Verdict, str]:
     if natural.k == 1:
         return "none", "No partition describes the edges more briefly than the nodes' degrees do."
-    sample = graph.take(slice(None, None, 1 + graph.n_rows // JUDGED_NODES))
+    sample = graph.take(scattered(graph.n_rows, JUDGED_NODES))
     sure = float(BlockModel.of(graph, network, natural).proba(sample).max(axis=1).mean())
     reason = (
         f"{natural.k} clusters describe the edges in {natural.saving / math.log(2):,.0f} bits less "
