@@ -23,13 +23,13 @@ def suite(data, name):
         return list(dict.fromkeys(row["dataset"] for row in rows if row["suite"] == name))
 
 
-def timed(work, repeats=1):
-    """The shortest wall time of `work()` in seconds, and what it last returned."""
+def timed(work, repeats=1, clock=time.perf_counter):
+    """The shortest time of `work()` in seconds, and what it last returned."""
     seconds = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         outcome = work()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return min(seconds), outcome
 
 

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from functools import partial
 from pathlib import Path
@@ -11,12 +12,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 import clusterjury as cj
 from benchmarks import planted
 from benchmarks.common import arguments, print_row, timed
-from benchmarks.features import FEATURES, PEER_SECONDS, K, array, table
+from benchmarks.features import FEATURES, PEER_SECONDS, K, array, gaussian_mixture, table
 from benchmarks.limits import kernels
+from benchmarks.tickets import tickets
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.table import Table
 from clusterjury.selection.points import readings
@@ -103,6 +106,23 @@ def time_feature(name):
         print_row(name, f"{size:,}", *ours, *whole, peer, theirs)
 
 
+def spent(work, repeats=1):
+    """Processor seconds on one thread, and what `work()` returned."""
+    with threadpool_limits(1):
+        return timed(work, repeats, time.process_time)
+
+
+def million():
+    """The whole default call beside one uncapped Gaussian mixture that is told k."""
+    given = array()(1_000_000)
+    cj.cluster(given.data[:60_000])
+    ours, result = spent(lambda: cj.cluster(given.data, n_jobs=1))
+    theirs, labels = spent(lambda: gaussian_mixture(given))
+    print_row("cluster, s", "ARI", "GaussianMixture, s", "ARI")
+    scores = [adjusted_rand(each, given.truth) for each in (result.labels, labels)]
+    print_row(ours, scores[0], theirs, scores[1])
+
+
 def wrapping(n_rows=4_000):
     """The library alone; our method, which also learns to predict; and the whole call."""
     from scipy.cluster.hierarchy import fcluster, linkage
@@ -121,15 +141,13 @@ def wrapping(n_rows=4_000):
 
     print_row("Method", "Library, s", "Our method, s", "Ratio", "Whole call, s", "Ratio")
     for name, library in libraries.items():
-        bare, own = timed(library, 3)[0], timed(partial(method, name), 3)[0]
-        whole = timed(partial(cj.cluster, points, K, method=name), 2)[0]
+        bare, own = spent(library, 3)[0], spent(partial(method, name), 3)[0]
+        whole = spent(partial(cj.cluster, points, K, method=name, n_jobs=1), 2)[0]
         print_row(name, bare, own, f"{own / bare:.2f}", whole, f"{whole / bare:.1f}")
 
 
-def effort(n_draws=3):
+def effort(n_draws=2):
     """On inputs that are hard enough for the search to matter. Means over the seeds."""
-    from benchmarks.tickets import tickets
-
     faint = table(planted.number, planted.category, strength=0.45)(3_000)
     inputs = {
         "faint mixed table": faint[:2],
@@ -142,7 +160,8 @@ def effort(n_draws=3):
         cj.cluster(data, effort="low")
         cells = []
         for level in levels:
-            runs = [timed(partial(cj.cluster, data, seed=s, effort=level)) for s in range(n_draws)]
+            work = partial(cj.cluster, data, effort=level, n_jobs=1)
+            runs = [spent(partial(work, seed=seed)) for seed in range(n_draws)]
             figures = [(seconds, adjusted_rand(r.labels + 1, truth)) for seconds, r in runs]
             cells += np.mean(figures, axis=0).tolist()
         print_row(name, *cells)
@@ -151,7 +170,7 @@ def effort(n_draws=3):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     parts = {name: partial(time_feature, name) for name in FEATURES}
-    parts |= {part.__name__: part for part in (wrapping, effort, kernels)}
+    parts |= {part.__name__: part for part in (million, wrapping, effort, kernels)}
     chosen = arguments(__doc__, parts).parts
     if set(chosen) & set(FEATURES):
         print_row("Feature", "Size", "Function", "Estimator", "Command", "MB", "Peer", "Its time")

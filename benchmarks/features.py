@@ -97,7 +97,7 @@ def labelled(n_rows):
     frame, truth, _ = MIXED(n_rows)
     rng = np.random.default_rng(SEED)
     noisy = np.where(rng.random((5, n_rows)) < 0.2, rng.integers(K, size=(5, n_rows)), truth)
-    return Input(frame, truth, {f"vote{index}": labels for index, labels in enumerate(noisy)})
+    return Input(frame, truth, dict(zip(("cluster", *"abcd"), noisy, strict=True)))
 
 
 def fitted(n_rows):
@@ -245,7 +245,7 @@ FEATURES = {
     "audit": Feature(
         labelled,
         TENTH,
-        lambda x: cj.audit(x.data, x.extra),
+        lambda x: cj.audit(x.data, x.extra["cluster"]),
         command="audit DATA --labels LABELS --out OUT",
     ),
     "consensus": Feature(
@@ -264,12 +264,15 @@ FEATURES = {
     "predict": Feature(
         fitted, TENTH, lambda x: x.extra.predict(x.data), command="predict MODEL DATA"
     ),
-    "report": Feature(fitted, TENTH, report, command="report MODEL --data DATA --out OUT.html"),
+    "report": Feature(fitted, TENTH, report, command="report MODEL DATA --out OUT.html"),
     "KMeans": Feature(array(), MILLION, estimator=fit("KMeans", K), peer=intelex),
     "KMeans-wide": Feature(array(1000, 0.5), WIDE, estimator=fit("KMeans", K), peer=intelex),
     "Mixture": Feature(array(), MILLION, estimator=fit("Mixture", K), peer=gaussian_mixture),
     "Mixture-wide": Feature(
-        array(1000, 0.5), WIDE, estimator=fit("Mixture", K), peer=gaussian_mixture
+        array(1000, 0.5),
+        WIDE,
+        estimator=fit("Mixture", K, covariance="diagonal"),
+        peer=gaussian_mixture,
     ),
     "Mixture-categories": Feature(CATEGORIES, TENTH, estimator=fit("Mixture", K), peer=step_mix),
     "NMLClustering": Feature(CATEGORIES, TENTH, estimator=fit("NMLClustering", K), peer=k_modes),

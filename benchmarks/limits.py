@@ -29,12 +29,12 @@ def e_steps(rng, d=20, k=16):
 
 
 def sweep(rng, k=32):
-    """Each cell and cluster takes two multiply-adds, and two more inside the logarithm."""
+    """Each cell and cluster takes two multiply-adds, and three more inside the logarithm."""
     matrix = sparse.random_array((20_000, 10_000), density=0.01, format="csr", rng=rng)
     partition = Partition(Rows.of(matrix), rng.integers(k, size=20_000).astype(np.int32), k)
     partition.settle(rng)
     name = f"Bottleneck sweep, {matrix.nnz:,} cells, k = {k}"
-    yield name, lambda: partition.sweep(rng), matrix.nnz * k * 4, matrix.nnz * (8 + 4 * k)
+    yield name, lambda: partition.sweep(rng), matrix.nnz * k * 5, matrix.nnz * (8 + 4 * k)
 
 
 def ratings(rng):

@@ -17,7 +17,7 @@ LINKAGES = ("ward", "average", "complete", "single")
 def linkage_tree(condensed: Floats, method: str) -> Floats:
     from scipy.cluster.hierarchy import linkage
 
-    return linkage(np.nan_to_num(condensed), method)
+    return linkage(condensed if np.isfinite(condensed).all() else np.nan_to_num(condensed), method)
 
 
 def cut_tree(tree: Floats, k: int) -> Ints:

@@ -7,7 +7,7 @@ import numpy as np
 
 from clusterjury.models.mixture import moves
 from clusterjury.models.mixture.design import Design
-from clusterjury.models.mixture.em import Fit, Form, run
+from clusterjury.models.mixture.em import Fit, Form, run, transfer
 from clusterjury.models.mixture.layout import Layout
 from clusterjury.models.mixture.maximization import SHIFTED
 from clusterjury.models.mixture.prior import NO_PRIOR
@@ -19,6 +19,7 @@ Variances = Literal["free", "equal"]
 
 TRIAL_STEPS, FINAL_STEPS = 25, 3000
 TOLERANCE = 1e-3
+RACED_ROWS = 10_000
 _SAME = 0.05
 
 
@@ -45,18 +46,36 @@ def fit_classes(
     given: tuple[Floats, ...] = (),
     tolerance: float = TOLERANCE,
 ) -> Best:
-    """Run the best quarter of the random starts to the end, and each of the `given` ones."""
+    """Run the best quarter of the random starts to the end, and each of the `given` ones.
+
+    On many rows the random starts race on a sample, and only their winner goes on to all rows.
+    """
+    raced = design
+    if design.n_rows > 2 * RACED_ROWS:
+        raced = design.sample(RACED_ROWS, generator(seed, "race", k))
 
     def trial(attempt: int) -> Fit:
-        start = moves.fresh_start(design, form, k, generator(seed, "classes", k, attempt))
-        return run(design, form, start, tolerance, TRIAL_STEPS)
+        start = moves.fresh_start(raced, form, k, generator(seed, "classes", k, attempt))
+        return run(raced, form, start, tolerance, TRIAL_STEPS)
 
     trials = sorted(parallel_map(trial, range(starts if k > 1 else 1)), key=_rank)
-    finalists: list[Fit | Floats] = [*trials[: -(-len(trials) // 4)], *given]
-    fits = parallel_map(lambda start: _finish(design, form, start, tolerance), finalists)
+    finalists: list[Fit | Floats] = [*trials[: -(-len(trials) // 4)]]
+    if raced is not design:
+        winner = _best_of(raced, form, finalists, tolerance)
+        carried = transfer(design, winner.fit, max_steps=1)
+        return _best_of(design, form, [carried, *given], tolerance, winner.replications)
+    return _best_of(design, form, [*finalists, *given], tolerance)
+
+
+def _best_of(
+    design: Design, form: Form, starts: list[Fit | Floats], tolerance: float, first_counts: int = 1
+) -> Best:
+    """The first start may stand for several that agreed on a sample."""
+    fits = parallel_map(lambda start: _finish(design, form, start, tolerance), starts)
     best = min(fits, key=_rank)
     reached = max(_SAME, 2e-6 * design.size)
-    return Best(best, sum(abs(fit.log_likelihood - best.log_likelihood) < reached for fit in fits))
+    same = [abs(fit.log_likelihood - best.log_likelihood) < reached for fit in fits]
+    return Best(best, first_counts * same[0] + sum(same[1:]))
 
 
 def _finish(design: Design, form: Form, start: Fit | Floats, tolerance: float) -> Fit:
