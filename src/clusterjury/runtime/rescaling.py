@@ -30,6 +30,6 @@ def rescaled(
     # One type of each argument means one compilation.
     values = np.ascontiguousarray(values, float).view()
     values.flags.writeable = False
-    out = np.empty(values.shape, dtype)
+    out: Floats = np.empty(values.shape, dtype)
     _rescale(values, np.array(centres, float), np.array(factors, float), float(limit), out)
     return out
