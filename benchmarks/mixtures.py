@@ -50,7 +50,7 @@ def criteria(options):
     draws = [planted(index * len(MIXES), seed=2) for index in range(50)]
     for name in get_args(Name):
         model = cj.NMLClustering(criterion=name, types="category", max_k=30)
-        scores = [adjusted_rand(model.fit_predict(frame), classes) for frame, classes in tables]
+        scores = [adjusted_rand(model.fit_predict(frame) + 1, y) for frame, y in tables]
         right = sum(model.fit(f).n_clusters_ == len(set(labels)) for _, f, labels in draws)
         print_row(name, float(np.mean(scores)), right)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import clusterjury as cj
@@ -55,6 +55,8 @@ def test_the_number_of_workers(kind, seed):
 
 
 @generated
+@example(seed=6)
+@example(seed=13)
 def test_the_order_of_columns(kind, seed):
     frame, rng = draw(kind, seed)
     assert_same(cluster(frame), cluster(frame.select(rng.permutation(frame.columns).tolist())))

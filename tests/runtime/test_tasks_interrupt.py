@@ -7,7 +7,15 @@ import pytest
 from clusterjury.runtime.tasks import checkpoint, parallel_map, running
 
 
-def test_an_interrupt_stops_the_workers():
+@pytest.fixture
+def interruptible():
+    """A process that a shell starts in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_an_interrupt_stops_the_workers(interruptible):
     stopped = [threading.Event(), threading.Event()]
     main = threading.main_thread().ident
 

@@ -155,3 +155,12 @@ def test_two_clean_patterns_on_few_rows_stay_apart():
     marks = np.repeat(np.eye(3), [12, 3, 3], axis=1)[classes]
     cells = np.hstack([marks, rng.random((36, 10)) < 0.5])
     assert adjusted_rand(cj.cluster(np.where(cells, "yes", "no")).labels, classes) == 1
+
+
+@pytest.mark.parametrize("wild", [1e3, -1e99])
+def test_one_wild_value_makes_no_cluster_and_hides_none(wild):
+    frame, classes = mixed()
+    result = cj.cluster(frame.with_columns(frame["x"].clone().scatter(7, wild)))
+    assert result.k == 3
+    assert adjusted_rand(result.labels, classes) > 0.97
+    assert result.outlyingness.argmax() == 7

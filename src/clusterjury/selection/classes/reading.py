@@ -1,5 +1,8 @@
 """Decide how each column enters the mixture, so that its mere shape cannot pass for clusters."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 from scipy.special import xlogy
 
@@ -19,6 +22,7 @@ from clusterjury.models.mixture.encoding import (
 from clusterjury.runtime.arrays import Bools, Floats, Ints
 
 BINS = 8
+STRAY_ROWS = 2  # At either end of a column. More may be a small cluster.
 SHIFTS = (0.003, 0.02, 0.1, 0.5, 2.0)  # Of a logarithm's zero from the data, in quartile ranges.
 
 
@@ -82,6 +86,32 @@ def _feature(table: Table, column: Column) -> Levels | Measure:
     return straightened(table, column.name, np.zeros(table.n_rows, np.int64))
 
 
+def _content(table: Table, column: Column) -> list[int]:
+    """A key that depends on neither the column's place, nor its unit, nor its levels' names."""
+    head = column_of(table, column.name)[:200]
+    return np.unique(head, return_inverse=True)[1].tolist()
+
+
 def reading_of(table: Table) -> Encoding:
     """Numbers with spikes become ordered bins, and skewed ones are straightened."""
-    return Encoding.of(_feature(table, column) for column in table.schema.columns)
+    columns = sorted(table.schema.columns, key=partial(_content, table))
+    return Encoding.of(_feature(table, column) for column in columns)
+
+
+def without_strays(table: Table) -> Table:
+    """With gaps for the odd values that lie a whole range beyond the rest of their column.
+
+    They would get a component to themselves, or set the scale for every other row.
+    """
+    numbers = table.numbers
+    for index, column in enumerate(table.schema.numeric):
+        values, weights = tally(table, column.name)
+        below, above = np.cumsum(weights), np.cumsum(weights[::-1])[::-1]
+        rest = values[(below > STRAY_ROWS) & (above > STRAY_ROWS)]
+        if len(rest) > 1 and weights.sum() >= 10 * STRAY_ROWS:
+            span, cells = rest[-1] - rest[0], table.numbers[:, index]
+            strays = (cells < rest[0] - span) | (cells > rest[-1] + span)
+            if strays.any():
+                numbers = numbers.copy() if numbers is table.numbers else numbers
+                numbers[strays, index] = np.nan
+    return table if numbers is table.numbers else replace(table, numbers=numbers)

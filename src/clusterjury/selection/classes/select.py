@@ -11,6 +11,7 @@ from clusterjury.selection.classes.components import Components, components_of
 from clusterjury.selection.classes.headline import Grouping, headline
 from clusterjury.selection.classes.levels import Offer
 from clusterjury.selection.classes.populations import Jury, overlaps
+from clusterjury.selection.classes.reading import without_strays
 from clusterjury.selection.outcome import Candidate, Selection, Verdict
 from clusterjury.selection.request import Request
 
@@ -52,11 +53,12 @@ def _candidates(components: Components, jury: Jury, chosen: Grouping) -> tuple[C
 
 
 def select_classes(table: Table, request: Request) -> Selection:
-    components, notes = components_of(table, request)
+    tame = without_strays(table)
+    components, notes = components_of(tame, request)
     found = components.found
     jury = Jury(components.design, components.finest.fit, request.seed)
     natural, reason = headline(jury, found)
-    offer = Offer(table, jury, found, natural, request)
+    offer = Offer(table if request.min_size else tame, jury, found, natural, request)
     chosen = offer.headline()
     if chosen.k != natural.k:
         reason += f" The headline has {chosen.k}, as the options ask."
