@@ -122,9 +122,9 @@ def gaussians(options):
         )
 
 
-def _choose_k(path, rows, max_k=12):
+def _choose_k(path, rows, without=(), max_k=12):
     """Both sides fit the same model at every k up to `max_k`."""
-    frame = pl.read_csv(path).drop("label").head(rows)
+    frame = pl.read_csv(path).drop("label", *without).head(rows)
     ours = cj.Mixture(covariance="diagonal", max_k=max_k)
     ours.fit(frame)
     own_seconds = timed(lambda: ours.fit(frame), 2)[0]
@@ -145,6 +145,12 @@ def mushroom(options):
 
 def adult(options):
     _choose_k(options.data / "mixed" / "adult.csv", 5000)
+
+
+def adult_untied(options):
+    """Without the heavily tied numbers, on which StepMix collapses its variances."""
+    tied = ("capital-gain", "capital-loss", "hours-per-week", "education-num")
+    _choose_k(options.data / "mixed" / "adult.csv", 5000, tied)
 
 
 MEMORY = """
@@ -181,7 +187,18 @@ def first_run(options):
             )
 
 
-PARTS = (polca, criteria, searches, latent_classes, gaussians, mushroom, adult, memory, first_run)
+PARTS = (
+    polca,
+    criteria,
+    searches,
+    latent_classes,
+    gaussians,
+    mushroom,
+    adult,
+    adult_untied,
+    memory,
+    first_run,
+)
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

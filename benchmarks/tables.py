@@ -1,4 +1,4 @@
-"""Quality on tables with categories: the suites, planted mixtures, no structure, and power."""
+"""Quality on tables with categories: the suites, planted mixtures and power."""
 
 import warnings
 from collections import Counter
@@ -10,7 +10,6 @@ import clusterjury as cj
 from benchmarks import stepmix_peer
 from benchmarks.common import arguments, print_row, suite
 from benchmarks.planted import planted
-from benchmarks.structureless import CODED, draws
 from clusterjury.criteria.partitions import adjusted_rand
 
 
@@ -55,14 +54,6 @@ def planted_stepmix(options):
     print_row("wrong k in 200", *_misses(lambda frame: stepmix_peer.sweep(frame, 8, patience=2)[0]))
 
 
-def no_structure(options):
-    verdicts = Counter()
-    for kind, frame in draws(CODED, each=24, seed=1):
-        verdicts[kind, cj.cluster(frame).verdict == "none"] += 1
-    for kind in CODED:
-        print_row(kind.__name__, f"{verdicts[kind.__name__, True]} of 24 are none")
-
-
 def power(options):
     """Two classes in 500 rows; each yes/no column follows the class with the given chance."""
     for columns, noise, chance, share in [
@@ -81,9 +72,7 @@ def power(options):
         print_row(columns, noise, chance, share, f"{found} of 20")
 
 
-PARTS = {
-    part.__name__: part for part in (suites, planted_ours, planted_stepmix, no_structure, power)
-}
+PARTS = {part.__name__: part for part in (suites, planted_ours, planted_stepmix, power)}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
