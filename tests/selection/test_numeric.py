@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import clusterjury as cj
 from benchmarks import drawn_shapes, structureless
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.loading import load_table
@@ -259,3 +260,12 @@ def test_one_wild_value_hides_nothing(wild):
     points, truth = blobs()
     points[0, 0] = wild
     assert adjusted_rand(truth[1:], search(points)[1][1:]) == 1
+
+
+def test_every_family_competes_at_high_effort():
+    rng = np.random.default_rng(0)
+    points = 6 * np.eye(3)[rng.integers(3, size=300), :2] + rng.normal(size=(300, 2))
+    result = cj.cluster(points, effort="high")
+    tried = {candidate.method for candidate in result.candidates}
+    assert tried >= {"kmeans", "ward", "mixture", "density", "spanning_tree", "spectral"}
+    assert result.k == 3

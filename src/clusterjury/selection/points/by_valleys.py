@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from clusterjury.models.kmeans import fit_kmeans
 from clusterjury.models.shapes import classic
 from clusterjury.models.shapes.regions import DOUBT, find_regions
 from clusterjury.models.shapes.views import View
@@ -45,6 +46,15 @@ def by_linkage(view: View, seed: int) -> Proposal:
 def by_spanning_tree(view: View, k: int, seed: int) -> Proposal:
     """The k pieces of a spanning tree, put to the same test."""
     return of_pieces("spanning_tree", view, classic.spanning_tree(view.neighbours, k), seed)
+
+
+def by_kmeans(view: View, k: int, seed: int) -> Proposal:
+    return of_pieces("kmeans", view, fit_kmeans(view.points, k, seed=seed, patience=1).labels, seed)
+
+
+def by_ward(view: View, k: int, seed: int) -> Proposal:
+    tree = classic.linkage_tree(view.distances(), "ward")
+    return of_pieces("ward", view, classic.cut_tree(tree, k), seed)
 
 
 def by_spectrum(view: View, k: int, seed: int) -> Proposal:

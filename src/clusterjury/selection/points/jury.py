@@ -14,6 +14,7 @@ from clusterjury.runtime.errors import InputError
 from clusterjury.selection.outcome import Candidate
 from clusterjury.selection.points import by_valleys
 from clusterjury.selection.points.by_components import Mixtures
+from clusterjury.selection.points.forced import ROW_LIMITS
 from clusterjury.selection.points.links import CLEAR, DECISIVE, GAP
 from clusterjury.selection.points.proposal import Proposal
 from clusterjury.selection.points.sweeps import fit_mixtures
@@ -102,8 +103,13 @@ def _hear_valleys(hearing: Hearing, views: list[View], request: Request) -> None
     arguments = (held.view, held.k + 2, request.seed)
     if request.effort != "low":
         challenge("spanning_tree", partial(by_valleys.by_spanning_tree, *arguments))
+    means = held.view.metric == "euclidean"
+    if request.effort != "low" and means:
+        challenge("kmeans", partial(by_valleys.by_kmeans, *arguments))
     if request.effort == "high":
         challenge("spectral", partial(by_valleys.by_spectrum, *arguments))
+        if means and len(held.view.points) <= ROW_LIMITS["ward"]:
+            challenge("ward", partial(by_valleys.by_ward, *arguments))
 
 
 def _objection_to_merged(hearing: Hearing, mixtures: Mixtures, proposal: Proposal) -> str:
