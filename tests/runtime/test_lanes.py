@@ -13,9 +13,7 @@ def apply_all(a, b, out):
     lanes.store(out, (3, 0), lanes.fma(x, y, lanes.sqrt(y)))
     lanes.add_to(out, (4, 0), lanes.maximum(x, y) - lanes.minimum(x, y))
     lanes.store(out, (5, 0), lanes.rough_log(y))
-    top = lanes.largest(x)
-    found = lanes.first_equal(x, lanes.splat(top))
-    return lanes.total(y), top, lanes.smallest(x), found, lanes.less_bits(x, y)
+    return lanes.total(y), lanes.largest(x), lanes.smallest(x), lanes.less_bits(x, y)
 
 
 def test_lanes_agree_with_numpy():
@@ -29,4 +27,4 @@ def test_lanes_agree_with_numpy():
         np.testing.assert_allclose(out[:5], expected, rtol=1e-5)
         np.testing.assert_allclose(out[5], np.log(b), atol=0.006)
         bits = sum(1 << lane for lane in np.flatnonzero(a < b))
-        np.testing.assert_allclose(scalars, [b.sum(), a.max(), a.min(), a.argmax(), bits], 1e-6)
+        np.testing.assert_allclose(scalars, [b.sum(), a.max(), a.min(), bits], 1e-6)

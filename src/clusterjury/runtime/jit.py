@@ -1,8 +1,4 @@
-"""The one way to compile a kernel: on first use, without the GIL, and cached on disk.
-
-Numba's cache watches only a kernel's own file. A kernel may therefore call kernels in its own
-file and in `runtime/lanes.py`, whose text is part of the cache key, and no others.
-"""
+"""The one way to compile a kernel: on first use, without the GIL, and cached on disk."""
 
 import zlib
 from collections.abc import Callable
@@ -13,12 +9,25 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.extending import is_jitted
 
 from clusterjury.runtime.progress import notice
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_SHARED_CODE = zlib.crc32(Path(__file__).with_name("lanes.py").read_bytes())
+_LANES = str(Path(__file__).with_name("lanes.py"))
+
+
+@cache
+def _checksum(path: str) -> int:
+    return zlib.crc32(Path(path).read_bytes())
+
+
+def _sources(function: Any) -> set[str]:
+    """The files of a function and of the compiled functions that it calls, at any depth."""
+    named = (function.__globals__.get(name) for name in function.__code__.co_names)
+    callees = {each.py_func for each in named if each is not None and is_jitted(each)} - {function}
+    return {function.__code__.co_filename}.union(*map(_sources, callees))
 
 
 @cache
@@ -30,7 +39,9 @@ class _SturdyCache(FunctionCache):
     """A cache whose damage or full disk costs a recompilation, not the run."""
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        return (*super()._index_key(sig, codegen), _SHARED_CODE)
+        # Numba itself watches only the kernel's own file.
+        checksums = sorted(map(_checksum, _sources(self._py_func) | {_LANES}))
+        return (*super()._index_key(sig, codegen), *checksums)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:

@@ -6,6 +6,7 @@ Lanes support `+ - * /` with each other. Nothing here checks bounds, and all of 
 inside kernels.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -33,9 +34,9 @@ def padded(count: int) -> int:
 
 def aligned_zeros(*shape: int) -> Floats:
     """A float32 array that starts on a cache line, so that no load straddles two."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     spare = np.zeros(size + WIDTH, np.float32)
-    start = -(spare.ctypes.data // 4) % WIDTH
+    start = -(spare.__array_interface__["data"][0] // 4) % WIDTH
     return spare[start : start + size].reshape(shape)
 
 
@@ -159,11 +160,6 @@ def _less_bits(builder: Any, a: Any, b: Any) -> Any:
     return builder.zext(bits, ir.IntType(64))
 
 
-def _first_equal(builder: Any, a: Any, b: Any) -> Any:
-    bits = builder.bitcast(builder.fcmp_ordered("==", a, b), ir.IntType(WIDTH))
-    return builder.zext(builder.cttz(bits, ir.IntType(1)(0)), ir.IntType(64))
-
-
 def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
     value = _constant(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
@@ -212,7 +208,6 @@ maximum = _operation(2, _LANES, _maximum)
 minimum = _operation(2, _LANES, _minimum)
 where_less = _operation(4, _LANES, _where_less)  # c where a < b, else d
 less_bits = _operation(2, types.int64, _less_bits)  # Bit i is set where a < b in lane i.
-first_equal = _operation(2, types.int64, _first_equal)  # WIDTH where no lane is equal.
 total = _reduction(lambda builder, a, b: builder.fadd(a, b))
 largest = _reduction(_maximum)
 smallest = _reduction(_minimum)

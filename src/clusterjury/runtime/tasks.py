@@ -3,12 +3,13 @@
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -23,17 +24,26 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+MAX_THREADS = 1024
+
 
 @dataclass(frozen=True)
 class _Run:
-    pool: ThreadPoolExecutor | None
     display: Display
     cluster: "Cluster | None"
     workers: int
+    threads: int
+    """How many may share a map: the workers, or inside a task only its own."""
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
 _current: ContextVar[_Run | None] = ContextVar("run", default=None)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    """Threads start on demand and are kept, as starting one takes longer than a small fit."""
+    return ThreadPoolExecutor(MAX_THREADS, "clusterjury")
 
 
 class _SerialBlas:
@@ -66,6 +76,17 @@ class _SerialBlas:
 _serial_blas = _SerialBlas()
 
 
+def _forget_threads() -> None:
+    """A forked child has none of its parent's threads, nor any to release their locks."""
+    global _serial_blas
+    _pool.cache_clear()
+    _serial_blas = _SerialBlas()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
+
+
 def _count_workers(n_jobs: int | None) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     if n_jobs is None:
@@ -96,9 +117,7 @@ def running(
             cluster = stack.enter_context(connected(client, workers))
         display = Display(enabled=sys.stderr.isatty() if progress is None else progress)
         stack.callback(display.close)
-        run = _Run(ThreadPoolExecutor(workers) if workers > 1 else None, display, cluster, workers)
-        if run.pool:
-            stack.callback(run.pool.shutdown, wait=False, cancel_futures=True)
+        run = _Run(display, cluster, workers, threads=workers)
         stack.callback(run.cancelled.set)
         stack.callback(_current.reset, _current.set(run))
         with _serial_blas:
@@ -128,19 +147,40 @@ def parallel_map(
     run = _current.get()
     if run is None or len(items) == 1:
         return [task(item) for item in items]
-    inner = replace(run, pool=None, display=Display(enabled=False))
-    with run.display.stage(label, len(items)) as advance:
+    inner = replace(run, threads=1, display=Display(enabled=False))
+    waiting, outcomes = deque(enumerate(items)), dict[int, Outcome]()
+    errors: dict[int, Exception] = {}
 
-        def perform(item: Item) -> Outcome:
-            token = _current.set(inner)
-            try:
-                checkpoint()
-                return task(item)
-            finally:
-                _current.reset(token)
+    def work() -> None:
+        token = _current.set(inner)
+        try:
+            while not errors and (entry := _next(waiting)):
+                try:
+                    checkpoint()
+                    outcomes[entry[0]] = task(entry[1])
+                except Exception as error:
+                    errors[entry[0]] = error
                 advance()
+        finally:
+            _current.reset(token)
 
-        return list(run.pool.map(perform, items) if run.pool else map(perform, items))
+    with run.display.stage(label, len(items)) as advance:
+        # The caller works too, so quick tasks are done before a thread has woken.
+        helpers = [_pool().submit(work) for _ in range(min(run.threads, len(items)) - 1)]
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    if errors:
+        raise errors[min(errors)]
+    return [outcomes[index] for index in range(len(items))]
+
+
+def _next(waiting: deque[Item]) -> Item | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
 
 
 def spread_map(
