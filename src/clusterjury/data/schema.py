@@ -79,6 +79,11 @@ class Schema:
         """The columns of `Table.numbers`."""
         return tuple(column for column in self.columns if not column.is_coded)
 
+    @cached_property
+    def as_numbers(self) -> "Schema":
+        """With every column whose cells were numbers as a plain number, unless it was declared."""
+        return replace(self, columns=tuple(column.as_number() for column in self.columns))
+
 
 def default_names(n_columns: int) -> tuple[str, ...]:
     return tuple(f"x{index}" for index in range(n_columns))

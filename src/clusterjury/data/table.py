@@ -81,9 +81,8 @@ class Table:
         )
 
     def as_numbers(self) -> Self:
-        """With every column whose cells were numbers as a plain number, unless it was declared."""
-        old = self.schema
-        new = replace(old, columns=tuple(column.as_number() for column in old.columns))
+        """Under `schema.as_numbers`."""
+        old, new = self.schema, self.schema.as_numbers
         if len(new.coded) == len(old.coded):
             return replace(self, schema=new)
         place = {column.name: index for index, column in enumerate(new.numeric)}

@@ -40,7 +40,7 @@ class Trial:
         return self.subject.data
 
     def numbers(self) -> Floats:
-        if coded := self.table.take(slice(0)).as_numbers().schema.coded:
+        if coded := self.table.schema.as_numbers.coded:
             raise InputError(f"This needs numbers, and {coded[0].name!r} is not; put it in ignore.")
         return self.subject.points
 

@@ -21,8 +21,8 @@ from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.mixture.scoring import shortest_code
 from clusterjury.models.mixture.search import default_covariances, sweep
 from clusterjury.models.rare import WithRare
-from clusterjury.models.shapes.sample import scattered
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.seeds import scattered
 from clusterjury.runtime.tasks import parallel_map, row_blocks
 from clusterjury.selection.outcome import Candidate, Level, Selection
 from clusterjury.selection.request import Request

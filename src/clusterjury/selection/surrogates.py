@@ -62,7 +62,7 @@ def null_reference(data: Dataset, labels: Ints, units: Units, seed: int) -> Null
         )
         return NullReference(shuffled.mean, "labels dealt at random")
     table = rows_of(data, units.disjoint(rng, size)[0])
-    if table.as_numbers().schema.coded:
+    if table.schema.as_numbers.coded:
         refits = [_on_independent_columns(table, k, size, rng)]
         description = "a mixture fitted to the same columns, made independent"
     else:

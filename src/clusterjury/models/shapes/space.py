@@ -25,7 +25,7 @@ def features_of(table: Table) -> Floats:
 
 def owners_of(table: Table) -> list[str]:
     """The column that each feature comes from."""
-    schema = table.take(slice(0)).as_numbers().schema
+    schema = table.schema.as_numbers
     levels = [column.name for column in schema.coded for _ in column.levels]
     return [column.name for column in schema.numeric] + levels
 

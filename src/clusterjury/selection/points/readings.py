@@ -57,7 +57,7 @@ def scales(table: Table, request: Request, size: int, pairwise: Floats | None = 
     used = np.arange(len(weights)) if absolute else sample.order
     used = used[weights[used] > 0] if weights[used].any() else np.array([weights.argmax()])
     values = sample.values[:, used]
-    indicator = used >= len(table.take(slice(0)).as_numbers().schema.numeric)
+    indicator = used >= len(table.schema.as_numbers.numeric)
     ranges = extents(values)
     spreads = deviations(values, 100)
     # Two indicators change with a category, which then weighs as a number does from end to end.
