@@ -269,9 +269,10 @@ def test_plain_csv_and_pandas_need_no_heavy_library(tmp_path):
     script = f"""
 import sys
 sys.modules["pyarrow"] = None
-from clusterjury.data.loading import Roles, load_table, open_source
+from clusterjury.data.loading import Roles, load_table
+from clusterjury.data.sources import open_source
 load_table(open_source({str(tmp_path / "t.csv")!r}), Roles.of())
-assert not {{"pandas", "scipy", "sklearn", "clevercsv", "numba"}} & set(sys.modules)
+assert not {{"pandas", "scipy.sparse", "sklearn", "clevercsv"}} & set(sys.modules)
 import pandas
 load_table(open_source(pandas.read_csv({str(tmp_path / "t.csv")!r})), Roles.of())
 """

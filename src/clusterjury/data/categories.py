@@ -1,7 +1,5 @@
 """Type a column of words."""
 
-from typing import cast
-
 import polars as pl
 
 from clusterjury.data.cells import (
@@ -27,11 +25,11 @@ _MOST_CATEGORIES = 1000
 def type_words(clues: Clues, texts: pl.Series, frequencies: Floats) -> Guess:
     total = frequencies[~is_among(texts, NUMBER_BLANKS)].sum()
     free = not (clues.insisted and clues.declared)
-    if free and not clues.declared and is_prose(pl.Series(clues.cells)):
+    if not clues.declared and is_prose(pl.Series(clues.cells)):
         return Guess(None, "it holds free text, which the text option can cluster")
     if len(texts) > 4 * MAX_LEVELS:  # Too many to be worth tidying.
         return _too_many(clues, len(texts), total, free)
-    if cast(int, texts.str.len_chars().max()) > MAX_LEVEL_LENGTH:
+    if max(map(len, texts.to_list())) > MAX_LEVEL_LENGTH:
         return Guess(None, f"it has cells of over {MAX_LEVEL_LENGTH:,} characters")
     levels = _levels(clues, texts, frequencies)
     if not levels:
@@ -70,7 +68,7 @@ def _too_many(clues: Clues, n_levels: int, total: float, free: bool) -> Guess:
 def _levels(clues: Clues, texts: pl.Series, frequencies: Floats) -> tuple[str, ...]:
     """The answers in order of first appearance, each in its commonest spelling."""
     answers: dict[str, dict[str, float]] = {}
-    for text, frequency in zip(texts, frequencies.tolist(), strict=True):
+    for text, frequency in zip(texts.to_list(), frequencies.tolist(), strict=True):
         forms = answers.setdefault(fold(text), {})
         forms[tidy(text)] = forms.get(tidy(text), 0.0) + frequency
     blanks, codes = blanks_among(answers), set(map(fold, clues.missing))

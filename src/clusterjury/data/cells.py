@@ -11,6 +11,11 @@ from clusterjury.runtime.arrays import Bools, Floats, Ints
 
 Cells = pl.Series | Floats
 """One column of an input."""
+Spelled = tuple[pl.Series, Ints]
+"""The distinct texts in order of first appearance, and each cell's place among them."""
+
+SHORT = 2000
+"""Up to so many cells, Python is done before a few calls into polars would be."""
 
 BLANKS = frozenset(
     {"", "na", "n/a", "n.a", "n.a.", "nan", "null", "<na>", "nat", "\\n", "(blank)", "(null)"}
@@ -28,6 +33,8 @@ _WHOLE = re.compile(r"(-?\d+)\.0+")
 
 def tidy(text: str) -> str:
     """Without stray spaces, and with 2.0 as 2."""
+    if text.isascii() and text.isalnum():
+        return text
     text = " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else text
@@ -56,7 +63,7 @@ def has_code(answer: str, codes: Collection[str]) -> bool:
 def is_among(texts: pl.Series, words: Iterable[str]) -> Bools:
     """Whether each text is one of the folded words."""
     forms = [word + end for word in words for end in ("", ".")]
-    if len(texts) < 1000:  # Quicker than three calls into polars.
+    if len(texts) <= SHORT:
         known = set(forms)
         return np.array([text.strip().lower() in known for text in texts.to_list()], bool)
     return texts.str.strip_chars().str.to_lowercase().is_in(forms).to_numpy()
@@ -79,8 +86,7 @@ def as_floats(cells: Cells) -> Floats:
     return cells.cast(pl.Float64).to_numpy()
 
 
-def spellings(cells: Cells) -> tuple[pl.Series, Ints]:
-    """The distinct texts in order of first appearance, and each cell's place among them."""
+def spellings(cells: Cells) -> Spelled:
     if holds_numbers(cells) and (codes := _small_codes(cells)) is not None:
         first = np.full(codes.max() + 1, len(codes))
         np.minimum.at(first, codes, np.arange(len(codes)))
@@ -91,14 +97,18 @@ def spellings(cells: Cells) -> tuple[pl.Series, Ints]:
     series = pl.Series(cells)
     if series.dtype.is_float():
         series = series + 0.0  # Turns -0.0 into 0.0.
-    texts = series.cast(pl.String).fill_null("")
-    if len(texts) > 20_000:
-        # The first cells nearly always show every level, which saves a pass over the rest.
-        distinct = texts.head(2000).unique(maintain_order=True)
-        if len(distinct) < 200:
-            places = texts.cast(pl.Enum(distinct), strict=False)
-            if not places.null_count():
-                return distinct, places.to_physical().to_numpy()
+    texts = series.cast(pl.String)
+    head = texts.head(SHORT).to_list()
+    head = [text or "" for text in head] if texts.has_nulls() else head
+    seen = {text: place for place, text in enumerate(dict.fromkeys(head))}
+    distinct = pl.Series(list(seen), dtype=pl.String)
+    if len(texts) <= SHORT:
+        return distinct, np.fromiter(map(seen.__getitem__, head), np.intp, len(head))
+    texts = texts.fill_null("") if texts.has_nulls() else texts
+    if 10 * len(seen) < SHORT:  # Then the first cells nearly always show every level.
+        places = texts.cast(pl.Enum(distinct), strict=False)
+        if not places.has_nulls():
+            return distinct, places.to_physical().to_numpy()
     distinct = texts.unique(maintain_order=True)
     return distinct, texts.cast(pl.Enum(distinct)).to_physical().to_numpy()
 

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from clusterjury.data.cells import (
-    Cells,
-)
+import numpy as np
+import polars as pl
+
+from clusterjury.data.blocks import Tally
+from clusterjury.data.cells import Cells, Spelled, spellings
 from clusterjury.data.roles import Declared
 from clusterjury.data.schema import Column, ColumnType
 from clusterjury.data.source import Source
-from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.arrays import Floats, Ints
 
 CONSTANT = "it has the same value in every row"
 EMPTY = "it has no values"
@@ -28,14 +30,29 @@ class Clues:
 
     source: Source
     name: str
-    cells: Cells
+    counted: Ints | None
+    """The rows that count, if not all do."""
     frequencies: Floats
     declared: Declared | None
     missing: tuple[str, ...]
     insisted: bool
     """The user picked out this column, so it is kept even if it looks like an identifier."""
     distinct_rows: Callable[[], float]
+    tally: Tally | None = None
+    """Of a column of few numbers."""
+    spelled: Spelled | None = None
+    """Once `spell` has been called."""
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def cells(self) -> Cells:
+        cells = self.source.cells(self.name)
+        return cells if self.counted is None else cells[self.counted]
+
+    def spell(self, cells: Cells) -> tuple[pl.Series, Floats]:
+        """The distinct texts and their frequencies."""
+        texts, place = self.spelled = spellings(cells)
+        return texts, np.bincount(place, self.frequencies)
 
     @property
     def wants_levels(self) -> bool:

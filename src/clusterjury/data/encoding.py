@@ -6,10 +6,12 @@ import numpy as np
 import polars as pl
 
 from clusterjury.data import numerals
+from clusterjury.data.blocks import block_of, nearest_levels
 from clusterjury.data.cells import (
     BLANKS,
     NUMBER_BLANKS,
     Cells,
+    Spelled,
     as_floats,
     fold,
     has_code,
@@ -28,17 +30,18 @@ from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 
 
-def encode_levels(column: Column, cells: Cells) -> tuple[Ints, int]:
+def encode_scale(column: Column, cells: Cells) -> tuple[Ints, int]:
+    """Each number's nearest level or MISSING, and how many cells held no number."""
+    numbers, strays = _parse(column, cells)
+    check_finite(column.name, numbers)
+    codes = np.empty((1, len(numbers)), np.uint16)
+    nearest_levels(block_of(numbers[:, None], [0]), [column], codes, np.zeros(1, np.int64))
+    return codes[0], len(strays)
+
+
+def encode_words(column: Column, spelled: Spelled) -> tuple[Ints, int]:
     """Each cell's level or MISSING, and how many cells held a level that the column lacks."""
-    if column.values:
-        numbers, strays = _parse(column, cells)
-        check_finite(column.name, numbers)
-        order = np.argsort(column.values)
-        values = column.scores[order]
-        nearest = order.astype(np.uint16)[np.searchsorted((values[1:] + values[:-1]) / 2, numbers)]
-        nearest[np.isnan(numbers)] = MISSING
-        return nearest, len(strays)
-    texts, place = spellings(cells)
+    texts, place = spelled
     unseen = MISSING - 1
     exact = {level: code for code, level in enumerate(column.levels)}
     loose = dict.fromkeys(BLANKS, MISSING) | {fold(level): code for level, code in exact.items()}
@@ -50,10 +53,10 @@ def encode_levels(column: Column, cells: Cells) -> tuple[Ints, int]:
             MISSING if has_code(answer, gaps) else exact.get(tidy(text), loose.get(answer, unseen))
         )
 
-    codes = np.array([find(text) for text in texts], np.uint16)[place]
+    codes = np.array([find(text) for text in texts.to_list()], np.uint16)
     is_unseen = codes == unseen
     codes[is_unseen] = MISSING
-    return codes, int(is_unseen.sum())
+    return codes.take(place), int(is_unseen.take(place).sum()) if is_unseen.any() else 0
 
 
 def encode_numbers(column: Column, cells: Cells) -> Floats:
@@ -82,20 +85,16 @@ def read_numbers(source: Source, name: str, missing: tuple[str, ...] = ()) -> Fl
 
 def number_notation(texts: pl.Series, source: Source) -> tuple[str, str]:
     """The decimal mark and the unit of a column's distinct texts."""
-    if are_plain_numbers(texts):
+    if not (
+        texts.cast(pl.Float64, strict=False).has_nulls() or numerals.may_group_by_points(texts)
+    ):
         return ".", ""
     unit = next(iter(numerals.units_in(texts)), "")
     return numerals.decimal_mark(texts, unit, partial(_table_mark, source)), unit
 
 
-def are_plain_numbers(texts: pl.Series) -> bool:
-    return all(
-        part.cast(pl.Float64, strict=False).null_count() == part.null_count()
-        for part in (texts.head(16), texts)
-    ) and not numerals.may_group_by_points(texts)
-
-
 def _table_mark(source: Source) -> str | None:
+    source = source.written or source
     rows = 1 + 20_000 // len(source.names)
     parts = [column.head(rows) for column in source.frame[:, :2000] if column.dtype == pl.String]
     return numerals.evident_mark(pl.concat(parts).drop_nulls()) if parts else None

@@ -8,14 +8,20 @@ from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.tasks import row_blocks
 
 _BLOCK_CELLS = 1 << 15
+_TELLING = 4
+"""So many measurements nearly always tell every row from every other."""
 
 
 def group_equal_rows(codes: Ints, numbers: Floats) -> tuple[Ints, Ints]:
     """The first row of each group, ascending, and each row's group. NaN equals NaN."""
     n_rows = len(codes)
-    blocks = row_blocks(n_rows, 1 + _BLOCK_CELLS // (1 + codes.shape[1] + numbers.shape[1]))
+    if numbers.shape[1] > _TELLING:
+        some = _hash_rows(codes[:, :0], numbers[:, :_TELLING], 0)
+        some.sort()
+        if (some[1:] != some[:-1]).all():
+            return np.arange(n_rows), np.arange(n_rows)
     for attempt in count():
-        hashes = _hash_rows(codes, numbers, blocks, attempt)
+        hashes = _hash_rows(codes, numbers, attempt)
         ordered = np.sort(hashes)
         starts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
         if len(starts) >= n_rows:
@@ -26,20 +32,25 @@ def group_equal_rows(codes: Ints, numbers: Floats) -> tuple[Ints, Ints]:
             np.minimum.reduceat(order, starts), np.diff(starts, append=n_rows)
         )
         is_first = leader == np.arange(n_rows)
+        blocks = _blocks(codes, numbers)
         repeats = (block.start + np.flatnonzero(~is_first[block]) for block in blocks)
         if all(_equal(codes, numbers, rows, leader[rows]) for rows in repeats):
             break
     return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[leader]
 
 
-def _hash_rows(codes: Ints, numbers: Floats, blocks: list[slice], seed: int) -> Ints:
+def _blocks(codes: Ints, numbers: Floats) -> list[slice]:
+    return row_blocks(len(codes), 1 + _BLOCK_CELLS // (1 + codes.shape[1] + numbers.shape[1]))
+
+
+def _hash_rows(codes: Ints, numbers: Floats, seed: int) -> Ints:
     random = np.random.default_rng(seed)
     code_keys, number_keys = (
         random.integers(1 << 64, size=part.shape[1], dtype=np.uint64) | np.uint64(1)
         for part in (codes, numbers)
     )
     hashes = np.empty(len(codes), np.uint64)
-    for block in blocks:
+    for block in _blocks(codes, numbers):
         with np.errstate(invalid="ignore"):
             cells = numbers[block] + 0.0  # Turns -0.0 into 0.0.
         cells[np.isnan(cells)] = np.nan

@@ -19,21 +19,28 @@ _SERIAL_NAME = re.compile(
     r"index|row|rownames|key|no|nr|case|respondent|subject|unnamed 0|index level 0|"
 )
 _NUMBERED_NAME = re.compile(r".* (?:no|nr|number|code|key)")
+_UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f]")
+"""Thai, Japanese and Chinese."""
 
 
 def is_prose(series: pl.Series) -> bool:
     """Whether a column holds free text: varied cells of six words or more on average."""
     if series.dtype != pl.String:
         return False
-    texts = series.drop_nulls()
-    texts = texts.filter(texts != "")
-    sample = texts.gather_every(1 + len(texts) // 500)
-    words = sample.str.count_matches(r"\S+").to_numpy()
-    letters = sample.str.count_matches(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]").to_numpy()
-    if not len(sample) or (words + letters / 2).mean() < 6:
+    sample = _spread_sample(series)
+    if len(sample) < 100 < len(series):  # It may be mostly gaps.
+        sample = _spread_sample(series.filter(series != ""))
+    joined = " ".join(sample)
+    unspaced = 0 if joined.isascii() else len(_UNSPACED.findall(joined))
+    if not sample or len(joined.split()) + unspaced / 2 < 6 * len(sample):
         return False
-    distinct = sample.n_unique()
+    distinct = len(set(sample))
     return distinct > 4 * FEW or 2 * distinct > len(sample)
+
+
+def _spread_sample(series: pl.Series) -> list[str]:
+    texts = series.gather_every(1 + len(series) // 500).to_list()
+    return [text[:5000] for text in texts if text]
 
 
 def are_identifying(n_values: int, total: float, distinct_rows: Callable[[], float]) -> bool:
@@ -52,11 +59,11 @@ def identifier_reason(
     name: str, values: Floats, total: float, distinct_rows: Callable[[], float]
 ) -> str | None:
     """Why these distinct numbers, ascending, are no measurement. Being distinct is not enough."""
-    if len(values) < 3 or (values != np.rint(values)).any():
+    unique = len(values) >= 0.9 * total
+    if len(values) < 3 or (len(values) <= FEW and not unique) or (values != np.rint(values)).any():
         return None
     words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).strip().lower()
-    unique = len(values) >= 0.9 * total
-    if _CODE_NAME.fullmatch(words) and (unique or len(values) > FEW):
+    if _CODE_NAME.fullmatch(words):
         return "its name marks it as an identifier"
     same_width = values[0] >= 1000 and len(f"{values[0]:.0f}") == len(f"{values[-1]:.0f}")
     serial = _SERIAL_NAME.fullmatch(words) or (same_width and _NUMBERED_NAME.fullmatch(words))

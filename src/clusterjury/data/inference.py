@@ -1,5 +1,6 @@
 """Decide what a column holds."""
 
+import re
 from dataclasses import replace
 from typing import cast
 
@@ -7,21 +8,21 @@ import numpy as np
 import polars as pl
 
 from clusterjury.data import numerals
+from clusterjury.data.blocks import Tally
 from clusterjury.data.categories import type_words
 from clusterjury.data.cells import (
     NUMBER_BLANKS,
-    all_match,
+    SHORT,
     as_floats,
     fold,
     holds_numbers,
     is_among,
     listed,
     quoted,
-    spellings,
 )
 from clusterjury.data.clues import CONSTANT, EMPTY, Clues, Guess
 from clusterjury.data.dates import look_like_dates, parse_dates, temporal_days
-from clusterjury.data.encoding import are_plain_numbers, number_notation, without_codes
+from clusterjury.data.encoding import number_notation, without_codes
 from clusterjury.data.identifiers import FEW, identifier_reason
 from clusterjury.data.quantities import MOST_COUNTS, type_quantity
 from clusterjury.data.schema import Column
@@ -30,6 +31,9 @@ from clusterjury.runtime.errors import InputError
 
 
 def type_column(clues: Clues) -> Guess:
+    as_numbers = not (clues.wants_levels or clues.wants_dates)
+    if clues.tally and as_numbers and not clues.missing:
+        return _from_tally(clues, clues.tally, clues.base("number"))
     cells = clues.cells
     if isinstance(cells, pl.Series):
         if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
@@ -41,12 +45,9 @@ def type_column(clues: Clues) -> Guess:
             )
         if cells.dtype == pl.Boolean and clues.declared in ("number", "count", "ordered"):
             cells = cells.cast(pl.Float64)
-        elif cells.dtype == pl.String and are_plain_numbers(cells) and not _padded(cells):
-            cells = cells if clues.wants_levels or clues.wants_dates else cells.cast(pl.Float64)
-    if holds_numbers(cells) and not (clues.wants_levels or clues.wants_dates):
+    if holds_numbers(cells) and as_numbers:
         return _from_numbers(clues, as_floats(cells), clues.frequencies, clues.base("number"))
-    texts, place = spellings(cells)
-    return _from_texts(clues, texts, np.bincount(place, clues.frequencies))
+    return _from_texts(clues, *clues.spell(cells))
 
 
 def _varying(clues: Clues, column: Column, numbers: Floats) -> Guess:
@@ -67,14 +68,32 @@ def _from_numbers(clues: Clues, numbers: Floats, frequencies: Floats, column: Co
     if not present.any():  # Infinities are refused when the column is encoded.
         return Guess(None, EMPTY) if np.isnan(numbers).all() else Guess(column)
     numbers, frequencies = numbers[present], frequencies[present]
-    values, total = np.unique(numbers), frequencies.sum()
-    if may_be_id and (why := identifier_reason(clues.name, values, total, clues.distinct_rows)):
+    values = np.unique(numbers)
+    if len(values) > MOST_COUNTS:  # Then only the sum of their frequencies matters.
+        counts = frequencies.sum(keepdims=True)
+    else:
+        counts = np.bincount(np.searchsorted(values, numbers), frequencies)
+    return _from_tally(clues, Tally(values, counts, numbers[0]), column)
+
+
+def _from_tally(clues: Clues, tally: Tally, column: Column) -> Guess:
+    total = tally.frequencies.sum()
+    may_be_id = not clues.insisted and not column.unit
+    if may_be_id and (
+        why := identifier_reason(clues.name, tally.values, total, clues.distinct_rows)
+    ):
         return Guess(None, why)
-    column = type_quantity(column, clues.declared, numbers, frequencies, values)
-    return Guess(column, CONSTANT if len(values) == 1 else None)
+    column = type_quantity(column, clues.declared, tally, total)
+    return Guess(column, CONSTANT if len(tally.values) == 1 else None)
 
 
 def _from_texts(clues: Clues, texts: pl.Series, frequencies: Floats) -> Guess:
+    if (
+        not clues.declared
+        and len(texts) <= SHORT
+        and not re.search(r"\d", "".join(texts.to_list()))
+    ):
+        return type_words(clues, texts, frequencies)
     given = ~is_among(texts, NUMBER_BLANKS.union(map(fold, clues.missing)))
     filled, counts = texts.filter(given), frequencies[given]
     is_factor = clues.cells.dtype in (pl.Categorical, pl.Enum) and not clues.declared
@@ -115,7 +134,7 @@ def _from_numerals(clues: Clues, texts: pl.Series, frequencies: Floats) -> Guess
     required = clues.declared in ("number", "count")
     if not required and not texts.str.contains(r"^\W*(?:[A-ZŁ]{1,3}\W*)?\d").any():
         return None
-    if not clues.declared and _padded(texts):
+    if not clues.declared and numerals.are_padded(texts):
         clues.notes.append(
             f"Column {quoted(clues.name)} has leading zeros, so it is read as codes."
         )
@@ -146,8 +165,3 @@ def _from_numerals(clues: Clues, texts: pl.Series, frequencies: Floats) -> Guess
             "so it is read as answers. If those mean no answer, list them in missing."
         )
     return None
-
-
-def _padded(texts: pl.Series) -> bool:
-    """Whether these are codes such as 0042, whose zeros a number would lose."""
-    return all_match(texts, "[0-9]+") and bool(texts.str.contains("^0[0-9]{3,}$").any())

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -86,7 +87,13 @@ def may_group_by_points(texts: pl.Series) -> bool:
     )
 
 
-def number_texts(values: Floats) -> tuple[str, ...]:
+def are_padded(texts: pl.Series) -> bool:
+    """Whether these are codes such as 0042, whose zeros a number would lose."""
+    return all_match(texts, "[0-9]+") and bool(texts.str.contains("^0[0-9]{3,}$").any())
+
+
+@lru_cache(64)
+def number_texts(values: tuple[float, ...]) -> tuple[str, ...]:
     """Short names for distinct numbers."""
-    short = tuple(f"{value + 0.0:.{15 if value % 1 == 0 else 7}g}" for value in values.tolist())
-    return short if len(set(short)) == len(short) else tuple(map(repr, values.tolist()))
+    short = tuple(f"{value + 0.0:.{15 if value % 1 == 0 else 7}g}" for value in values)
+    return short if len(set(short)) == len(short) else tuple(map(repr, values))

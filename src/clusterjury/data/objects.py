@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from numbers import Real
@@ -11,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from clusterjury.data.limits import check_width
-from clusterjury.data.source import Source
+from clusterjury.data.source import Source, unique_names
 from clusterjury.runtime.errors import InputError
 
 
@@ -29,6 +30,9 @@ def open_object(data: Any) -> Source:
     if isinstance(data, pl.LazyFrame):
         data = data.collect()
     if isinstance(data, pl.DataFrame):
+        check_width(data.width)
+        if unique_names(data.columns) == tuple(data.columns):
+            return Source(data.clone())
         return Source.of_columns(data.get_columns(), data.columns)
     if hasattr(data, "obs_names") and hasattr(data, "var_names"):
         return from_anndata(data)
@@ -61,6 +65,9 @@ def from_anndata(data: Any) -> Source:
 
 def series_of(values: Sequence[Any]) -> pl.Series:
     """A column of Python objects: numbers or dates if all of them are, and otherwise text."""
+    if len(values) and isinstance(values[0], str):
+        with suppress(TypeError, UnicodeError):  # Anything but text and None.
+            return pl.Series(values, dtype=pl.String)
     cells = [None if _is_null(value) else value for value in values]
     kinds = {type(cell) for cell in cells} - {type(None)}
     if any(issubclass(kind, list | tuple | dict | set | np.ndarray) for kind in kinds):
@@ -114,11 +121,14 @@ def _native(array: Any) -> Any:
 
 def _from_pandas(frame: Any) -> Source:
     check_width(frame.shape[1])
-    columns = [_pandas_column(column) for _, column in frame.items()]
     names = [
         " ".join(map(str, name)) if isinstance(name, tuple) else name for name in frame.columns
     ]
-    source = Source.of_columns(columns, names)
+    kinds = set(frame.dtypes)
+    if len(kinds) == 1 and isinstance(kind := kinds.pop(), np.dtype) and kind.kind in "iuf":
+        source = Source(pl.from_numpy(_native(frame.to_numpy()), unique_names(names), orient="row"))
+    else:
+        source = Source.of_columns([_pandas_column(column) for _, column in frame.items()], names)
     if frame.index.dtype.kind == "O" and frame.index.nlevels == 1:
         rows = series_of(frame.index.tolist()).alias(str(frame.index.name or "id"))
         source = replace(source, row_names=rows)
@@ -140,10 +150,9 @@ def _pandas_column(column: Any) -> pl.Series:
     if dtype.kind in "iuf":
         gaps = np.flatnonzero(column.isna().to_numpy())
         return pl.Series(column.to_numpy(f"{dtype.kind}8", na_value=0)).scatter(gaps, None)
-    cells = column.to_numpy(object, na_value=None).tolist()
     if getattr(dtype, "storage", None) == "pyarrow" and dtype.type is str:
-        return pl.Series(cells, dtype=pl.String)
-    return series_of(cells)
+        return pl.Series(column.array.__arrow_array__())
+    return series_of(column.to_numpy(object, na_value=None).tolist())
 
 
 def _from_array(array: Any) -> Source:

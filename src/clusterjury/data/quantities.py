@@ -4,23 +4,36 @@ from dataclasses import replace
 
 import numpy as np
 
+from clusterjury.data.blocks import Tally
 from clusterjury.data.cells import quoted
 from clusterjury.data.identifiers import FEW
 from clusterjury.data.limits import MAX_LEVELS, MAX_MAGNITUDE
 from clusterjury.data.numerals import number_texts
 from clusterjury.data.roles import Declared
-from clusterjury.data.schema import Column
-from clusterjury.runtime.arrays import Floats
+from clusterjury.data.schema import Column, ColumnType
+from clusterjury.runtime.arrays import Bools, Floats
 from clusterjury.runtime.errors import InputError
 
 MOST_COUNTS = 200
 """A column with more distinct values is never taken for counts."""
 
 
-def type_quantity(
-    column: Column, declared: Declared | None, numbers: Floats, frequencies: Floats, values: Floats
-) -> Column:
-    """Refine a number column. `values` are its distinct `numbers`, ascending."""
+def are_measurements(head: Floats) -> Bools:
+    """For each column, whether these first rows show that no later one can make it anything but
+    a number: it has too many values for a scale, too uneven for counts, and a fraction among them.
+    """
+    ordered = np.sort(head.T, axis=1)  # NaN comes last, and fails every comparison.
+    with np.errstate(invalid="ignore", over="ignore"):
+        gaps = np.diff(ordered, axis=1)
+        span = np.fmax.reduce(ordered, axis=1) - ordered[:, 0]
+        uneven = span > MOST_COUNTS * np.where(gaps > 0, gaps, np.inf).min(axis=1, initial=np.inf)
+        fractional = (np.floor(ordered) < ordered).any(axis=1)
+    return ((gaps > 0).sum(axis=1) >= FEW) & uneven & fractional
+
+
+def type_quantity(column: Column, declared: Declared | None, tally: Tally, total: float) -> Column:
+    """Refine a number column that has `total` observations."""
+    values = tally.values
     if declared == "number" or max(-values[0], values[-1]) > MAX_MAGNITUDE:
         return column
     if declared == "count":
@@ -37,20 +50,18 @@ def type_quantity(
             f"{MAX_LEVELS:,}. Give it the type number."
         )
     if len(values) <= 2 and not declared:
-        values = values if numbers[0] == values[0] else values[::-1]
-        return replace(column, type="category", levels=number_texts(values), values=_plain(values))
+        return _coded(column, "category", values if tally.first == values[0] else values[::-1])
     # In a tiny table a measurement has few values too, but they do not recur.
-    if declared or len(values) <= min(FEW, frequencies.sum() / 3):
-        return replace(column, type="ordered", levels=number_texts(values), values=_plain(values))
-    if FEW < len(values) <= MOST_COUNTS:
-        step = _count_step(values, np.bincount(np.searchsorted(values, numbers), frequencies))
-        if step:
-            return replace(column, type="count", origin=float(values[0]), step=step)
+    if declared or len(values) <= min(FEW, total / 3):
+        return _coded(column, "ordered", values)
+    if FEW < len(values) <= min(MOST_COUNTS, total / 3) and (step := _count_step(*tally[:2])):
+        return replace(column, type="count", origin=float(values[0]), step=step)
     return column
 
 
-def _plain(values: Floats) -> tuple[float, ...]:
-    return tuple((values + 0.0).tolist())
+def _coded(column: Column, kind: ColumnType, values: Floats) -> Column:
+    plain = tuple((values + 0.0).tolist())
+    return replace(column, type=kind, levels=number_texts(plain), values=plain)
 
 
 def _count_step(values: Floats, frequencies: Floats) -> float | None:
@@ -68,8 +79,4 @@ def _count_step(values: Floats, frequencies: Floats) -> float | None:
     even = np.abs(steps - counts).max() < 1e-3
     small = mean <= min(10, 0.4 * counts[-1]) and shares @ (counts - mean) ** 2 <= 5 * mean
     thin_tail = shares[counts > 0.75 * counts[-1]].sum() < 0.05
-    return (
-        float(step)
-        if even and small and thin_tail and frequencies.sum() >= 3 * len(values)
-        else None
-    )
+    return float(step) if even and small and thin_tail else None

@@ -85,11 +85,14 @@ class Roles:
 
     def by_column(self, option: str, names: Sequence[str]) -> dict[str, Any]:
         """`types` or `missing`, keyed by the input's own names."""
-        given, known = getattr(self, option), set(names)
+        given = getattr(self, option)
+        known = set(names) if given else set()
         return {_find(names, known, key, option): value for key, value in given.items()}
 
     def clustered(self, names: Sequence[str]) -> tuple[str, ...]:
         """The columns to cluster on, in the input's order."""
+        if not self.names_columns:
+            return tuple(names)
         chosen = set(self.find("columns", names))
         taken = set(self.find("ignore", names))
         for option in _NAMING[2:]:

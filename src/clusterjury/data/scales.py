@@ -51,6 +51,7 @@ _WORDINGS = (
     r" < (?:a little|slightly)(?: \w+)? < somewhat(?: \w+)? < (?:moderately|fairly)(?: \w+)?"
     r" < quite(?: a bit| \w+)?|important < a lot|very(?: \w+)? < a great deal|extremely(?: \w+)?",
 )
+_WORDS = {wording: set(re.findall("[a-z]+", wording)) for wording in _WORDINGS}
 _OFF_SCALE = re.compile(r"don'?t know|do not know|refus|no answer|applicable|prefer not|\bother\b")
 _NUMBERED = re.compile(r"[(\[]?(-?\d+)(?:$|[\s.):=\]-]+[^\d\s.):=\]-])")
 _AMOUNT = r"[$€£]?(\d[\d,]*(?:\.\d+)?)(k?)"
@@ -72,8 +73,8 @@ def in_order(levels: Sequence[str]) -> tuple[str, ...] | None:
         if ordered := _sorted(levels, [rank(answer) for answer in answers]):
             return ordered
     words = {word for answer in answers for word in answer.split()}
-    for wording in _WORDINGS:
-        if words.isdisjoint(re.findall("[a-z]+", wording)):  # Compiling them all is slow.
+    for wording, own in _WORDS.items():
+        if words.isdisjoint(own):  # Compiling them all is slow.
             continue
         ranks = re.compile("|".join(f"({grade})" for grade in wording.split(" < ")))
         found = [ranks.fullmatch(answer) for answer in answers]

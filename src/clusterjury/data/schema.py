@@ -1,7 +1,7 @@
 """What the columns of a table mean. A schema is frozen at the fit and saved with the model."""
 
 from dataclasses import field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 import numpy as np
@@ -69,6 +69,23 @@ class Schema:
     named: bool = True
     """False where the input had no names, so that x0, x1, ... were made up."""
 
+    @staticmethod
+    @lru_cache(8)
+    def of_numbers(n_columns: int) -> "Schema":
+        """Of an array in which every column is a number."""
+        names = default_names(n_columns)
+        return Schema(tuple(Column(name, "number") for name in names), {}, names, named=False)
+
+    @cached_property
+    def as_numbers(self) -> "Schema":
+        """With every column whose cells were numbers as a plain number, unless it was declared."""
+        columns = tuple(column.as_number() for column in self.columns)
+        return self if columns == self.columns else replace(self, columns=columns)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
     @cached_property
     def coded(self) -> tuple[Column, ...]:
         """The columns of `Table.codes`."""
@@ -79,11 +96,7 @@ class Schema:
         """The columns of `Table.numbers`."""
         return tuple(column for column in self.columns if not column.is_coded)
 
-    @cached_property
-    def as_numbers(self) -> "Schema":
-        """With every column whose cells were numbers as a plain number, unless it was declared."""
-        return replace(self, columns=tuple(column.as_number() for column in self.columns))
 
-
+@lru_cache(8)
 def default_names(n_columns: int) -> tuple[str, ...]:
     return tuple(f"x{index}" for index in range(n_columns))

@@ -1,11 +1,12 @@
 """An input that has been opened, before its columns are given a meaning."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,11 @@ from clusterjury.data.limits import MAX_MATRIX_SIDE, check_size, check_width
 from clusterjury.data.schema import default_names
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.tasks import parallel_map
+
+Outcome = TypeVar("Outcome")
+
+_LONG = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +35,8 @@ class Source:
     row_names: pl.Series | None = None
     path: Path | None = None
     notes: tuple[str, ...] = ()
+    written: "Source | None" = None
+    """The input as it was, where some of its text has since been turned into numbers."""
 
     @classmethod
     def of_columns(
@@ -104,17 +112,36 @@ class Source:
         return pl.DataFrame(dict(zip(self.names, dense.T, strict=True)))
 
     @cached_property
-    def _positions(self) -> dict[str, int]:
+    def dtypes(self) -> list[Any]:
+        """The polars type of each column. Those of an array count as Float64."""
+        return getattr(self.content, "dtypes", None) or [pl.Float64()] * len(self.names)
+
+    @cached_property
+    def numeric(self) -> frozenset[str]:
+        """The columns that hold numbers, as opposed to text that may spell them."""
+        if not isinstance(self.content, pl.DataFrame):
+            return frozenset(self.names)
+        return frozenset(compress(self.names, (kind.is_numeric() for kind in self.dtypes)))
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self.names)}
 
     def cells(self, name: str) -> Cells:
         """One column, without a copy where the input is a frame or an array."""
-        position = self._positions[name]
+        position = self.positions[name]
         if isinstance(self.content, pl.DataFrame):
             return self.content.to_series(position).alias("")  # Polars reads ^...$ as a pattern.
         if self.kind == "matrix":
             return self.content[:, [position]].toarray().ravel()
         return self.content[:, position]
+
+    def as_table(self) -> Self:
+        return replace(self, content=self.frame, kind="table") if self.kind == "matrix" else self
+
+    def map(self, task: Callable[[Any], Outcome], columns: Iterable[Any]) -> list[Outcome]:
+        """A task for each of some columns, on threads if they are long enough to gain by it."""
+        return list(map(task, columns)) if self.n_rows < _LONG else parallel_map(task, columns)
 
     def column(self, name: str) -> pl.Series:
         return pl.Series(name, self.cells(name))
@@ -127,6 +154,8 @@ def unique_names(names: Iterable[object]) -> tuple[str, ...]:
         for index, name in enumerate(names)
     ]
     taken, seen = set(titles), Counter[str]()
+    if len(taken) == len(titles):
+        return tuple(titles)
     for index, title in enumerate(titles):
         seen[title] += 1
         if seen[title] > 1:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from clusterjury.data.forks import check_polars_runs
 from clusterjury.data.formats.options import Options
 from clusterjury.data.formats.paths import read_path
@@ -36,8 +38,7 @@ def open_source(
         source = replace(read_path(path, Options(sheet, header, encoding)), path=path)
     else:
         source = open_object(data)
-        dtypes = getattr(source.content, "dtypes", ())
-        if not all(dtype.is_numeric() for dtype in dtypes):
+        if isinstance(source.content, pl.DataFrame):
             check_polars_runs()
     if 0 in source.content.shape:
         lacking = "rows" if source.n_rows == 0 else "columns"

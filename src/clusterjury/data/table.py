@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clusterjury.data.equal_rows import group_equal_rows
-from clusterjury.data.schema import Column, Schema, default_names
+from clusterjury.data.schema import Schema
 from clusterjury.runtime.arrays import Bools, Floats, Ints
 from clusterjury.runtime.tasks import row_blocks
 
@@ -35,9 +35,7 @@ class Table:
     @classmethod
     def of_numbers(cls, numbers: Floats) -> Self:
         """An unweighted table in which every column is a number."""
-        n_rows, n_columns = numbers.shape
-        names = default_names(n_columns)
-        schema = Schema(tuple(Column(name, "number") for name in names), {}, names, named=False)
+        schema, n_rows = Schema.of_numbers(numbers.shape[1]), len(numbers)
         codes, ones = np.empty((n_rows, 0), np.uint16), np.ones(n_rows)
         return cls(schema, codes, np.ascontiguousarray(numbers, np.float64), ones, ones)
 
@@ -71,7 +69,7 @@ class Table:
     def select(self, names: Collection[str]) -> Self:
         """The named columns, in the table's order."""
         schema, names = self.schema, set(names)
-        if all(column.name in names for column in schema.columns):
+        if names.issuperset(schema.names):
             return self
         return replace(
             self,
@@ -81,8 +79,10 @@ class Table:
         )
 
     def as_numbers(self) -> Self:
-        """Under `schema.as_numbers`."""
+        """Under `Schema.as_numbers`."""
         old, new = self.schema, self.schema.as_numbers
+        if new is old:
+            return self
         if len(new.coded) == len(old.coded):
             return replace(self, schema=new)
         place = {column.name: index for index, column in enumerate(new.numeric)}

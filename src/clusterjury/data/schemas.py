@@ -1,0 +1,90 @@
+"""Give the columns of an input their types."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from itertools import compress
+
+import numpy as np
+import polars as pl
+
+from clusterjury.data.blocks import Tally, blocks, floats, tallies
+from clusterjury.data.cells import Spelled
+from clusterjury.data.clues import Clues
+from clusterjury.data.inference import type_column
+from clusterjury.data.quantities import MOST_COUNTS, are_measurements
+from clusterjury.data.roles import Roles
+from clusterjury.data.schema import Column, Schema
+from clusterjury.data.source import Source
+from clusterjury.runtime.arrays import Floats
+
+_HEAD_ROWS = 64
+
+
+def infer_schema(
+    source: Source, roles: Roles, names: Sequence[str], frequencies: Floats, *, clustered: bool
+) -> tuple[Schema, list[str], dict[str, Spelled]]:
+    """The schema, notes on it, and the spellings that were met, which encoding can reuse."""
+    types, missing = (roles.by_column(option, source.names) for option in ("types", "missing"))
+    every_type = roles.every_type if clustered else None
+    named = types.keys() | missing.keys()
+    numeric = [] if roles.every_missing else [n for n in names if n in source.numeric]
+    free = [] if every_type else [name for name in numeric if name not in named]
+    measured = _measured(source, free, frequencies)
+    if len(measured) == len(source.names) and source.array is not None and not source.named:
+        return Schema.of_numbers(len(measured)), [], {}
+
+    counted = None if frequencies.all() else np.flatnonzero(frequencies)
+    repeats = frequencies if counted is None else frequencies[counted]
+    picked = bool(roles.columns) or not clustered or len(roles.clustered(source.names)) == 1
+    picked |= bool(every_type) and not source.named
+    distinct_rows = cache(partial(_distinct_rows, source, names if clustered else (), frequencies))
+    tallied = _tallies(source, [name for name in numeric if name not in measured], frequencies)
+    clues = [
+        Clues(
+            source,
+            name,
+            counted,
+            repeats,
+            types.get(name, every_type),
+            roles.every_missing + missing.get(name, ()),
+            picked or name in types,
+            distinct_rows,
+            tallied.get(name),
+        )
+        for name in names
+        if name not in measured
+    ]
+    guesses = dict(zip((each.name for each in clues), source.map(type_column, clues), strict=True))
+    kept = {name: Column(name, "number") for name in measured}
+    kept |= {name: each.column for name, each in guesses.items() if each.column and not each.reason}
+    if clustered and not kept:  # Rows that are all alike are one cluster, not an error.
+        kept = {name: guess.column for name, guess in guesses.items() if guess.column}
+    set_aside = {name: str(guess.reason) for name, guess in guesses.items() if name not in kept}
+    columns = tuple(kept[name] for name in names if name in kept)
+    return (
+        Schema(columns, set_aside, source.names, source.named),
+        [note for each in clues for note in each.notes],
+        {each.name: each.spelled for each in clues if each.spelled and counted is None},
+    )
+
+
+def _measured(source: Source, names: list[str], frequencies: Floats) -> set[str]:
+    """The columns that their first rows show to be plain measurements."""
+    counts = frequencies[:_HEAD_ROWS] > 0
+    if not names or not counts.any():
+        return set()
+    return set(
+        compress(names, are_measurements(floats(source, names, _HEAD_ROWS)[counts]).tolist())
+    )
+
+
+def _tallies(source: Source, names: list[str], frequencies: Floats) -> dict[str, Tally | None]:
+    found = (tallies(block, frequencies, MOST_COUNTS) for _, block in blocks(source, names))
+    return dict(zip(names, (tally for each in found for tally in each), strict=True))
+
+
+def _distinct_rows(source: Source, names: Sequence[str], frequencies: Floats) -> float:
+    if len(names) <= 1:
+        return np.inf
+    hashes = pl.DataFrame({name: source.cells(name) for name in names}).hash_rows()
+    return hashes.filter(frequencies > 0).n_unique()

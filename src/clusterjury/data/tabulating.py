@@ -1,0 +1,122 @@
+"""Encode the rows of an input as a table, under a frozen schema."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from clusterjury.data.blocks import blocks, copy_numbers, floats, nearest_levels
+from clusterjury.data.cells import Spelled, listed, spellings
+from clusterjury.data.encoding import encode_numbers, encode_scale, encode_words, within_range
+from clusterjury.data.limits import MAX_MAGNITUDE
+from clusterjury.data.plain import with_plain_numbers
+from clusterjury.data.roles import suggest
+from clusterjury.data.schema import Column, Schema
+from clusterjury.data.source import Source
+from clusterjury.data.sources import open_source
+from clusterjury.data.table import Table
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.errors import InputError
+
+
+def encode(schema: Schema, data: Any) -> Table:
+    """New rows. A row's encoding does not depend on the other rows."""
+    source = _under_fitted_names(schema, open_source(data).as_table())
+    spelt_plainly = [
+        column.name
+        for column in schema.columns
+        if (column.values or column.type in ("number", "count")) and column.notation != ","
+    ]
+    return tabulate(schema, with_plain_numbers(source, spelt_plainly), {})
+
+
+def tabulate(schema: Schema, source: Source, spelled: Mapping[str, Spelled]) -> Table:
+    """For a source that has the schema's names. `spelled` holds spellings that are known."""
+    codes, unseen = _codes(schema.coded, source, spelled)
+    ones = np.ones(source.n_rows)
+    return Table(schema, codes, _numbers(schema.numeric, source), ones, ones, unseen)
+
+
+def _under_fitted_names(schema: Schema, source: Source) -> Source:
+    names = _match(schema, source)
+    if all(fitted == given for fitted, given in names.items()):
+        return source
+    positions = [source.positions[name] for name in names.values()]
+    if source.array is None:
+        return Source.of_columns([source.frame.to_series(at) for at in positions], names)
+    is_all = positions == list(range(len(source.names)))
+    content = source.array if is_all else source.array[:, positions]
+    return replace(source, content=content, matrix_names=tuple(names))
+
+
+def _match(schema: Schema, source: Source) -> dict[str, str]:
+    """The source's name for each column of the schema."""
+    needed, present = schema.names, source.positions
+    if source.named:
+        folded = {name.casefold(): name for name in source.names}
+        found = {name: name if name in present else folded.get(name.casefold()) for name in needed}
+        absent = [name for name, match in found.items() if match is None]
+        if not absent:
+            return {name: str(match) for name, match in found.items()}
+        if schema.named:
+            raise InputError(
+                f"The new data lacks {listed(absent)}, which the model needs. "
+                + suggest(absent[0], source.names)
+            )
+    for layout in (schema.input_names, needed):
+        if len(layout) == len(source.names):
+            return dict(zip(layout, source.names, strict=True))
+    raise InputError(
+        f"The new data has {len(source.names):,} columns, but the model was fitted on "
+        f"{len(schema.input_names or needed):,}. Give the same columns in the same order."
+    )
+
+
+def _ready(columns: tuple[Column, ...], source: Source) -> list[int]:
+    """The places of the columns whose cells are the numbers that they stand for."""
+    return [
+        place
+        for place, column in enumerate(columns)
+        if column.name in source.numeric and not column.missing
+        if column.values or column.type in ("number", "count")
+    ]
+
+
+def _codes(
+    columns: tuple[Column, ...], source: Source, spelled: Mapping[str, Spelled]
+) -> tuple[Ints, dict[str, int]]:
+    codes, ready = np.empty((len(columns), source.n_rows), np.uint16), _ready(columns, source)
+    left = set(range(len(columns)))
+    for group, block in blocks(source, [columns[place].name for place in ready]):
+        scales = [columns[place] for place in ready[group]]
+        if nearest_levels(block, scales, codes, np.array(ready[group])) <= MAX_MAGNITUDE:
+            left.difference_update(ready[group])  # Or else they are read again, to name the cell.
+
+    def fill(place: int) -> tuple[str, int]:
+        column = columns[place]
+        if column.values:
+            codes[place], unseen = encode_scale(column, source.cells(column.name))
+        else:
+            known = spelled.get(column.name) or spellings(source.cells(column.name))
+            codes[place], unseen = encode_words(column, known)
+        return column.name, unseen
+
+    unseen = {name: count for name, count in source.map(fill, sorted(left)) if count}
+    return np.ascontiguousarray(codes.T), unseen
+
+
+def _numbers(columns: tuple[Column, ...], source: Source) -> Floats:
+    ready = _ready(columns, source)
+    names = [columns[place].name for place in ready]
+    if source.array is not None and tuple(names) == source.names:
+        numbers = np.ascontiguousarray(floats(source, names))
+        if within_range(numbers):
+            return numbers
+    numbers, left = np.empty((source.n_rows, len(columns))), set(range(len(columns)))
+    for group, block in blocks(source, names):
+        if copy_numbers(block, numbers, np.array(ready[group])) <= MAX_MAGNITUDE:
+            left.difference_update(ready[group])
+    for place in sorted(left):
+        numbers[:, place] = encode_numbers(columns[place], source.cells(columns[place].name))
+    return numbers
