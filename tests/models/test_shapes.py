@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.cluster.hierarchy import fcluster
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial.distance import pdist, squareform
 
@@ -10,6 +11,8 @@ from benchmarks import drawn_shapes
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.table import Table
 from clusterjury.models.shapes import classic, pieces
+from clusterjury.models.shapes.forests import forest_of
+from clusterjury.models.shapes.graph import Graph, walk_from
 from clusterjury.models.shapes.landmarks import Landmarks
 from clusterjury.models.shapes.neighbours import nearest
 from clusterjury.models.shapes.prototypes import fit_prototypes, squared_distances
@@ -18,7 +21,6 @@ from clusterjury.models.shapes.regrouping import regrouped
 from clusterjury.models.shapes.sample import draw_sample
 from clusterjury.models.shapes.space import Space
 from clusterjury.models.shapes.views import principal_axes, relevant_features
-from clusterjury.models.shapes.walks import Graph, walk_from
 from tests.naive import shapes as naive
 
 
@@ -43,16 +45,37 @@ def test_a_point_is_not_its_own_neighbour_among_equals():
 
 def test_pieces_of_compact_blobs_are_the_connected_parts(rng):
     neighbours = nearest(rng.normal(size=(120, 8)) + 20 * np.eye(8)[np.arange(120) % 3], 14)
-    assert adjusted_rand(pieces.cut_into_pieces(neighbours), naive.connected_parts(neighbours)) == 1
+    parts = naive.connected_parts(neighbours)
+    assert adjusted_rand(pieces.cut_into_pieces(Graph.of(neighbours), neighbours), parts) == 1
+    assert adjusted_rand(neighbours.islands(), parts) == 1
+
+
+def test_a_forest_notes_what_each_edge_joined():
+    labels, smaller = forest_of(6, [4, 1, 2, 1, 5], [5, 2, 4, 5, 0])
+    assert (labels.tolist(), smaller.tolist()) == ([0, 0, 0, 1, 0, 0], [1, 1, 2, 0, 1])
+
+
+def undirected(neighbours):
+    directed = csr_array((neighbours.distances.ravel(), neighbours.edges), (200, 200))
+    return directed.maximum(directed.T), directed.minimum(directed.T)
+
+
+def test_the_graph_holds_each_edge_both_ways(rng):
+    neighbours = nearest(rng.random((200, 2)), 5)
+    graph, (either, both) = Graph.of(neighbours), undirected(neighbours)
+    for values, expected in ((graph.lengths, either), (graph.lengths * graph.mutual, both)):
+        assert np.allclose(
+            csr_array((values, graph.ends, graph.starts)).toarray(), expected.toarray()
+        )
 
 
 def test_a_walk_matches_scipy_on_the_group_cut_out(rng):
     neighbours = nearest(rng.random((200, 2)), 5)
-    graph, inside = neighbours.graph(neighbours.distances), np.arange(200) < 150
+    graph, inside = undirected(neighbours)[0], np.arange(200) < 150
     expected = np.min(
         dijkstra(graph[:150, :150], indices=[3, 7]) + np.array([[0.1], [0.3]]), axis=0
     )
-    rows = Graph(graph.indptr.astype(np.int64), graph.indices.astype(np.int64), graph.data)
+    rows = Graph.of(neighbours)
     depths, nodes = walk_from(rows, inside, np.array([3, 7, 3]), np.array([0.2, 0.3, 0.1]))
     assert depths == pytest.approx(np.sort(expected[expected < np.inf]))
     assert depths == pytest.approx(expected[nodes])
@@ -107,17 +130,18 @@ def test_noise_columns_are_not_relevant(rng):
     assert relevant_features(points).tolist() == [True] * 3 + [False] * 5
 
 
-@pytest.mark.parametrize("rows", [60, 400])
+@pytest.mark.parametrize("rows", [60, 280, 400])
 def test_principal_axes_keep_the_factors_above_the_noise(rng, rows):
-    points = rng.normal(size=(rows, 3)) @ rng.normal(size=(3, 100)) + rng.normal(size=(rows, 100))
+    points = rng.normal(size=(rows, 3)) @ rng.normal(size=(3, 300)) + rng.normal(size=(rows, 300))
     axes = principal_axes(points)
-    assert axes.T @ axes == pytest.approx(np.eye(3), abs=1e-9)
+    assert axes.T @ axes == pytest.approx(np.eye(3), abs=1e-5)
 
 
 @pytest.mark.parametrize("method", classic.LINKAGES)
 def test_a_cut_tree_matches_scipy(rng, method):
-    tree = classic.linkage_tree(pdist(rng.normal(size=(80, 3))), method)
-    assert adjusted_rand(classic.cut_tree(tree, 5), fcluster(tree, 5, "maxclust")) == 1
+    distances = pdist(rng.normal(size=(80, 3)))
+    expected = fcluster(linkage(distances, method), 5, "maxclust")
+    assert adjusted_rand(classic.linkage(distances, method, 5), expected) == 1
 
 
 @pytest.mark.parametrize("k", [1, 2, 7])

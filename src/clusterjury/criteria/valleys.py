@@ -25,33 +25,38 @@ NO_VALLEY = Valley(0.0, 1.0)
 @kernel
 def _scan(values: Floats, low: float, high: float, width: float) -> tuple[float, float]:
     n = len(values)
-    counts, later = np.zeros(n, np.int64), np.zeros(n + 1, np.int64)
+    later = np.zeros(n + 1, np.int64)
     strength, floor = 0.0, 1.0
     for _ in range(MOST_WIDTHS):
-        end = 0
-        for i in range(n):
-            while end < n and (end <= i or values[end] < values[i] + width):
-                end += 1
-            counts[i] = end - i
+        # The fullest window so far grows by at most one with each value.
+        fullest = 0
         for i in range(n - 1, -1, -1):
-            later[i] = max(later[i + 1], counts[i])
-        # An empty window beside one of b values earns b log 2, and narrower ones earn less.
-        if later[0] * math.log(2) <= max(strength, 3.0):
-            break
-        start = earlier = 0
+            if values[i] < low:
+                break
+            if not fullest or values[i + fullest] < values[i] + width:
+                fullest += 1
+            later[i] = fullest
+        earlier = end = 0
         for i in range(n):
-            while start < i and values[start] <= values[i] - width:
-                start += 1
-            earlier = max(earlier, i - start + 1)
             if values[i] > high:
                 break
-            inside, beside = counts[i] - 1, min(earlier, later[i + counts[i]])
-            if values[i] + width >= low and (beside - inside) * math.log(2) > strength:
-                both = inside + beside
+            if not earlier or values[i - earlier] > values[i] - width:
+                earlier += 1
+            if values[i] + width < low:
+                continue
+            end = max(end, i + 1)
+            while end < n and values[end] < values[i] + width:
+                end += 1
+            inside, beside = end - i - 1, min(earlier, later[end])
+            both = inside + beside
+            if beside > inside and (beside - inside) ** 2 * math.log(2) > strength * both:
                 ratio = beside * math.log(2 * beside / both) + math.log(both / n)
                 ratio += inside * math.log(2 * max(inside, 1) / both)
                 if ratio > strength:
                     strength, floor = ratio, inside / beside
+        # An empty window beside one of b values earns b log 2, and narrower ones earn less.
+        if min(earlier, fullest) * math.log(2) <= max(strength, 3.0):
+            break
         width /= SHRINK
     return strength, floor
 

@@ -8,6 +8,7 @@ import numpy as np
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.data.dataset import Dataset
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.seeds import scattered
 from clusterjury.runtime.stored import stored
 from clusterjury.runtime.tasks import parallel_map
 
@@ -29,6 +30,10 @@ class Part(NamedTuple):
     def of(cls, sample: Floats, labels: Ints) -> "Part":
         rows = np.flatnonzero(sample > 0)
         return cls(rows, sample[rows], without_gaps(labels[rows]))
+
+    def thinned(self, most: int) -> "Part":
+        kept = scattered(len(self.rows), most)
+        return Part(self.rows[kept], self.weights[kept], without_gaps(self.labels[kept]))
 
 
 @stored("held_out")

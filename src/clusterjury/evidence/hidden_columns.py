@@ -9,9 +9,8 @@ import numpy as np
 from clusterjury.criteria.partitions import mutual_information
 from clusterjury.data.table import Table
 from clusterjury.evidence.discrete import classes_of
-from clusterjury.evidence.resampling import unweighted
 from clusterjury.runtime.arrays import Ints
-from clusterjury.runtime.seeds import derive, generator
+from clusterjury.runtime.seeds import derive, generator, in_proportion
 from clusterjury.runtime.tasks import spread_map
 
 _SHUFFLES = 10
@@ -41,7 +40,7 @@ def across_columns(
     folds = min(folds, len(names))
     # Shuffling whole rows, weights and all, would make common rows look informative.
     size = min(round(table.weights.sum()), 20 * table.n_rows + 1000)
-    rows = unweighted(table.weights, size, generator(seed, "observations"))
+    rows = in_proportion(table.weights, size, generator(seed, "observations"))
 
     def play(fold: int) -> dict[str, float]:
         hidden = names[fold::folds]

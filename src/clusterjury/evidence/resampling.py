@@ -103,13 +103,6 @@ class Units:
         return np.bincount(rows, minlength=len(self.counts)) * self._each
 
 
-def unweighted(weights: Floats, size: int, rng: np.random.Generator) -> Ints:
-    """`size` rows in random order, each listed as nearly in proportion to its weight as can be."""
-    running = np.cumsum(weights)
-    marks = (np.arange(size) + rng.uniform(1e-6, 1 - 1e-6)) * running[-1] / size
-    return rng.permutation(np.searchsorted(running, marks))
-
-
 def _copies_are_coincidences(table: Table) -> bool:
     """Whether the table is so coarse that separate observations give equal rows anyway.
 
@@ -130,7 +123,7 @@ def _copies_are_coincidences(table: Table) -> bool:
 
 
 def resample(
-    refit: Refit, scheme: Scheme, measure: Callable[..., Measure], rounds: int, seed: int
+    refit: Refit, scheme: Scheme, measure: Callable[..., Measure], rounds: int | range, seed: int
 ) -> list[Measure]:
     """For each round: draw its samples, refit on each, and call `measure` with one `Fit` each."""
 
@@ -138,4 +131,4 @@ def resample(
         samples = enumerate(scheme(generator(seed, "resample", turn)))
         return measure(*(Fit(s, refit(s, derive(seed, "refit", turn, i))) for i, s in samples))
 
-    return spread_map(play, range(rounds), "resampling")
+    return spread_map(play, rounds if isinstance(rounds, range) else range(rounds), "resampling")

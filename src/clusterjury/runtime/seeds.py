@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from clusterjury.runtime.arrays import Ints
+from clusterjury.runtime.arrays import Floats, Ints
 
 
 def derive(seed: int, *task: int | str) -> int:
@@ -20,4 +20,17 @@ def generator(seed: int, *task: int | str) -> np.random.Generator:
 
 def scattered(n: int, most: int) -> Ints:
     """Up to `most` of n rows, ascending. Even steps could fall in with the order of the rows."""
-    return np.sort(np.random.default_rng(0).choice(n, min(n, max(most, 1)), replace=False))
+    if most >= n:
+        return np.arange(n)
+    return np.sort(np.random.default_rng(0).choice(n, max(most, 1), replace=False))
+
+
+def in_proportion(weights: Floats, size: float, rng: np.random.Generator) -> Ints:
+    """`size` rows, ascending, each listed as nearly in proportion to its weight as can be."""
+    expected = np.round(weights * (size / weights.sum()), 9)
+    whole = np.floor(expected)
+    # Rounding along a random order keeps the total, without falling in step with the rows.
+    undecided = rng.permutation(np.flatnonzero(expected > whole))
+    running = np.floor(np.cumsum((expected - whole)[undecided]) + rng.uniform(1e-3, 1 - 1e-3))
+    whole[undecided] += np.diff(running, prepend=0)
+    return np.repeat(np.arange(len(weights)), whole.astype(np.int64))

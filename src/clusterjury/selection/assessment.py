@@ -23,9 +23,12 @@ ROUNDS, COSTLY_ROUNDS = 5, 3
 """Each round refits on two disjoint halves."""
 COSTLY_ROWS, COSTLY_COLUMNS = 2000, 500
 """Past either, searches work on samples or projections, and a refit is large beside them."""
+FIRST_SHARE, ALIKE = 0.4, 0.95
+"""If in this share of the rounds every cluster comes back so nearly whole, the rest are skipped."""
 SAMPLE_ROWS = (5_000, 50_000)
 """On large data a half gives way to a sample within this range."""
 SMALLEST_CLUSTER_ROWS = 50
+_HELD_OUT_CELLS = 1_000_000
 _SECOND_LOOKS = 3
 _COARSER_TRIES = 2
 
@@ -106,24 +109,36 @@ def gather(
         done = (fit for fit in fits if len(fit.labels))
         return [(compare(labels, fit.labels, counted), Part.of(*fit)) for fit in done]
 
-    def play(scheme: Scheme, rounds: int) -> tuple[Stability, list[Part]]:
+    def play(scheme: Scheme, rounds: range) -> list[tuple[Comparison, Part]]:
         played = resample(_forgiving(refit), scheme, measure, rounds, seed) if refit else []
-        stability = summarize(labels, [one for turn in played for one, _ in turn], counted)
-        return stability, [part for turn in played[:1] for _, part in turn]
+        return [each for turn in played for each in turn]
 
-    stability, parts = play(scheme, rounds)
+    def stability_in(played: list[tuple[Comparison, Part]]) -> Stability:
+        return summarize(labels, [comparison for comparison, _ in played], counted)
+
+    first = math.ceil(FIRST_SHARE * rounds)
+    played = play(scheme, range(first))
+    complete = len(played) == 2 * first
+    if not complete or any(each.jaccard[sizes > 0].min() < ALIKE for each, _ in played):
+        played += play(scheme, range(first, rounds))
+    stability = stability_in(played)
     null = null_reference(data, labels, units, seed) if stability.resamples else None
     evidence = Evidence(stability, null, surrogate=surrogate)
     if evidence.fails_on_halves:
         kept = min(round(0.9 * units.total), 4 * most)
-        again, _ = play(lambda rng: units.disjoint(rng, kept), _SECOND_LOOKS)
+        again = stability_in(play(lambda rng: units.disjoint(rng, kept), range(_SECOND_LOOKS)))
         evidence = replace(evidence, second_look=again.mean if again.resamples else None)
     if (coder := coder_for(data)) is None:
         return evidence
     # Labels fitted to one half have not seen the other, as the given labels have.
-    if surrogate or len(parts) < 2:
+    parts = [part for _, part in played[:2]]
+    if surrogate or not complete:
         parts = [Part.of(half, groups) for half in scheme(generator(seed, "held out"))]
     size = min(units.total, 2 * most, data.weights.sum())
+    if isinstance(data, Table):
+        rows = max(_HELD_OUT_CELLS // len(data.schema.columns), math.ceil(wanted))
+        size *= min(1, rows / len(parts[0].rows))
+        parts = [part.thinned(rows) for part in parts]
     return replace(evidence, held_out=held_out(data, coder, parts[0], parts[1], size))
 
 

@@ -10,12 +10,12 @@ from clusterjury.data.table import Table
 from clusterjury.evidence import certificates
 from clusterjury.evidence.certificates import DensityCertificate
 from clusterjury.evidence.held_out import Part, rows_of
-from clusterjury.evidence.resampling import Refit, Units, unweighted
+from clusterjury.evidence.resampling import Refit, Units
 from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import Fit
 from clusterjury.models.mixture.search import best_at_each_k, sweep
 from clusterjury.runtime.arrays import Floats
-from clusterjury.runtime.seeds import derive, generator
+from clusterjury.runtime.seeds import derive, generator, in_proportion
 from clusterjury.selection.within import TableCode, best_within
 
 _MOST_ROWS = 20_000
@@ -55,9 +55,9 @@ class Examination:
         units = Units.of(table)
         rng = generator(seed, "certificate")
         taught, tested = units.halves(rng, _MOST_ROWS)
-        n = max(1, round(units.independent_size(tested)))
+        rows = in_proportion(tested, max(1, round(units.independent_size(tested))), rng)
         train = rows_of(table, taught)
-        test = table.take(unweighted(tested, n, rng)).reweighted(np.ones(n))
+        test = table.take(rng.permutation(rows)).reweighted(np.ones(len(rows)))
         code = TableCode(train, test)
         fit = fitter(code.seen, taught, derive(seed, "certificate"))
         return cls(fit, train, test, code)

@@ -1,5 +1,6 @@
 """The search over a table of numbers."""
 
+import math
 from dataclasses import replace
 
 from clusterjury.data.table import Table
@@ -23,7 +24,7 @@ FEWEST_POINTS = 12
 
 def _saving(hearing: Hearing) -> float:
     """The bits that the best mixture saves, which compare across choices of columns."""
-    return hearing.mixtures.bits_saved if hearing.mixtures else 0
+    return hearing.mixtures.bits_saved if hearing.mixtures else math.inf if hearing.curved else 0
 
 
 def _hearings(views: list[View], request: Request) -> list[Hearing]:

@@ -3,30 +3,24 @@
 import warnings
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
-from clusterjury.criteria.labels import without_gaps
 from clusterjury.models.kmeans import fit_kmeans
+from clusterjury.models.shapes.forests import forest_of
 from clusterjury.models.shapes.neighbours import Neighbours
 from clusterjury.runtime.arrays import Floats, Ints
 
 LINKAGES = ("ward", "average", "complete", "single")
 
 
-def linkage_tree(condensed: Floats, method: str) -> Floats:
-    from scipy.cluster.hierarchy import linkage
-
-    return linkage(condensed if np.isfinite(condensed).all() else np.nan_to_num(condensed), method)
-
-
-def cut_tree(tree: Floats, k: int) -> Ints:
+def linkage(condensed: Floats, method: str, k: int) -> Ints:
     """Exactly k groups, even where merges tie."""
+    from scipy.cluster import hierarchy
+
+    tree = hierarchy.linkage(condensed, method)
     n = len(tree) + 1
-    merges = tree[: max(n - k, 0), :2].astype(np.int64)
+    merges = tree[: max(n - k, 0), :2]
     parents = np.repeat(n + np.arange(len(merges)), 2)
-    forest = sparse.coo_array((np.ones(merges.size), (merges.ravel(), parents)), (2 * n, 2 * n))
-    return without_gaps(csgraph.connected_components(forest, directed=False)[1][:n])
+    return forest_of(n + len(merges), merges.ravel(), parents).labels[:n]
 
 
 def spanning_tree(neighbours: Neighbours, k: int) -> Ints:
@@ -34,41 +28,30 @@ def spanning_tree(neighbours: Neighbours, k: int) -> Ints:
 
     Lengths are mutual reachability distances, as in HDBSCAN. Unconnected parts stay apart.
     """
-    n = len(neighbours.indices)
+    n, count = neighbours.indices.shape
     core = neighbours.distances[:, :3].max(axis=1)
     lengths = np.maximum(neighbours.distances, np.maximum(core[:, None], core[neighbours.indices]))
-    graph = neighbours.graph(lengths + 1e-3 * neighbours.distances + 1e-300)
-    graph.indices, graph.indptr = graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
-    tree = csgraph.minimum_spanning_tree(graph).tocoo()
-    order = np.argsort(tree.data, kind="stable")
-    tails, heads = tree.row[order], tree.col[order]
-    roots, sizes, smaller = list(range(n)), [1] * n, []
-    for a, b in zip(tails.tolist(), heads.tolist(), strict=True):
-        while roots[a] != a:
-            a = roots[a]
-        while roots[b] != b:
-            b = roots[b]
-        a, b = (a, b) if sizes[a] >= sizes[b] else (b, a)
-        smaller.append(sizes[b])
-        roots[b], sizes[a] = a, sizes[a] + sizes[b]
-    wanted = max(k - (n - len(smaller)), 0)
+    order = np.argsort(lengths + 1e-3 * neighbours.distances, axis=None)
+    tails, heads = order // count, neighbours.indices.ravel()[order]
+    smaller = forest_of(n, tails, heads).smaller
+    kept = smaller > 0
+    wanted = max(k - (n - kept.sum()), 0)
     # The handful shrinks until enough edges qualify.
-    handful = min(n / (5 * k), sorted(smaller)[-wanted] if 0 < wanted <= len(smaller) else 1)
-    kept = np.ones(len(smaller), bool)
-    kept[np.flatnonzero(np.array(smaller) >= handful)[::-1][:wanted]] = False
-    forest = sparse.coo_array((np.ones(kept.sum()), (tails[kept], heads[kept])), (n, n))
-    return csgraph.connected_components(forest, directed=False)[1].astype(np.int64)
+    handful = max(min(n / (5 * k), np.sort(smaller)[-wanted] if wanted <= kept.sum() else 1), 1)
+    kept[np.flatnonzero(smaller >= handful)[::-1][:wanted]] = False
+    return forest_of(n, tails[kept], heads[kept]).labels
 
 
 def spectral(neighbours: Neighbours, k: int, seed: int) -> Ints:
     """Ng, Jordan and Weiss's method, with Zelnik-Manor and Perona's local scales."""
+    from scipy.sparse import csgraph, csr_array
     from scipy.sparse.linalg import eigsh
 
     n = len(neighbours.indices)
     scales = neighbours.distances[:, :7].mean(axis=1) + 1e-9 * neighbours.distances.max() + 1e-100
     exponents = neighbours.distances**2 / scales[:, None] / scales[neighbours.indices]
-    directed = neighbours.graph(np.exp(-np.minimum(exponents, 30)))
-    laplacian = csgraph.laplacian(sparse.csr_array(directed + directed.T), normed=True)
+    directed = csr_array((np.exp(-np.minimum(exponents, 30)).ravel(), neighbours.edges), (n, n))
+    laplacian = csgraph.laplacian(directed + directed.T, normed=True)
     if n <= max(300, 4 * k):
         vectors = np.linalg.eigh(laplacian.toarray())[1][:, :k]
     else:

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
+from clusterjury.models.shapes.forests import forest_of
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import kernel
 from clusterjury.runtime.tasks import checkpoint, row_blocks
@@ -20,17 +19,15 @@ class Neighbours(NamedTuple):
     distances: Floats
     indices: Ints
 
-    def graph(self, values: Floats) -> sparse.csr_array:
-        """The directed graph with one of `values` on each edge."""
+    @property
+    def edges(self) -> tuple[Ints, Ints]:
+        """The tail and the head of each."""
         n, count = self.indices.shape
-        starts = np.arange(0, n * count + 1, count)
-        return sparse.csr_array((values.ravel(), self.indices.ravel(), starts), shape=(n, n))
+        return np.repeat(np.arange(n), count), self.indices.ravel()
 
     def islands(self) -> Ints:
         """Each point's connected part."""
-        return connected_components(self.graph(np.ones(self.indices.shape)), directed=False)[
-            1
-        ].astype(np.int64)
+        return forest_of(len(self.indices), *self.edges).labels
 
 
 @kernel

@@ -8,17 +8,13 @@ less than the girth of either. This proposes too many cuts; `regions.py` puts ea
 import math
 
 import numpy as np
-from scipy import sparse
 
+from clusterjury.models.shapes.graph import Graph
 from clusterjury.models.shapes.neighbours import Neighbours
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import helper, kernel
 
 NEIGHBOURS = 14
-CLOSE = 8
-"""The neighbours whose distances give a point's spacing."""
-FALLOFF = 6
-"""An edge weighs its length to minus this power, so that sparse bridges count for little."""
 NARROW = 0.45
 
 SIZE, GIRTH, STRANDS, THINNESS = range(4)
@@ -36,7 +32,7 @@ def _narrowness(weight: float, groups: Floats, group: int) -> float:
     return math.log(groups[group, GIRTH] / weight) / noise
 
 
-@kernel
+@helper
 def _pair(starts: Ints, ends: Ints, edges: Floats, groups: Floats, mates: Ints) -> int:
     """Join the groups that are each other's closest, in `groups`, and count the pairs."""
     n = len(mates)
@@ -45,13 +41,12 @@ def _pair(starts: Ints, ends: Ints, edges: Floats, groups: Floats, mates: Ints) 
         best[i], mates[i], best_link = -1, i, 0.0
         for edge in range(starts[i], starts[i + 1]):
             j, weight = ends[edge], edges[edge, 0]
-            link = weight / (groups[i, SIZE] * groups[j, SIZE])
-            if link > best_link and (
+            if weight > best_link * groups[j, SIZE] and (
                 _narrowness(weight, groups, i) <= NARROW or _narrowness(weight, groups, j) <= NARROW
             ):
-                best[i], best_link = edge, link
-        if best_link > top_link:
-            top, top_link = i, best_link
+                best[i], best_link = edge, weight / groups[j, SIZE]
+        if best_link > top_link * groups[i, SIZE]:
+            top, top_link = i, best_link / groups[i, SIZE]
     pairs = 0
     for i in range(n):
         j = ends[best[i]] if best[i] >= 0 else i
@@ -68,7 +63,7 @@ def _pair(starts: Ints, ends: Ints, edges: Floats, groups: Floats, mates: Ints) 
     return pairs
 
 
-@kernel
+@helper
 def _contract(
     starts: Ints, ends: Ints, edges: Floats, mates: Ints, names: Ints, out: tuple
 ) -> None:
@@ -96,21 +91,12 @@ def _contract(
         new_starts[names[i] + 1] = filled
 
 
-def spacings(neighbours: Neighbours) -> Floats:
-    return np.sqrt(np.mean(neighbours.distances[:, :CLOSE] ** 2, axis=1))
-
-
-def edge_weights(lengths: Floats, spacing: Floats, other_spacing: Floats) -> Floats:
-    """An edge counts as no shorter than the spacing at either end."""
-    return np.maximum(np.maximum(spacing, other_spacing), lengths) ** -FALLOFF
-
-
 def thinness(distances: Floats) -> Floats:
     """One over the local dimension (Levina and Bickel), from the farther neighbours."""
-    distances, count = np.maximum(distances, 1e-100), distances.shape[1]
-    ranks = range(count // 4, count - 1)
-    on_a_line = np.mean([np.sum(1 / np.arange(rank + 1, count)) for rank in ranks])
-    return np.log(distances[:, -1:] / distances[:, ranks]).mean(axis=1) / on_a_line
+    count = distances.shape[1]
+    logs = np.log(np.maximum(distances[:, count // 4 :], 1e-100))
+    on_a_line = np.cumsum(1 / np.arange(count - 1, count // 4, -1)).mean()
+    return (logs[:, -1] - logs[:, :-1].mean(axis=1)) / on_a_line
 
 
 def evenness(neighbours: Neighbours, axes: int) -> float:
@@ -118,31 +104,38 @@ def evenness(neighbours: Neighbours, axes: int) -> float:
 
     Among random points the nearest neighbour is far closer than the others, by a known factor.
     """
-    distances = np.maximum(neighbours.distances, 1e-300)
+    distances = neighbours.distances
     by_chance = np.sum(1 / np.arange(1, distances.shape[1])) / axes
-    seen = np.mean(np.log(distances[:, -1]) - np.log(distances[:, 0]))
+    seen = np.mean(np.log(distances[:, -1] / distances[:, 0]))
     return float(np.clip((by_chance / max(seen, 1e-9)) ** 3, 1, 4))
 
 
-def cut_into_pieces(neighbours: Neighbours, evenness: float = 1.0) -> Ints:
-    """Each point's piece. Distances must be above zero, and about 1."""
+@kernel
+def _link_up(graph: tuple, spare: tuple, groups: Floats, labels: Ints) -> None:
+    n = len(labels)
+    mates, names = np.empty(n, np.int64), np.empty(n, np.int64)
+    while _pair(*graph, groups, mates[:n]):
+        left = 0
+        for i in range(n):
+            names[i] = names[mates[i]] if mates[i] < i else left
+            if mates[i] >= i:
+                for entry in range(THINNESS + 1):
+                    groups[left, entry] = groups[i, entry]
+                left += 1
+        _contract(*graph, mates[:n], names, spare)
+        graph, spare, n = spare, graph, left
+        for point in range(len(labels)):
+            labels[point] = names[labels[point]]
+
+
+def cut_into_pieces(graph: Graph, neighbours: Neighbours, evenness: float = 1.0) -> Ints:
+    """Each point's piece."""
     n, count = neighbours.indices.shape
-    spacing = spacings(neighbours)
-    weights = edge_weights(neighbours.distances, spacing[:, None], spacing[neighbours.indices])
-    # The imaginary part counts edges, in units of one point's worth.
-    directed = neighbours.graph(weights + 0.5j * evenness / count)
-    both = sparse.csr_array(directed + directed.T)
-    edges = both.data.view(np.float64).reshape(-1, 2)
-    graph = (both.indptr.astype(np.int64), both.indices.astype(np.int64), edges)
-    spare = tuple(np.empty_like(part) for part in graph)
-    groups = np.zeros((n, 4))
+    # Beside its weight, each edge is counted in units of one point's worth.
+    edges, copies = np.empty((len(graph.ends), 2)), 1.0 + graph.mutual
+    edges[:, 0], edges[:, 1] = graph.weights * copies, 0.5 * evenness / count * copies
+    rows = (graph.starts.copy(), graph.ends.copy(), edges)
+    groups, labels = np.zeros((n, 4)), np.arange(n, dtype=np.int64)
     groups[:, SIZE], groups[:, THINNESS] = 1, thinness(neighbours.distances)
-    labels, mates = np.arange(n), np.empty(n, np.int64)
-    while _pair(*graph, groups, mates):
-        leads = mates >= np.arange(len(mates))
-        names = np.cumsum(leads) - 1
-        names = np.where(leads, names, names[mates])
-        _contract(*graph, mates, names, spare)
-        graph, spare = spare, graph
-        labels, groups, mates = names[labels], groups[leads], mates[: leads.sum()]
+    _link_up(rows, tuple(np.empty_like(part) for part in rows), groups, labels)
     return labels

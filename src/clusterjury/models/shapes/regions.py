@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.criteria.valleys import Valley, deepest_valley
 from clusterjury.models.shapes import pieces
+from clusterjury.models.shapes.graph import CLOSE, FALLOFF, Graph, walk_from
 from clusterjury.models.shapes.neighbours import Neighbours
-from clusterjury.models.shapes.walks import Graph, walk_from
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.tasks import checkpoint
 
@@ -77,43 +76,41 @@ class Regions:
 class _Borders:
     """The valleys between groups, kept up to date as groups join."""
 
-    def __init__(self, neighbours: Neighbours, evenness: float, labels: Ints) -> None:
-        directed = neighbours.graph(neighbours.distances)
-        both = sparse.csr_array(directed.maximum(directed.T))
-        self.graph = Graph(both.indptr.astype(np.int64), both.indices.astype(np.int64), both.data)
-        self.labels, self.closest = labels.copy(), neighbours.distances[:, 0]
-        edges = both.tocoo()
-        crossing = labels[edges.row] < labels[edges.col]
-        self.tails, self.heads = edges.row[crossing], edges.col[crossing]
-        self.lengths = edges.data[crossing]
-        self.spacing = spacing = pieces.spacings(neighbours)
-        self.weights = pieces.edge_weights(self.lengths, spacing[self.tails], spacing[self.heads])
-        self.evenness = evenness
+    def __init__(self, graph: Graph, closest: Floats, evenness: float, labels: Ints) -> None:
+        self.graph, self.closest, self.evenness = graph, closest, evenness
+        self.labels = labels.copy()
+        tails = np.repeat(np.arange(len(labels)), np.diff(graph.starts))
+        edges = np.flatnonzero(labels[tails] < labels[graph.ends])
+        self.ends = np.array([tails[edges], graph.ends[edges]])
+        self.lengths, self.weights = graph.lengths[edges], graph.weights[edges]
+        keys = labels[self.ends[0]] * len(labels) + labels[self.ends[1]]
+        order = np.argsort(keys, kind="stable")
+        keys, starts = np.unique(keys[order], return_index=True)
+        pairs = [divmod(key, len(labels)) for key in keys.tolist()]
+        self.edges = dict(zip(pairs, np.split(order, starts[1:]), strict=False))
+        self.mass = {pair: self.weights[edges].sum() for pair, edges in self.edges.items()}
         self.tested: dict[tuple[int, int], Valley] = {}
 
     def touching(self) -> list[tuple[int, int]]:
         """Pairs of groups, the most heavily joined first."""
-        first, second, n = self.labels[self.tails], self.labels[self.heads], len(self.labels)
-        apart = first != second
-        self.pairs = np.where(apart, np.minimum(first, second) * n + np.maximum(first, second), -1)
-        pairs, place = np.unique(self.pairs[apart], return_inverse=True)
-        order = np.argsort(-np.bincount(place, self.weights[apart]), kind="stable")
-        return [divmod(pair, n) for pair in pairs[order].tolist()]
+        return sorted(self.mass, key=self.mass.__getitem__, reverse=True)
 
-    def _depths(self, group: int, doors: Ints, lengths: Floats) -> tuple[Floats, Ints]:
-        depths, order = walk_from(self.graph, self.labels == group, doors, lengths / 2)
+    def _depths(self, group: int, doors: Ints, entries: Floats) -> tuple[Floats, Ints]:
+        depths, order = walk_from(self.graph, self.labels == group, doors, entries)
         # A border drawn between points always leaves a gap as wide as their spacing.
         return np.sort(depths - self.closest[order]), order
 
     def _across(self, first: int, second: int, border: Ints) -> Valley:
-        ends = self.tails[border], self.heads[border]
-        doors = np.where(self.labels[ends[0]] == first, ends, ends[::-1])
-        left, these = self._depths(first, doors[0], self.lengths[border])
-        right, those = self._depths(second, doors[1], self.lengths[border])
-        line = np.sort(np.concatenate([-left[::-1], right]), kind="stable")
-        reach = np.searchsorted(line, 0) + np.array([-BORDER_POINTS, BORDER_POINTS - 1])
-        strength, floor = deepest_valley(line, *line.take(reach, mode="clip"))
-        spacings = np.sort(self.spacing[np.concatenate([these, those])])
+        # A walk passes over the doors that lie outside its group.
+        doors, entries = self.ends[:, border].ravel(), self.lengths[border] / 2
+        entries = np.concatenate([entries, entries])
+        left, these = self._depths(first, doors, entries)
+        right, those = self._depths(second, doors, entries)
+        line = np.sort(np.concatenate([-left, right]))
+        middle = line.searchsorted(0)
+        low, high = max(middle - BORDER_POINTS, 0), min(middle + BORDER_POINTS, len(line)) - 1
+        strength, floor = deepest_valley(line, line[low], line[high])
+        spacings = np.sort(self.graph.spacings[np.concatenate([these, those])])
         length = sum(side[len(side) * 9 // 10] - side[len(side) // 20] for side in (left, right))
         places = 1 + length / spacings[len(spacings) // 2]
         return Valley(float(self.evenness * strength - PER_PLACE * np.log(places)), floor)
@@ -121,7 +118,7 @@ class _Borders:
     def valley(self, first: int, second: int) -> Valley:
         if (first, second) not in self.tested:
             checkpoint()
-            border = np.flatnonzero(self.pairs == first * len(self.labels) + second)
+            border = self.edges[first, second]
             shares = self.weights[border] / self.weights[border].max()
             valley = self._across(first, second, border[shares >= BORDER_SHARE])
             # Fronts that spread from a short stretch of a long border widen, as if from a neck.
@@ -133,8 +130,14 @@ class _Borders:
     def join(self, first: int, second: int) -> Join:
         valley = self.tested[first, second]
         self.labels[self.labels == second] = first
-        gone = {first, second}
-        self.tested = {pair: each for pair, each in self.tested.items() if gone.isdisjoint(pair)}
+        for pair in [pair for pair in self.edges if first in pair or second in pair]:
+            self.tested.pop(pair, None)
+            if second in pair:
+                edges, mass, other = self.edges.pop(pair), self.mass.pop(pair), sum(pair) - second
+                if other != first:
+                    kept = min(first, other), max(first, other)
+                    self.edges[kept] = np.append(self.edges.get(kept, edges[:0]), edges)
+                    self.mass[kept] = self.mass.get(kept, 0) + mass
         return Join(first, second, valley)
 
     def join_below(self, strength: float) -> list[Join]:
@@ -158,8 +161,9 @@ def _join_all(borders: _Borders) -> list[Join]:
 
 def _in_spacings(neighbours: Neighbours) -> Neighbours:
     """With distances of about 1, and with fewer neighbours where the points are few."""
-    apart = neighbours.distances[neighbours.distances > 0]
-    count = max(pieces.CLOSE, len(neighbours.indices) // 8)
+    some = neighbours.distances[:: 1 + len(neighbours.indices) // 200]
+    apart = some[some > 0]
+    count = max(CLOSE, len(neighbours.indices) // 8)
     distances = neighbours.distances[:, :count] / (np.median(apart) if len(apart) else 1)
     return Neighbours(distances.clip(1e-9, 1e12), neighbours.indices[:, :count])
 
@@ -167,7 +171,7 @@ def _in_spacings(neighbours: Neighbours) -> Neighbours:
 def leakage(neighbours: Neighbours, labels: Ints) -> float:
     """Shi and Malik's normalized cut: the share of each group's links that leave it, summed."""
     distances = _in_spacings(neighbours).distances
-    links = (distances / distances[:, :2].mean(axis=1, keepdims=True)).clip(1) ** -pieces.FALLOFF
+    links = (distances / distances[:, :2].mean(axis=1, keepdims=True)).clip(1) ** -FALLOFF
     leaving = links * (labels[neighbours.indices[:, : links.shape[1]]] != labels[:, None])
     totals = np.bincount(labels, links.sum(axis=1))
     return float(np.sum(np.bincount(labels, leaving.sum(axis=1)) / np.maximum(totals, 1e-300)))
@@ -178,11 +182,11 @@ def find_regions(neighbours: Neighbours, axes: int, labels: Ints | None = None) 
     if len(neighbours.indices) < FEWEST_POINTS:
         return Regions(np.zeros(len(neighbours.indices), np.int64), [], [])
     neighbours = _in_spacings(neighbours)
-    evenness = pieces.evenness(neighbours, axes)
-    labels = pieces.cut_into_pieces(neighbours, evenness) if labels is None else labels
+    graph, evenness = Graph.of(neighbours), pieces.evenness(neighbours, axes)
+    labels = pieces.cut_into_pieces(graph, neighbours, evenness) if labels is None else labels
     if not labels.any():
         return Regions(labels, [], [])
-    borders = _Borders(neighbours, evenness, labels)
+    borders = _Borders(graph, neighbours.distances[:, 0].copy(), evenness, labels)
     doubted = borders.join_below(-DOUBT) + borders.join_below(0)
     believed = _join_all(borders)
     regions = Regions(labels, doubted, believed)

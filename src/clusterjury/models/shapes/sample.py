@@ -6,9 +6,10 @@ import numpy as np
 
 from clusterjury.data.table import Table
 from clusterjury.models.shapes.neighbours import nearest
-from clusterjury.models.shapes.space import deviations, features_of
+from clusterjury.models.shapes.space import features_of
+from clusterjury.models.shapes.spreads import Spreads
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.seeds import scattered
+from clusterjury.runtime.seeds import in_proportion, scattered
 from clusterjury.runtime.tasks import checkpoint, row_blocks
 
 DONORS = 8
@@ -23,8 +24,9 @@ class Sample:
     """The table's row behind each point, ascending. A heavy row gives several points."""
     values: Floats
     """[point, feature], with gaps filled from similar rows."""
-    blur: Floats
-    """Noise that undoes rounding when added to the values."""
+    spreads: Spreads
+    blur: Floats | None
+    """Noise that undoes rounding when added to the values, if any are tied."""
     order: Ints
     """The features that vary, in an order that depends on their contents alone."""
 
@@ -90,58 +92,63 @@ def _tie_widths(column: Floats, spread: float) -> Floats:
     return 0.5 * np.maximum(step, spread * (counts - 1) / len(column))[place]
 
 
-def _copies(weights: Floats, size: float, rng: np.random.Generator) -> Ints:
-    """Rows in proportion to their weights, each as nearly as whole numbers allow."""
-    expected = np.round(weights * min(1.0, size / weights.sum()), 9)
-    whole = np.floor(expected)
-    # Rounding along a random order keeps the total, without falling in step with the rows.
-    undecided = rng.permutation(np.flatnonzero(expected > whole))
-    running = np.floor(np.cumsum((expected - whole)[undecided]) + rng.random())
-    whole[undecided] += np.diff(running, prepend=0)
-    return np.repeat(np.arange(len(weights)), whole.astype(np.int64))
-
-
 def _apart(values: Floats, spreads: Floats, rows: Ints) -> Floats:
     """For each point, how many spreads to move it so that copies lie as neighbours do."""
     _, first, place, counts = np.unique(
         rows, return_index=True, return_inverse=True, return_counts=True
     )
-    if len(first) in (1, len(rows)):
+    if len(first) == 1:
         return np.zeros(len(rows))
     standard = np.clip((values[first] - np.median(values, axis=0)) / spreads, -1e3, 1e3)
     reach = nearest(standard, 5).distances[:, -1] / np.sqrt(2 * standard.shape[1])
     return np.where(counts > 1, reach, 0)[place]
 
 
+def _varying(values: Floats, rng: np.random.Generator) -> Ints:
+    """The features that vary, ordered by a random sum that no unit or offset changes."""
+    lows = np.fmin.reduce(values, axis=0)
+    spans = np.fmax.reduce(values, axis=0) - lows
+    shares = values - lows
+    shares /= np.where(spans > 0, spans, 1)
+    order = np.argsort((rng.normal(size=len(values)) @ np.fmax(shares, 0, out=shares)).round(6))
+    return order[spans[order] > 0]
+
+
+def _repeats(table: Table, weighty: Ints) -> tuple[bool, bool]:
+    """Whether rounding explains the table's repeated rows, and whether those are mere spots."""
+    weights = table.weights[weighty]
+    if weights.sum() <= len(weights) and not np.ptp(weights):
+        return False, False
+    probe = features_of(table.take(weighty[scattered(len(weighty), 2000)])).T
+    # A few rows that are each repeated often, and fill no grid, are spots with nothing between.
+    spots = len(probe) > 1 and len(weights) <= min(FEW_SPOTS, weights.sum() / 10)
+    spots = spots and len(weights) <= 1.5 * max(len(np.unique(column)) for column in probe[:50])
+    return all(_is_rounded(column) for column in probe), spots
+
+
 def draw_sample(table: Table, size: int, rng: np.random.Generator) -> Sample:
     weighty = np.flatnonzero(table.weights > 0)
-    probe = features_of(table.take(weighty[scattered(len(weighty), 2000)]))
-    repeats = table.weights.sum() > len(weighty) or np.ptp(table.weights[weighty]) > 0
-    grid = repeats and all(_is_rounded(column) for column in probe.T)
-    # A few rows that are each repeated often, and fill no grid, are spots with nothing between.
-    levels = max(len(np.unique(column)) for column in probe.T[:50])
-    spots = probe.shape[1] > 1 and len(weighty) <= min(FEW_SPOTS, 1.5 * levels)
-    spots = spots and table.weights.sum() >= 10 * len(weighty)
+    grid, spots = _repeats(table, weighty)
     # Unless rounding explains them, repeats say nothing new about the spaces between rows.
-    rows = _copies(table.weights, size if grid or spots else min(size, 1.25 * len(weighty)), rng)
+    most = min(size, table.weights.sum(), np.inf if grid or spots else 1.25 * len(weighty))
+    rows = in_proportion(table.weights, most, rng)
     rows = rows if len(rows) > 1 else weighty[:size]
     values = features_of(table.take(rows))
-    standard = _standardized(values)
-    order = np.argsort((rng.normal(size=len(values)) @ standard).round(6), kind="stable")
-    order = order[np.abs(standard).max(axis=0)[order] > 0]
+    order = _varying(values, rng)
     if np.isnan(values).any():
         values = _fill_gaps(values, order, rng) if len(order) else np.nan_to_num(values)
-    spreads = deviations(values, 1)
-    widths = np.zeros(values.shape)
+    spreads = Spreads(values)
+    tied = order[spreads.tied[order]]
+    if not len(tied):
+        return Sample(table, rows, values, spreads, None, order)
+    widths, deviations = np.zeros(values.shape), spreads.deviations(1)
     if spots:
-        widths += 1e-3 * spreads
-    elif len(order):
-        tied = (np.diff(np.sort(values, axis=0), axis=0) == 0).any(axis=0)
-        for feature in order[tied[order]]:
-            widths[:, feature] = _tie_widths(values[:, feature], spreads[feature])
-        if not grid:
-            widths = np.maximum(
-                widths, np.outer(_apart(values[:, order], spreads[order], rows), spreads)
-            )
+        widths += 1e-3 * deviations
+    else:
+        for feature in tied:
+            widths[:, feature] = _tie_widths(values[:, feature], deviations[feature])
+        if not grid and not np.diff(rows).all():
+            apart = _apart(values[:, order], deviations[order], rows)
+            widths = np.maximum(widths, np.outer(apart, deviations))
     widths[:, order] *= rng.normal(size=(len(values), len(order)))
-    return Sample(table, rows, values, widths, order)
+    return Sample(table, rows, values, spreads, widths, order)

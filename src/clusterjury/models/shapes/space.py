@@ -1,5 +1,7 @@
 """The coordinates in which rows are compared, frozen with the model."""
 
+from typing import Self
+
 import numpy as np
 
 from clusterjury.data.table import MISSING, Table
@@ -10,7 +12,7 @@ from clusterjury.runtime.rescaling import rescaled
 from clusterjury.runtime.stored import stored
 from clusterjury.runtime.tasks import row_blocks
 
-BLOCK_CELLS = 2_000_000
+BLOCK_CELLS = 250_000  # A block stays in the cache between scaling and projection.
 FARTHEST = 1e6  # Beyond this a value would swamp the others in single precision.
 
 
@@ -28,25 +30,6 @@ def owners_of(table: Table) -> list[str]:
     schema = table.schema.as_numbers
     levels = [column.name for column in schema.coded for _ in column.levels]
     return [column.name for column in schema.numeric] + levels
-
-
-def extents(values: Floats) -> Floats:
-    """Each feature's range, without its far outliers.
-
-    Dividing by the deviation would shrink just those features along which clusters lie apart.
-    """
-    trim = min(len(values) // 30, 1 + len(values) // 500)
-    ordered = np.sort(values, axis=0)
-    tenth = len(values) // 10
-    whole, most, core = (ordered[-1 - cut] - ordered[cut] for cut in (0, trim, tenth))
-    return np.where(core > 0, np.minimum(most, 5 * core), np.where(whole > 0, whole, 1.0))
-
-
-def deviations(values: Floats, reach: float) -> Floats:
-    """Each feature's standard deviation, with values held within `reach` extents of the median."""
-    units = extents(values)
-    offsets = np.clip(values - np.median(values, axis=0), -reach * units, reach * units)
-    return np.std(offsets / units, axis=0) * units
 
 
 @stored("shapes.space")
@@ -70,6 +53,12 @@ class Space:
         if len(shapes) > 1 or self.features.ndim != 1 or self.features.dtype.kind != "i":
             raise ValueError("the arrays of the coordinates disagree")
 
+    @classmethod
+    def plain(cls, table: Table) -> Self:
+        """The numbers of a table as they are."""
+        names = tuple(column.name for column in table.schema.columns)
+        return cls(names, np.arange(len(names)), np.zeros(len(names)), np.ones(len(names)))
+
     @property
     def n_axes(self) -> int:
         return len(self.features) if self.basis is None else self.basis.shape[1]
@@ -79,6 +68,8 @@ class Space:
         points = rescaled(features, self.features, self.centre, self.factors, FARTHEST, np.float64)
         if not self.angle and self.basis is None:
             return points
+        if not self.angle and not np.isnan(projected := points @ self.basis).any():
+            return projected
         gaps = np.isnan(points)
         points[gaps] = 0
         seen = np.maximum(points.shape[1] - gaps.sum(axis=1, keepdims=True), 1)
@@ -92,9 +83,11 @@ class Space:
         return points if self.basis is None else points @ self.basis
 
     def coordinates(self, table: Table) -> Floats:
-        points = np.empty((table.n_rows, self.n_axes))
+        points, whole = np.empty((table.n_rows, self.n_axes)), table.take(slice(0))
+        own = whole.select(self.columns) is whole
         for rows in row_blocks(table.n_rows, 1 + BLOCK_CELLS // len(table.schema.columns)):
-            points[rows] = self.place(features_of(table.take(rows).select(self.columns)))
+            block = table.take(rows)
+            points[rows] = self.place(features_of(block if own else block.select(self.columns)))
         return points
 
 

@@ -7,15 +7,18 @@ import numpy as np
 from scipy.special import chdtri
 
 from clusterjury.criteria.valleys import deepest_valley
+from clusterjury.data.table import Table
 from clusterjury.models.shapes.neighbours import Neighbours, nearest, nearest_by
 from clusterjury.models.shapes.pieces import NEIGHBOURS
-from clusterjury.models.shapes.sample import Sample
+from clusterjury.models.shapes.sample import Sample, draw_sample
 from clusterjury.models.shapes.space import Space
-from clusterjury.runtime.arrays import Bools, Floats
+from clusterjury.runtime.arrays import Bools, Floats, Ints
 
 WIDE = 20
 """With more features than this, rows are projected on their principal axes."""
 MOST_AXES = 24
+FULL_SPECTRUM = 256
+"""With more rows and more features than this, only the leading axes are worked out."""
 MANY_AXES = 4
 """From here on neighbours blur valleys that a straight line through two groups still shows."""
 ONE_UNIT = 8
@@ -37,15 +40,16 @@ class View:
     @cached_property
     def points(self) -> Floats:
         """Without ties. Among many features a little blur breaks them, and more would drown."""
-        blur = min(1.0, np.sqrt(8 / len(self.space.features)))
-        return self.space.place(self.sample.values + blur * self.sample.blur)
+        return self._blurred(min(1.0, np.sqrt(8 / len(self.space.features))))
 
     @cached_property
     def smooth_points(self) -> Floats:
         """With no trace of rounding along any axis."""
-        if self.space.basis is not None:
-            return self.points
-        return self.space.place(self.sample.values + self.sample.blur)
+        return self._blurred(1.0) if self.space.basis is None else self.points
+
+    def _blurred(self, share: float) -> Floats:
+        values, blur = self.sample.values, self.sample.blur
+        return self.exact_points if blur is None else self.space.place(values + share * blur)
 
     @cached_property
     def exact_points(self) -> Floats:
@@ -58,7 +62,9 @@ class View:
         if self.pairwise is not None:
             rows = self.sample.rows
             return squareform(self.pairwise[np.ix_(rows, rows)], checks=False)
-        return pdist(self.exact_points, self.metric)
+        distances = pdist(self.exact_points, self.metric)
+        # Between rows of zeros Bray and Curtis's ratio is 0 / 0.
+        return np.nan_to_num(distances) if self.metric == "braycurtis" else distances
 
     @cached_property
     def neighbours(self) -> Neighbours:
@@ -68,7 +74,7 @@ class View:
         # On a line one chance gap is enough to break a sparse graph.
         return nearest(self.points, NEIGHBOURS * (2 if self.space.n_axes == 1 else 1), self.metric)
 
-    def keeping(self, wanted: Bools) -> "View":
+    def keeping(self, wanted: Bools | Ints) -> "View":
         """With the wanted ones of its features."""
         space = self.space
         parts = {name: getattr(space, name)[wanted] for name in ("features", "centre", "factors")}
@@ -77,7 +83,24 @@ class View:
     def reduced(self) -> "View":
         if len(self.space.features) <= WIDE or self.metric != "euclidean":
             return self
-        return replace(self, space=replace(self.space, basis=principal_axes(self.points)))
+        # In the table's own order, features are read without being gathered first.
+        order = np.argsort(self.space.features)
+        space = replace(self.keeping(order).space, basis=principal_axes(self.points)[order])
+        return replace(self, space=space)
+
+    def resampled(self, weights: Floats, size: int, rng: np.random.Generator) -> "View":
+        """The same coordinates, on up to `size` rows of the table under other weights."""
+        space, table = self._source
+        sample = draw_sample(table.reweighted(weights), size, rng)
+        return replace(self, space=space, sample=sample)
+
+    @cached_property
+    def _source(self) -> tuple[Space, Table]:
+        """A wide table is projected once for all resamples."""
+        if self.space.basis is None:
+            return self.space, self.sample.table
+        table = Table.of_numbers(self.space.coordinates(self.sample.table))
+        return Space.plain(table), table
 
 
 def may_share_a_unit(spreads: Floats) -> bool:
@@ -86,22 +109,36 @@ def may_share_a_unit(spreads: Floats) -> bool:
     return bool(spreads.max() <= ONE_UNIT * least)
 
 
+def _spectrum(centred: Floats) -> tuple[Floats, Floats, Floats]:
+    """Of a tall matrix: its leading squared lengths, their axes, and the square that noise has."""
+    from scipy.sparse.linalg import eigsh
+
+    n, d = centred.shape
+    if d <= FULL_SPECTRUM:
+        squares, axes = np.linalg.eigh(centred.T @ centred)
+        return squares[::-1], axes[:, ::-1], np.abs(np.median(squares) / (1 - d / n / 3))
+    single = centred.astype(np.float32)
+    products = single.T @ single
+    start = np.random.default_rng(0).normal(size=d)
+    squares, axes = eigsh(products, MOST_AXES, v0=start, tol=1e-2)
+    squares = squares[::-1].astype(float)
+    # Each axis is measured against the mean of all those that follow it.
+    rest = (np.trace(products, dtype=float) - squares.cumsum()) / (d - 1 - np.arange(MOST_AXES))
+    return squares, axes[:, ::-1].astype(float), np.maximum(rest, 1e-6 * squares[0])
+
+
 def principal_axes(points: Floats) -> Floats:
     """[feature, axis]: those that stand out from the noise (Gavish and Donoho), and at least 2."""
-    from scipy.linalg import eigh
-
     centred = points - points.mean(axis=0)
     # A few wild rows would otherwise take an axis each.
-    lengths = np.linalg.norm(centred, axis=1)
-    centred *= np.minimum(1, 2 * np.median(lengths) / np.maximum(lengths, 1e-300))[:, None]
+    lengths = np.sqrt(np.einsum("ij,ij->i", centred, centred))
+    longest = 2 * np.median(lengths) or lengths.max() or 1
+    centred /= np.maximum(lengths, longest)[:, None]
     n, d = centred.shape
-    squares, vectors = eigh(centred @ centred.T if n < d else centred.T @ centred)
-    aspect = min(n, d) / max(n, d)
-    edge = (1 + np.sqrt(aspect)) ** 2 / (1 - aspect / 3) * np.median(squares)
-    count = min(
-        max(np.sum(squares > max(1.1 * edge, 1e-10 * squares[-1])), 2), MOST_AXES, max(n // 10, 2)
-    )
-    axes = vectors[:, ::-1][:, :count]
+    squares, axes, noise = _spectrum(centred.T if n < d else centred)
+    edge = (1 + np.sqrt(min(n, d) / max(n, d))) ** 2 * noise
+    count = np.cumprod(squares > np.maximum(1.1 * edge, 1e-10 * squares[0])).sum()
+    axes = axes[:, : max(min(count, MOST_AXES, n // 10), 2)]
     axes = centred.T @ axes if n < d else axes
     axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
     return axes / np.maximum(np.linalg.norm(axes, axis=0), 1e-300)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 
 import numpy as np
@@ -16,6 +16,7 @@ from clusterjury.models.mixture import em
 from clusterjury.models.mixture.design import Design, design_of
 from clusterjury.models.mixture.scoring import bic, shortest_code
 from clusterjury.models.mixture.search import EVERY_K, Scored
+from clusterjury.models.shapes.spreads import squared_radii
 from clusterjury.models.shapes.views import View
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
@@ -85,18 +86,14 @@ class Mixtures:
     def is_gaussian(self) -> bool:
         """Whether the components' tails are as light as a Gaussian's, by Mardia's kurtosis."""
         labels, d = em.labels_of(self.design, self.best), self.points.shape[1]
-        squares = []
-        for component in np.flatnonzero(np.bincount(labels) > d + 2):
-            members = self.points[labels == component]
-            basis = np.linalg.qr(members - members.mean(axis=0))[0]
-            squares.append(len(members) * np.sum(basis**2, axis=1))
+        crowds = np.flatnonzero(np.bincount(labels) > d + 2)
+        squares = [squared_radii(self.points[labels == component]) for component in crowds]
         return not squares or bool(np.concatenate(squares).var() < HEAVY * 2 * d)
 
     @property
     def bits_saved(self) -> float:
-        return float(self.found[1].cost - min(each.cost for each in self.found.values())) / np.log(
-            2
-        )
+        least = min(each.cost for each in self.found.values())
+        return float((self.found[1].cost - least) / np.log(2))
 
     @property
     def doubted(self) -> int:
@@ -115,6 +112,10 @@ class Mixtures:
             for k, each in self.found.items()
         ]
 
+    def level(self, fit: em.Fit, groups: Ints) -> Level:
+        polished = fitters.polished(self.view, self.design, fit)
+        return fitters.from_mixture(self.view, self.design, polished, groups)
+
     def _proposal(self, fit: em.Fit, groups: Ints, links: list[Link], grounds: str) -> Proposal:
         view, design = self.view, self.design
         everyone = design_of(Table.of_numbers(view.smooth_points), design.layout.encoding)
@@ -129,10 +130,7 @@ class Mixtures:
             "in_main_components": float(largest.sum() / fit.sizes.sum()),
             "bits_saved": float((self.found[1].cost - cost) / np.log(2)),
         }
-
-        def level() -> Level:
-            return fitters.from_mixture(view, design, fitters.polished(view, design, fit), groups)
-
+        level = partial(self.level, fit, groups)
         fitter = fitters.mixture((fit.form.covariance,), fit.k - k)
         separated, bits = scores["least_separation"] >= GAP, cost / np.log(2)
         return Proposal(

@@ -2,9 +2,13 @@
 
 from functools import partial
 
+import numpy as np
+from scipy.special import chdtri
+
 from clusterjury.models.kmeans import fit_kmeans
 from clusterjury.models.shapes import classic
 from clusterjury.models.shapes.regions import DOUBT, find_regions
+from clusterjury.models.shapes.spreads import squared_radii
 from clusterjury.models.shapes.views import View
 from clusterjury.runtime.arrays import Ints
 from clusterjury.selection.points import fitters
@@ -16,6 +20,8 @@ MISPLACED = 0.08
 """Of two Gaussians, about this share of the rows times the floor lies on the wrong side."""
 CONVINCING = 100.0
 """No valley counts for more than this, so that one wide gap does not outweigh all the others."""
+CORE = 0.1
+"""The centre of a region is as much as would hold this share of a Gaussian."""
 
 
 def of_pieces(method: str, view: View, pieces: Ints | None, seed: int) -> Proposal:
@@ -39,6 +45,20 @@ def of_pieces(method: str, view: View, pieces: Ints | None, seed: int) -> Propos
     return Proposal(method, view, labels, level, fitters.density, separated, grounds, scores)
 
 
+def is_curved(proposal: Proposal) -> bool:
+    """Whether most rows lie in regions that are empty at their own centre, as no blob is.
+
+    Pieces that nearly passed for clusters could be blobs set in a circle, and so rule this out.
+    """
+    if proposal.scores["near_misses"] > proposal.scores["pieces"] / 4:
+        return False
+    points, curved = proposal.view.points, 0
+    core = chdtri(points.shape[1], 1 - CORE)
+    for members in (points[proposal.labels == label] for label in range(proposal.k)):
+        curved += len(members) * (np.mean(squared_radii(members) < core) < CORE / 20)
+    return curved > len(points) / 2
+
+
 def by_linkage(view: View, seed: int) -> Proposal:
     return of_pieces("density", view, None, seed)
 
@@ -53,8 +73,7 @@ def by_kmeans(view: View, k: int, seed: int) -> Proposal:
 
 
 def by_ward(view: View, k: int, seed: int) -> Proposal:
-    tree = classic.linkage_tree(view.distances(), "ward")
-    return of_pieces("ward", view, classic.cut_tree(tree, k), seed)
+    return of_pieces("ward", view, fitters.linked(view, "ward", k), seed)
 
 
 def by_spectrum(view: View, k: int, seed: int) -> Proposal:

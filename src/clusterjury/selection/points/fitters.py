@@ -10,6 +10,7 @@ from clusterjury.data.table import Table
 from clusterjury.models.kmeans import Centres, fit_kmeans
 from clusterjury.models.mixture import em
 from clusterjury.models.mixture.design import Design, design_of, plain_design
+from clusterjury.models.mixture.layout import ENTROPY
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.mixture.moves import fresh_start
 from clusterjury.models.mixture.scoring import shortest_code
@@ -28,6 +29,8 @@ Fitter = Callable[[View, int, int], Level]
 
 POLISH_CELLS = 2_000_000
 POLISH_STEPS = 10
+CRISP = 0.05
+"""Nats of doubt for each of a component's rows. Halves of one Gaussian have far more."""
 
 
 def from_labels(method: str, view: View, labels: Ints, seed: int, doubt: float = 0) -> Level:
@@ -77,22 +80,32 @@ def polished(view: View, design: Design, fit: em.Fit) -> em.Fit:
     return em.transfer(design_of(points, design.layout.encoding), fit, 0.5, POLISH_STEPS)
 
 
+def _best_start(design: Design, form: em.Form, labels: Ints, seed: int) -> em.Fit:
+    """From the labels; and if those components overlap, from other starts until two agree."""
+    best = em.run(design, form, em.fit_within(design, form, labels).statistics, 0.5, 12)
+    if np.all(best.statistics[ENTROPY] < CRISP * best.sizes):
+        return best
+    for attempt in range(4 if best.k <= 10 else 0):
+        fit = em.run(
+            design, form, fresh_start(design, form, best.k, generator(seed, attempt)), 0.5, 12
+        )
+        gain = fit.log_likelihood - best.log_likelihood
+        best = fit if gain > 0 else best
+        if abs(gain) < 1:
+            break
+    return em.run(design, form, best, 0.2, 40)
+
+
 def mixture(covariances: tuple[em.Covariance, ...], spare: int = 0) -> Fitter:
     """With `spare` more components than clusters, which then merge where they overlap most."""
 
     def fitter(view: View, k: int, seed: int) -> Level:
-        design, count = design_for(view.smooth_points), k + spare
-        labels = fit_kmeans(view.smooth_points, count, seed=seed, patience=2).labels
-        trials = []
-        for covariance in covariances:
-            form = em.Form.free(design.layout, covariance)
-            starts = [em.fit_within(design, form, labels).statistics]
-            for attempt in range(4 if count <= 10 else 0):
-                starts.append(fresh_start(design, form, count, generator(seed, attempt)))
-            fits = [em.run(design, form, start, 0.5, 12) for start in starts]
-            best = max(fits, key=lambda fit: fit.log_likelihood)
-            trials.append(em.run(design, form, best, 0.2, 40))
-        fit = min(trials, key=lambda fit: shortest_code(design.layout, fit)[0])
+        design = design_for(view.smooth_points)
+        labels = fit_kmeans(view.smooth_points, k + spare, seed=seed, patience=2).labels
+        forms = [em.Form.free(design.layout, covariance) for covariance in covariances]
+        fit, *others = (_best_start(design, form, labels, seed) for form in forms)
+        if others:
+            fit = min(fit, *others, key=lambda fit: shortest_code(design.layout, fit)[0])
         groups = _most_overlapping(view, em.posterior(design, fit)[0], k)
         return from_mixture(view, design, fit, groups)
 
@@ -140,12 +153,16 @@ def hdbscan(view: View, k: int, seed: int) -> Level:
     return from_labels("hdbscan", view, labels, seed)
 
 
+def linked(view: View, method: str, k: int) -> Ints:
+    distances = view.distances()
+    if view.space.angle and method != "ward":
+        distances **= 2  # Between unit vectors, half the squared distance is the cosine distance.
+    return classic.linkage(distances, method, k)
+
+
 def linkage(method: str) -> Fitter:
     def fitter(view: View, k: int, seed: int) -> Level:
-        distances = view.distances()
-        # Between unit vectors, half the squared distance is the cosine distance.
-        distances **= 2 if view.space.angle and method != "ward" else 1
-        labels = classic.cut_tree(classic.linkage_tree(distances, method), k)
+        labels = linked(view, method, k)
         return from_labels(method, view, labels, seed)
 
     return fitter

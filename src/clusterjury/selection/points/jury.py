@@ -40,6 +40,8 @@ class Hearing:
     pieces: int = 1
     """The most parts that the graph was cut into, before any valley was tested."""
     mixtures: Mixtures | None = None
+    curved: bool = False
+    """Wide gaps divide shapes that Gaussians could only tile, so none were fitted."""
     winner: Proposal | None = None
     losers: list[tuple[Proposal, str]] = field(default_factory=list)
     failures: list[Candidate] = field(default_factory=list)
@@ -99,6 +101,7 @@ def _hear_valleys(hearing: Hearing, views: list[View], request: Request) -> None
     if held is None or held.k == 1 or held.view.space.n_axes >= MANY_AXES:
         return
     if held.scores["weakest_valley"] >= by_valleys.CONVINCING:
+        hearing.curved = request.effort != "high" and by_valleys.is_curved(held)
         return
     arguments = (held.view, held.k + 2, request.seed)
     if request.effort != "low":
@@ -152,7 +155,8 @@ def _has_better_valleys(hearing: Hearing, merged: Proposal) -> bool:
 
 def _hear_components(hearing: Hearing, request: Request, *, coarse: bool) -> None:
     view = hearing.winner.view if hearing.winner else hearing.view
-    mixtures = hearing.mixtures = fit_mixtures(view, hearing.k, hearing.pieces, request)
+    regions = hearing.winner.labels if hearing.winner else np.zeros(len(view.points), np.int64)
+    mixtures = hearing.mixtures = fit_mixtures(view, regions, hearing.pieces, request)
     if mixtures.best.k == 1:
         return
     finer = "A mixture keeps its borders, and gives each row a chance or finds more groups."
@@ -180,7 +184,8 @@ def hear(views: list[View], request: Request, *, coarse: bool = True) -> Hearing
     """
     hearing = Hearing(views[0])
     _hear_valleys(hearing, views, request)
-    varied = np.ptp(views[0].smooth_points, axis=0).all()
-    if varied and views[0].metric == "euclidean" and hearing.k <= MAX_COMPONENTS / 2:
+    if hearing.curved or views[0].metric != "euclidean" or hearing.k > MAX_COMPONENTS / 2:
+        return hearing
+    if np.ptp(views[0].smooth_points, axis=0).all():
         hearing.attempt("mixture", lambda: _hear_components(hearing, request, coarse=coarse))
     return hearing

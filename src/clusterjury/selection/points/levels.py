@@ -7,10 +7,9 @@ import numpy as np
 
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.data.table import Table
-from clusterjury.models.shapes.sample import draw_sample
 from clusterjury.models.shapes.views import View
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.seeds import generator
+from clusterjury.runtime.seeds import generator, scattered
 from clusterjury.runtime.tasks import row_blocks
 from clusterjury.selection.outcome import BLOCK, Level
 from clusterjury.selection.points.fitters import Fitter
@@ -20,18 +19,14 @@ REFIT_ROWS = 3_500
 
 def with_refit(level: Level, view: View, fitter: Fitter) -> Level:
     """A refit keeps the view's coordinates and k, and nothing else of the fit."""
-    table, k = view.sample.table, level.k
-    space, reading = view.space, (view.shared, view.metric, view.pairwise)
-    size = min(len(view.sample.rows), max(REFIT_ROWS, 40 * k))
+    size = min(len(view.sample.rows), max(REFIT_ROWS, 40 * level.k))
 
     def refit(weights: Floats, seed: int) -> Ints:
-        rows = np.flatnonzero(weights)
-        sample = draw_sample(table.take(rows).reweighted(weights[rows]), size, generator(seed))
-        sample = replace(sample, table=table.reweighted(weights), rows=rows[sample.rows])
-        fitted = fitter(View(space, sample, *reading), min(k, len(sample.rows)), seed)
-        return fitted.labels(table)
+        resampled = view.resampled(weights, size, generator(seed))
+        fitted = fitter(resampled, min(level.k, len(resampled.sample.rows)), seed)
+        return fitted.labels(resampled.sample.table)
 
-    return replace(level, refit=refit if k > 1 else None)
+    return replace(level, refit=refit if level.k > 1 else None)
 
 
 def without_small(level: Level, table: Table, min_size: float, most: int | None = None) -> Level:
@@ -39,6 +34,10 @@ def without_small(level: Level, table: Table, min_size: float, most: int | None 
 
     Each joins the cluster that its rows like next best.
     """
+    if not min_size and level.k <= (most or level.k):
+        some = table.take(scattered(table.n_rows, 30 * level.k))
+        if np.bincount(level.labels(some), some.weights, level.k).all():
+            return level
     while level.k > 1:
         sizes, liking = np.zeros(level.k), np.zeros((level.k, level.k))
         for rows in row_blocks(table.n_rows, BLOCK):

@@ -1,10 +1,9 @@
 """When the link between two components shows two clusters, and when it shows one."""
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from clusterjury.evidence.pairs import PLAIN, Link
+from clusterjury.models.shapes.forests import forest_of
 from clusterjury.runtime.arrays import Ints
 
 # Separations, in standard deviations.
@@ -54,9 +53,7 @@ def doubt(link: Link) -> float:
 
 
 def linked_groups(k: int, links: list[Link]) -> Ints:
-    ends = np.array([link[:2] for link in links], np.int64).reshape(-1, 2).T
-    graph = sparse.coo_array((np.ones(len(links)), tuple(ends)), (k, k))
-    return connected_components(graph, directed=False)[1].astype(np.int64)
+    return forest_of(k, *np.array([link[:2] for link in links]).reshape(-1, 2).T).labels
 
 
 def link_scores(links: list[Link]) -> dict[str, float]:

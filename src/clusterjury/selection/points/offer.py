@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from clusterjury.models.shapes.views import View
+from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection.outcome import Level
 from clusterjury.selection.points import fitters
@@ -48,9 +49,18 @@ def _at(k: int, view: View, fitter: Fitter, request: Request) -> Level:
     return with_refit(level, view, fitter)
 
 
-def _coarser(k: int, top: Level, winner: Proposal, request: Request) -> Level:
+def _finer(k: int, hearing: Hearing, plain: View, request: Request) -> Level:
+    """The search has as a rule already fitted one component more than won."""
+    (view, fitter), mixtures = _method_at(k, hearing, plain), hearing.mixtures
+    if mixtures and hearing.winner and hearing.winner.method == "mixture" and k in mixtures.found:
+        level = mixtures.level(mixtures.found[k].fit, np.arange(k))
+        if (level := without_small(level, view.sample.table, request.min_size)).k == k:
+            return with_refit(level, view, fitter)
+    return _at(k, view, fitter, request)
+
+
+def _coarser(k: int, top: Level, labels: Ints, winner: Proposal, request: Request) -> Level:
     view, table = winner.view, winner.view.sample.table
-    labels = top.labels(table.take(view.sample.rows))
     level = without_small(fitters.coarsened(view, top, labels, k), table, request.min_size)
     found = top.k
 
@@ -72,10 +82,11 @@ def jury_levels(hearing: Hearing, plain: View, request: Request) -> tuple[list[L
     if winner and found > 1:
         coarser = {found - 1, found - 2, round(found * 2 / 3), found // 2, found // 4, 3, 2}
         steps = [each for each in sorted(coarser | {k}) if 1 < each < found]
-        levels += [_coarser(each, top, winner, request) for each in steps]
+        labels = top.labels(table.take(winner.view.sample.rows)) if steps else winner.labels
+        levels += [_coarser(each, top, labels, winner, request) for each in steps]
         levels.append(replace(top, groups=np.zeros_like(top.groups)))
         if (winner.method == "mixture" or k > found) and found < len(plain.sample.rows) // 10:
-            levels.append(_at(found + 1, *_method_at(found + 1, hearing, plain), request))
+            levels.append(_finer(found + 1, hearing, plain, request))
     else:
         levels = [fitters.kmeans(plain, 1, request.seed)]
         for count in (each for each in SEGMENTATIONS if each != k and each < table.n_rows):

@@ -6,7 +6,8 @@ from clusterjury.data.table import Table
 from clusterjury.models.shapes import views
 from clusterjury.models.shapes.classic import LINKAGES
 from clusterjury.models.shapes.sample import draw_sample
-from clusterjury.models.shapes.space import Space, deviations, extents, owners_of
+from clusterjury.models.shapes.space import Space, owners_of
+from clusterjury.models.shapes.spreads import NARROWEST
 from clusterjury.models.shapes.views import View
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
@@ -56,20 +57,18 @@ def scales(table: Table, request: Request, size: int, pairwise: Floats | None = 
     absolute = metric in (*ANGLES, "canberra", "braycurtis")
     used = np.arange(len(weights)) if absolute else sample.order
     used = used[weights[used] > 0] if weights[used].any() else np.array([weights.argmax()])
-    values = sample.values[:, used]
     indicator = used >= len(table.schema.as_numbers.numeric)
-    ranges = extents(values)
-    spreads = deviations(values, 100)
+    ranges, spreads = sample.spreads.extents[used], sample.spreads.deviations(100)[used]
     # Two indicators change with a category, which then weighs as a number does from end to end.
     own = np.where(indicator, np.sqrt(2), ranges)
     if request.method in ("kmeans", *LINKAGES):
-        own = np.where(indicator, 1.0, np.where(spreads > 0, spreads, 1.0))
+        own = np.where(indicator, 1.0, np.where(spreads > 0, spreads.clip(NARROWEST), 1.0))
 
     def view(units: Floats, shared: bool) -> View:
         space = Space(
             tuple(column.name for column in table.schema.columns),
             used,
-            np.zeros(len(used)) if absolute else np.median(values, axis=0),
+            np.zeros(len(used)) if absolute else sample.spreads.medians[used],
             np.sqrt(weights[used]) / units,
             angle=metric if metric in ANGLES else "",
         )

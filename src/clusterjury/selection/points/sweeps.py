@@ -1,15 +1,25 @@
 """Search for the best mixture, no further than it could still be a clustering."""
 
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.models.kmeans import fit_kmeans
 from clusterjury.models.mixture import em
 from clusterjury.models.mixture.scoring import shortest_code
-from clusterjury.models.mixture.search import MAX_COMPONENTS, Scored, best_at_each_k, sweep
+from clusterjury.models.mixture.search import (
+    MAX_COMPONENTS,
+    SETTLE_STEPS,
+    Chain,
+    Scored,
+    best_at_each_k,
+    sweep,
+)
 from clusterjury.models.shapes.pieces import thinness
 from clusterjury.models.shapes.views import MANY_AXES, View
+from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.seeds import generator
 from clusterjury.selection.points.by_components import Mixtures
 from clusterjury.selection.points.fitters import design_for
@@ -54,8 +64,20 @@ def _crowd(view: View, about: int, seed: int) -> Mixtures | None:
     return Mixtures(view, np.arange(len(points)), design, dict(sorted(found.items())), seed)
 
 
-def fit_mixtures(view: View, regions: int, pieces: int, request: Request) -> Mixtures:
-    """Up to some way past the number of regions, and further while components stay distinct."""
+def _chain_from(labels: Ints, *arguments: Any) -> Chain:
+    chain = Chain(*arguments)
+    if labels.any():
+        start = em.fit_within(chain.design, chain.form, labels).statistics
+        chain.offer(em.run(chain.design, chain.form, start, chain.tolerance, SETTLE_STEPS))
+    return chain
+
+
+def fit_mixtures(view: View, labels: Ints, pieces: int, request: Request) -> Mixtures:
+    """From the regions that `labels` give, some way on, and further while components stay distinct.
+
+    Far fewer components than regions could not win, and are not tried.
+    """
+    regions = int(labels.max()) + 1
     points, few_axes = view.smooth_points, view.space.n_axes < MANY_AXES
     if pieces >= CROWD and few_axes and thinness(view.neighbours.distances).mean() < CURVE:
         crowd = _crowd(view, pieces, request.seed)
@@ -71,7 +93,15 @@ def fit_mixtures(view: View, regions: int, pieces: int, request: Request) -> Mix
         design = design_for(points[rows])
         forms = [em.Form.free(design.layout, covariance) for covariance in covariances]
         limit = max(1, min(most, len(rows) // 4))
-        chains = sweep(design, forms, max_k=limit, seed=request.seed, restarts=request.budget(1))
+        chains = sweep(
+            design,
+            forms,
+            min_k=max(regions - 1, 1),
+            max_k=limit,
+            seed=request.seed,
+            restarts=request.budget(1),
+            chain=partial(_chain_from, without_gaps(labels[rows])),
+        )
         mixtures = Mixtures(view, rows, design, best_at_each_k(chains), request.seed)
         if mixtures.best.k < most - 1 or most == MAX_COMPONENTS:
             return mixtures
