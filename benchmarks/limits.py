@@ -6,7 +6,8 @@ from scipy import sparse
 from benchmarks.common import print_row, timed
 from benchmarks.kmeans import machine_limits
 from clusterjury.data.table import Table
-from clusterjury.models.bottleneck.moves import Partition, Rows
+from clusterjury.models.bottleneck.moves import Partition
+from clusterjury.models.bottleneck.rows import Rows
 from clusterjury.models.grid import kernels as grid
 from clusterjury.models.mixture.design import design_of
 from clusterjury.models.mixture.em import BLOCK, Form, Scorer, fit_within

@@ -18,7 +18,9 @@ from clusterjury.ensemble import jury
 from clusterjury.ensemble.deliberation import deliberate
 from clusterjury.ensemble.voting import Ballots, agreement, hbgf
 from clusterjury.models.bottleneck.emphasis import Corpus
-from clusterjury.models.bottleneck.moves import Rows, information, pooled
+from clusterjury.models.bottleneck.moves import information
+from clusterjury.models.bottleneck.restarts import Starts
+from clusterjury.models.bottleneck.rows import Rows
 from clusterjury.selection.request import Request
 from clusterjury.selection.topics import select_topics
 
@@ -98,10 +100,10 @@ def stage_figures(counts, truth, seed):
     def quality(*labelings):
         return np.mean([scores(labels[place], truth[kept])[::2] for labels in labelings], axis=0)
 
-    (corpus, before), heard = spent(lambda: jury.hear(plain, k, seed, range(8)))
-    rows = jury.leaning(Rows.of(corpus.matrix), before[0], k)
+    (corpus, (before, *_)), heard = spent(lambda: jury.hear(plain, k, seed, Starts(8, 8)))
+    rows = jury.leaning(corpus.rows, before[0], k)
     matrix = rows.matrix
-    (after, _), talked = spent(lambda: deliberate(matrix, before, seed, penalty=rows.penalty))
+    after, talked = spent(lambda: deliberate(matrix, before, seed, penalty=rows.penalty))
     vote, voted = spent(lambda: hbgf(Ballots.of(before, rows.masses), k, seed))
     both, voted_again = spent(lambda: hbgf(Ballots.of(after, rows.masses), k, seed))
     whole, closed = spent(lambda: jury.conclude(rows, before, after, k, seed).labels)
@@ -113,7 +115,7 @@ def stage_figures(counts, truth, seed):
         "both, with corrections and appeals": ([whole], heard + talked + closed),
     }
     most = round(8 * (heard + talked + closed) / heard)
-    restarts = before + jury.hear(plain, k, seed, range(8, max(9, most)))[1]
+    restarts = before + [jury.juror(plain, k, seed, member)[0] for member in range(8, most)]
     for stage, (labelings, seconds) in outcomes.items():
         affordable = restarts[: round(8 * seconds / heard)]
         rivals = [jury.best_of(rows, affordable, k).labels] if len(affordable) > 1 else before
@@ -141,7 +143,7 @@ def speed(data):
     for model in (SIB(20, random_state=0), cj.InformationBottleneck(20), cj.Deliberation(20)):
         seconds, _ = timed(lambda model=model: model.fit(counts))
         peer, labels = peer or seconds, model.labels_.astype(int)
-        kept_nats = information(pooled(joint, labels, 20))
+        kept_nats = information(Rows.of(joint).pooled(labels, 20))
         accuracy = scores(labels, truth[kept])[0]
         print_row(type(model).__name__, seconds, peer / seconds, kept_nats, accuracy)
 

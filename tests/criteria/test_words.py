@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from clusterjury.criteria.words import WordCoder
+from clusterjury.criteria.words import WordCoder, cluster_cost
 from tests.corpora import planted
 from tests.naive import bottleneck as naive
 
@@ -10,10 +10,11 @@ from tests.naive import bottleneck as naive
 def test_a_cluster_costs_what_predicting_its_words_in_turn_does():
     counts, topics = planted(40, n_words=30)
     coder = WordCoder(counts, np.ones(40))
-    own = coder.sums(topics)[[0]]
-    sequence = np.repeat(own.indices, own.data.astype(int))
+    own = counts[topics == 0].sum(axis=0)
+    words, sequence = np.flatnonzero(own).astype(np.int32), np.repeat(np.arange(30), own)
     least = min(naive.cluster_cost(sequence, coder.base, 3.0**power) for power in range(20))
-    assert coder.cluster_cost(own.indices, own.data) == pytest.approx(least + np.log(21))
+    found = cluster_cost(words, own[words].astype(float), coder.base)
+    assert found == pytest.approx(least + np.log(21))
 
 
 def test_true_topics_shorten_the_code_and_random_ones_lengthen_it():

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from clusterjury.models.bottleneck.moves import Partition, Rows, random_labels
+from clusterjury.models.bottleneck.moves import Partition, random_labels
+from clusterjury.models.bottleneck.rows import Rows
 from clusterjury.models.bottleneck.twosided import improve_both
 from tests.naive import bottleneck as naive
 

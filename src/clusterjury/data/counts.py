@@ -91,6 +91,8 @@ class Counts:
         return self.matrix.sum(axis=1, dtype=float)
 
     def take(self, rows: Ints | slice) -> Self:
+        if isinstance(rows, slice) and rows == slice(0, self.n_rows):
+            return self
         parts = (self.matrix, self.weights, self.frequencies, self.unknown)
         stressed = None if self.stressed is None else self.stressed[rows]
         matrix, weights, frequencies, unknown = (part[rows] for part in parts)

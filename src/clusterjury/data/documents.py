@@ -74,22 +74,15 @@ def load_counts(source: Source, roles: Roles) -> LoadedCounts:
         kept = np.flatnonzero([name in wanted for name in source.names])
         if not len(kept):
             raise InputError("No column is left to cluster on; ignore fewer.")
-    matrix = _matrix(source, kept)
-    is_used = np.zeros(matrix.shape[1], bool)
-    is_used[matrix.indices if matrix.data.all() else matrix.indices[matrix.data > 0]] = True
-    if not is_used.any():
-        raise InputError("Every count is zero; there is nothing to cluster.")
-    if not is_used.all():  # Hashed features leave millions of columns empty.
-        used = np.flatnonzero(is_used)
-        matrix, kept = matrix[:, used], used if kept is None else kept[used]
+    counts = counts_in_use(_matrix(source, kept), row_weights(source, roles)[1])
+    if (used := counts.vocabulary.kept) is not None:
+        kept = used if kept is None else kept[used]
     words = source.names if source.named else ()
     if words and kept is not None:
         words = tuple(words[column] for column in kept)
     width = source.content.shape[1]
-    unit = unit_of(matrix, row_weights(source, roles)[1])
-    vocabulary = Vocabulary(matrix.shape[1], words, None, kept, width, unit)
-    counts = counts_in_units(matrix, vocabulary)
-    return _finish(source, roles, counts, [])
+    vocabulary = replace(counts.vocabulary, words=words, kept=kept, input_size=width)
+    return _finish(source, roles, replace(counts, vocabulary=vocabulary), [])
 
 
 def encode_counts(vocabulary: Vocabulary, data: Any) -> Counts:
@@ -101,11 +94,22 @@ def encode_counts(vocabulary: Vocabulary, data: Any) -> Counts:
     return with_tags(counts, prose.cuts, encode(prose.tags, source)) if prose.tags else counts
 
 
-def unit_of(matrix: Any, weights: Floats | None) -> float:
+def counts_in_use(matrix: Any, weights: Floats | None) -> Counts:
+    """Without the columns that no row of any weight uses. Hashed features leave millions so."""
+    seen = matrix if weights is None or weights.all() else matrix[np.flatnonzero(weights)]
+    is_used = np.zeros(matrix.shape[1], bool)
+    is_used[seen.indices if seen.data.all() else seen.indices[seen.data > 0]] = True
+    if not is_used.any():
+        raise InputError("Every count is zero; there is nothing to cluster.")
+    kept = None if is_used.all() else np.flatnonzero(is_used)
+    used = matrix if kept is None else matrix[:, kept]
+    vocabulary = Vocabulary(used.shape[1], (), None, kept, matrix.shape[1], _unit(seen))
+    return counts_in_units(used, vocabulary)
+
+
+def _unit(matrix: Any) -> float:
     """One for whole numbers. Other values, such as tf-idf, count in units of their median."""
-    if weights is not None and not weights.all():
-        matrix = matrix[np.flatnonzero(weights)]
-    if (matrix.data == np.rint(matrix.data)).all():
+    if matrix.dtype.kind != "f" or (matrix.data == np.rint(matrix.data)).all():
         return 1.0
     largest = float(matrix.data.max())
     return largest * float(np.median(Counts.of_matrix(matrix / largest).distinct()[0].matrix.data))

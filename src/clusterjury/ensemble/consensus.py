@@ -14,7 +14,7 @@ from clusterjury.ensemble.jury import leaning
 from clusterjury.ensemble.tables import deliberate_on_table
 from clusterjury.ensemble.voting import VOTES, Ballots, agreement
 from clusterjury.models.bottleneck.emphasis import Corpus
-from clusterjury.models.bottleneck.moves import Rows, membership
+from clusterjury.models.bottleneck.moves import membership
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.tasks import parallel_map
 
@@ -119,6 +119,5 @@ def _deliberate_on_counts(
 ) -> list[Ints]:
     corpus = Corpus.of(counts)
     corpus = corpus.stressing(np.mean([corpus.relevance(each) for each in labelings], axis=0))
-    matrix = corpus.matrix
-    penalty = leaning(Rows.of(matrix), vote, int(vote.max()) + 1).penalty
-    return deliberate(matrix, labelings, seed, penalty=penalty)[0]
+    penalty = leaning(corpus.rows, vote, int(vote.max()) + 1).penalty
+    return deliberate(corpus.rows.matrix, labelings, seed, penalty=penalty)

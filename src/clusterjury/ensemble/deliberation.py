@@ -9,7 +9,8 @@ from functools import partial
 
 from scipy import sparse
 
-from clusterjury.models.bottleneck.moves import Matrix, Partition, Rows, membership, random_labels
+from clusterjury.models.bottleneck.moves import Partition, membership, random_labels
+from clusterjury.models.bottleneck.rows import Matrix, Rows
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import parallel_map
@@ -27,8 +28,8 @@ def deliberate(
     k_columns: int | None = None,
     rounds: int = 2,
     penalty: float = 0.0,
-) -> tuple[list[Ints], list[Ints]]:
-    """The row labelings afterwards, and their column labelings. Rows labelled -1 get a cluster."""
+) -> list[Ints]:
+    """The row labelings afterwards. Rows labelled -1 get a cluster."""
     transposed = sparse.csr_array(matrix.T)
     k = max(int(labels.max()) + 1 for labels in labelings)
     width = min(k_columns or default_column_clusters(k, matrix.shape[1]), matrix.shape[1])
@@ -57,4 +58,4 @@ def deliberate(
         del views
         improved = partial(improve, rows, sides[side], turn)
         sides[side] = parallel_map(improved, members, "deliberating")
-    return sides[0], sides[1]
+    return sides[0]

@@ -10,13 +10,16 @@ from clusterjury.ensemble.voting import Ballots, agreement, hbgf
 from clusterjury.models.bottleneck.annealing import anneal, melting_point, reheat
 from clusterjury.models.bottleneck.emphasis import Corpus
 from clusterjury.models.bottleneck.merging import cut, merge_by_overlap
-from clusterjury.models.bottleneck.moves import Partition, Rows, filled, membership
+from clusterjury.models.bottleneck.moves import Partition, filled, membership
+from clusterjury.models.bottleneck.restarts import Outcomes, Starts, restart
+from clusterjury.models.bottleneck.rows import Rows
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import derive, generator
-from clusterjury.runtime.tasks import parallel_map, spread_map
+from clusterjury.runtime.tasks import parallel_map
 
+JURORS = Starts(2, 8)
 _APPEALS = 2
-_LEANING, _REHEAT = 0.3, 0.6
+LEANING, _REHEAT = 0.3, 0.6
 """Shares of the melting point."""
 
 
@@ -26,46 +29,39 @@ class Jury:
     """With the words weighed as the jurors, on average, found them to matter."""
     before: list[Ints]
     after: list[Ints]
-    columns: list[Ints]
-    """Each juror's clusters of the used words."""
-    partition: Partition
+    agreement_before: float
+    agreement_after: float
+    labels: Ints
     """The decision."""
-
-    @property
-    def agreement_before(self) -> float:
-        return agreement(self.before)
-
-    @property
-    def agreement_after(self) -> float:
-        return agreement(self.after)
 
 
 def convene(
     corpus: Corpus,
     k: int,
     seed: int,
-    size: int = 8,
+    size: Starts = JURORS,
     *,
     rounds: int = 2,
     k_columns: int | None = None,
 ) -> Jury:
     """Only the agreement before deliberation says anything about the data.
 
-    With no rounds, the best juror decides alone.
+    Where most jurors already agree, or there are no rounds, the best one decides alone.
     """
-    corpus, before = hear(corpus, k, seed, range(size))
-    rows = leaning(Rows.of(corpus.matrix), before[0], k)
-    if not rounds:
-        return Jury(corpus, before, before, [], best_of(rows, before, k))
-    after, columns = deliberate(
+    corpus, (before, _, agreed, is_settled) = hear(corpus, k, seed, size)
+    rows = leaning(corpus.rows, before[0], k)
+    if is_settled or not rounds:
+        return Jury(corpus, before, before, agreed, agreed, best_of(rows, before, k).labels)
+    after = deliberate(
         rows.matrix, before, seed, k_columns=k_columns, rounds=rounds, penalty=rows.penalty
     )
-    return Jury(corpus, before, after, columns, conclude(rows, before, after, k, seed))
+    labels = conclude(rows, before, after, k, seed).labels
+    return Jury(corpus, before, after, agreed, agreement(after), labels)
 
 
 def conclude(rows: Rows, before: list[Ints], after: list[Ints], k: int, seed: int) -> Partition:
     """Let a few panels of the jurors vote, and hear appeals against their verdicts."""
-    panels = [after, before, after[0::2], after[1::2]]
+    panels = [after, before, after[1::2], after[0::2]]
     verdicts = parallel_map(
         lambda panel: decide(rows, panels[panel], k, derive(seed, panel)), range(len(panels))
     )
@@ -74,39 +70,37 @@ def conclude(rows: Rows, before: list[Ints], after: list[Ints], k: int, seed: in
     return verdicts[0]
 
 
-def hear(corpus: Corpus, k: int, seed: int, members: range) -> tuple[Corpus, list[Ints]]:
-    """The corpus with its words weighed by all the jurors, and each one's labels."""
-    heard = spread_map(partial(juror, corpus, k, seed), members, "hearing jurors")
-    relevance = np.mean([relevance for _, relevance in heard], axis=0)
-    return corpus.stressing(relevance), [labels for labels, _ in heard]
+def hear(corpus: Corpus, k: int, seed: int, size: Starts) -> tuple[Corpus, Outcomes]:
+    """The corpus with its words weighed by all the jurors, and what they found."""
+    heard = restart(partial(juror, corpus, k, seed), size, "hearing jurors")
+    return corpus.stressing(np.mean(heard.findings, axis=0)), heard
 
 
 def juror(corpus: Corpus, k: int, seed: int, member: int) -> tuple[Ints, Floats]:
     """One fit from nothing: its labels, and the relevance of the words in its view.
 
     It first forms too many clusters, and learns from them which words matter. Half of the jurors
-    then start afresh, which suits topics of like size. The others merge their clusters.
+    then merge those clusters. The others start afresh, which suits topics of like size.
     """
     rng = generator(seed, "juror", member)
     fine, relevance = pilot(corpus, max(k, min(2 * k + 4, corpus.n_rows // 4)), rng)
-    if member % 2 == 0:
+    if member % 2:
         return anneal(fine.rows, k, rng).labels, relevance
-    labels = cut(merge_by_overlap(reheat(fine, rng, 3)), k)[fine.labels]
-    return reheat(
-        Partition(leaning(fine.rows, labels, k), labels, k), rng, 3, 0.3
-    ).labels, relevance
+    labels = cut(merge_by_overlap(reheat(fine, rng, 3), k), fine.k)[fine.labels]
+    merged = Partition(leaning(fine.rows, labels, k), labels, k)
+    return reheat(merged, rng, 3, 0.3).labels, relevance
 
 
 def pilot(corpus: Corpus, k: int, rng: np.random.Generator) -> tuple[Partition, Floats]:
     """Quick clusters, on rows whose words are weighed by the relevance that those clusters show."""
-    labels = anneal(Rows.of(corpus.matrix), k, rng, 8).labels
+    labels = anneal(corpus.rows, k, rng, 8).labels
     relevance = corpus.relevance(labels)
-    return Partition(Rows.of(corpus.stressing(relevance).matrix), labels, k), relevance
+    return Partition(corpus.stressing(relevance).rows, labels, k), relevance
 
 
 def leaning(rows: Rows, labels: Ints, k: int) -> Rows:
     """With a pull towards larger clusters, against the bottleneck's liking for equal ones."""
-    return rows.penalized(_LEANING * melting_point(Partition(rows, labels, k)))
+    return rows.penalized(LEANING * melting_point(Partition(rows, labels, k)))
 
 
 def best_of(rows: Rows, labelings: list[Ints], k: int) -> Partition:

@@ -12,7 +12,7 @@ from clusterjury.ensemble.voting import agreement
 from clusterjury.models.bottleneck.annealing import reheat
 from clusterjury.models.bottleneck.emphasis import Corpus
 from clusterjury.models.bottleneck.merging import cut, merge_by_overlap, merged_by_loss
-from clusterjury.models.bottleneck.moves import Partition, Rows
+from clusterjury.models.bottleneck.moves import Partition
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import parallel_map, spread_map
@@ -33,7 +33,7 @@ def descend(corpus: Corpus, ks: Sequence[int], seed: int, size: int) -> tuple[Co
     """A rung for each of the ascending `ks`, and the corpus with its words weighed."""
     descents = spread_map(partial(_descent, corpus, ks, seed), range(size), "trying each k")
     corpus = corpus.stressing(np.mean([relevance for _, relevance in descents], axis=0))
-    rows = Rows.of(corpus.matrix)
+    rows = corpus.rows
     alone = Partition(rows, np.zeros(rows.n_rows), 1).gains()[:, 0]
 
     def rung(k: int) -> Rung:
@@ -70,6 +70,6 @@ def finest(corpus: Corpus, coder: WordCoder, most: int, seed: int) -> Ints:
         k = coder.shortest_cut(partition.labels, pairs)
         if k == partition.k:
             break
-        labels = cut(pairs, k)[partition.labels]
+        labels = cut(pairs[: partition.k - k], partition.k)[partition.labels]
         partition = Partition(leaning(rows, labels, k), labels, k).settle(rng, 4)
     return partition.labels

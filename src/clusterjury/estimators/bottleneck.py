@@ -7,9 +7,11 @@ from sklearn.utils.metaestimators import available_if
 
 from clusterjury.data.counts import Counts
 from clusterjury.estimators.common import seed_from
-from clusterjury.estimators.counts import CountsClusterer, joint, penalty_of
+from clusterjury.estimators.counts import CountsClusterer, joint, penalty_of, starts_of, told_apart
 from clusterjury.models.bottleneck import sequential as methods
-from clusterjury.models.bottleneck.moves import Matrix, Rows, Standing, information, pooled
+from clusterjury.models.bottleneck.moves import Standing, information
+from clusterjury.models.bottleneck.restarts import Starts
+from clusterjury.models.bottleneck.rows import Matrix, Rows
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.checks import one_of, whole_number
 from clusterjury.runtime.tasks import running
@@ -32,7 +34,8 @@ class InformationBottleneck(CountsClusterer):
     uniform_prior : bool
         Whether each row counts the same, whatever its sum.
     n_init : int or None
-        Starts, of which the best is kept. None takes from 2 on large inputs to 10 on small ones.
+        Starts, of which the best is kept. None takes up to 10, and fewer on large inputs or once
+        they agree.
     n_factors : int
     random_state : int, NumPy generator or None
     n_jobs : int or None
@@ -80,38 +83,40 @@ class InformationBottleneck(CountsClusterer):
         counts, seed = self._training_counts(X, sample_weight), seed_from(self.random_state)
         rows, place = self._distinct(counts)
         self._scale = float(rows.weights.mean())
-        matrix = self._joint(rows)
-        starts = int(np.clip(3_000_000 // matrix.nnz, 2, 10))
-        starts = starts if self.n_init is None else whole_number("n_init", self.n_init)
+        table = self._joint(rows)
+        usual = Starts(2, min(max(3_000_000 // len(table.values), 2), 10))
+        starts = starts_of("n_init", self.n_init, usual)
         labels: Ints
         with running(self.n_jobs):
             k = self._k(rows, place, seed)
             if method == "multivariate":
                 n_factors = whole_number("n_factors", self.n_factors)
-                factors = methods.parallel(matrix, k, n_factors, penalty, seed, starts)
+                factors = methods.parallel(table.matrix, k, n_factors, penalty, seed, starts)
                 self._meanings, labels = np.unique(factors, axis=0, return_inverse=True)
                 self.factor_labels_ = np.where(place[:, None] >= 0, factors[place], -1)
             elif method == "agglomerative":
-                labels, losses = methods.agglomerative(matrix, k, penalty)
-                self.merge_losses_ = losses / matrix.sum()
+                labels, losses = methods.agglomerative(table.penalized(penalty), k)
+                self.merge_losses_ = losses / table.masses.sum()
             else:
-                hard = Rows.of(matrix, penalty=0 if method == "iterative" else penalty)
+                hard = table if method == "iterative" else table.penalized(penalty)
                 labels = methods.sequential(hard, k, seed, starts).labels
-            self._sums = pooled(matrix, labels, int(labels.max()) + 1)
+            if method != "multivariate":
+                labels = told_apart(labels, table.pooled(labels, k))
+            self._sums = table.pooled(labels, int(labels.max()) + 1)
             if method == "iterative":
-                labels = self._soften(matrix, labels)
+                labels = self._soften(table.matrix, labels)
             if method != "multivariate":
                 self._meanings = np.arange(self._sums.shape[1])[:, None]
             self.labels_ = self._spread(self._meanings[labels, 0], place, counts)
         self.n_clusters_ = int(self._meanings[:, 0].max()) + 1
-        self.cluster_centers_ = (self._sums / self._sums.sum(axis=0, dtype=float)).T
+        self.cluster_centers_ = self._by_feature((self._sums / self._sums.sum(0, dtype=float)).T, 0)
         self.information_ = information(self._sums)
         return self
 
     @available_if(lambda self: self.method == "iterative")
     def memberships(self, X: Any) -> Floats:
         """The iterative method's p(t | row)."""
-        return methods.soft_memberships(self._joint(self._counts(X)), self._sums, self.beta)
+        return methods.soft_memberships(self._joint(self._counts(X)).matrix, self._sums, self.beta)
 
     def _soften(self, matrix: Matrix, labels: Ints) -> Ints:
         """Clusters that melt into others, and so win no row, are dropped."""
@@ -121,12 +126,12 @@ class InformationBottleneck(CountsClusterer):
         self._sums = sums[:, kept]
         return labels
 
-    def _joint(self, counts: Counts) -> Matrix:
-        return joint(counts, uniform_prior=self.uniform_prior, scale=self._scale)
+    def _joint(self, counts: Counts) -> Rows:
+        return joint(counts.matrix, counts.weights / self._scale, uniform_prior=self.uniform_prior)
 
     def _nearest(self, counts: Counts) -> Ints:
-        matrix = self._joint(counts.reweighted(np.ones(counts.n_rows)))
+        rows = self._joint(counts.reweighted(np.ones(counts.n_rows)))
         if self.method == "iterative":
-            return methods.soft_memberships(matrix, self._sums, self.beta).argmax(axis=1)
-        gains = Standing.of(self._sums).gains(Rows.of(matrix, penalty=1 / self.beta), exact=True)
+            return methods.soft_memberships(rows.matrix, self._sums, self.beta).argmax(axis=1)
+        gains = Standing.of(self._sums).gains(rows.penalized(1 / self.beta), exact=True)
         return self._meanings[gains.argmax(axis=1), 0].astype(np.int64)

@@ -1,6 +1,7 @@
 """Information-theoretic co-clustering as a scikit-learn estimator."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -10,22 +11,17 @@ from sklearn.utils.validation import check_array, check_non_negative
 from clusterjury.data.counts import Counts
 from clusterjury.ensemble.deliberation import default_column_clusters
 from clusterjury.estimators.common import seed_from
-from clusterjury.estimators.counts import CountsClusterer, joint
-from clusterjury.models.bottleneck.moves import (
-    Matrix,
-    Rows,
-    Standing,
-    information,
-    membership,
-    pooled,
-)
+from clusterjury.estimators.counts import CountsClusterer, joint, starts_of, told_apart
+from clusterjury.models.bottleneck.moves import Standing, information, membership
 from clusterjury.models.bottleneck.multiway import multiway
+from clusterjury.models.bottleneck.restarts import Starts, restart
+from clusterjury.models.bottleneck.rows import Matrix, Rows
 from clusterjury.models.bottleneck.twosided import cocluster
-from clusterjury.runtime.arrays import Ints
+from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.checks import one_of, whole_number
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import derive, generator
-from clusterjury.runtime.tasks import running, spread_map
+from clusterjury.runtime.tasks import running
 
 
 class CoClustering(CountsClusterer):
@@ -43,7 +39,8 @@ class CoClustering(CountsClusterer):
         is always done where there are side tables.
     uniform_prior : bool
         Whether each row counts the same, whatever its sum.
-    n_init : int
+    n_init : int or None
+        Starts, of which the best is kept. None takes up to 4, and 2 if those agree.
     random_state : int, NumPy generator or None
     n_jobs : int or None
         Threads; None uses every core. The answer does not depend on it.
@@ -66,7 +63,7 @@ class CoClustering(CountsClusterer):
         *,
         method: str = "itcc",
         uniform_prior: bool = False,
-        n_init: int = 4,
+        n_init: int | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -85,40 +82,46 @@ class CoClustering(CountsClusterer):
         is_multiway = one_of("method", self.method, ("itcc", "mdc")) == "mdc" or len(sides) > 0
         counts, seed = self._training_counts(X, sample_weight), seed_from(self.random_state)
         parts = [counts.matrix, *(_side(side, counts.n_rows) for side in sides)]
-        together = Counts.of_matrix(sparse.hstack(parts, "csr")).reweighted(counts.weights)
-        rows, place = self._distinct(together)
+        together = Counts.of_matrix(sparse.hstack(parts, "csr")) if len(sides) else counts
+        rows, place = self._distinct(together.reweighted(counts.weights))
         self._scale = float(rows.weights.mean())
-        ends = np.cumsum([part.shape[1] for part in parts])
-        wholes = [
-            self._joint(Counts.of_matrix(rows.matrix[:, end - part.shape[1] : end]), rows.weights)
-            for part, end in zip(parts, ends, strict=True)
-        ]
-        used = [np.unique(whole.indices) for whole in wholes]
+        whole, ends = Rows.of(rows.matrix), np.cumsum([0, *(part.shape[1] for part in parts)])
+        is_used = np.bincount(whole.columns, minlength=ends[-1]) > 0
+        used = [np.flatnonzero(is_used[start:end]) for start, end in pairwise(ends)]
         if not all(map(len, used)):
             raise InputError("One of the matrices holds no counts; leave it out.")
-        tables = [whole[:, columns] for whole, columns in zip(wholes, used, strict=True)]
+        tables = [
+            self._joint(whole.only(start + columns).matrix, rows.weights).matrix
+            for start, columns in zip(ends, used, strict=False)
+        ]
 
-        def start(index: int) -> Sequence[Ints]:
+        def start(index: int) -> tuple[Ints, Sequence[Ints]]:
             if is_multiway:
                 pairs = {(0, side): table for side, table in enumerate(tables, 1)}
-                return multiway(pairs, ks, derive(seed, index))
-            return cocluster(tables[0], ks[0], ks[1], generator(seed, index))
+                labels, *columns = multiway(pairs, ks, derive(seed, index))
+            else:
+                labels, *columns = cocluster(tables[0], ks[0], ks[1], generator(seed, index), index)
+            return labels, columns
 
-        def blocks(found: Sequence[Ints], side: int) -> Any:
-            return pooled(tables[side] @ membership(found[side + 1]), found[0], ks[0])
+        def blocks(labels: Ints, columns: Sequence[Ints]) -> list[Floats]:
+            return [_blocks(table, labels, own) for table, own in zip(tables, columns, strict=True)]
 
         with running(self.n_jobs):
             ks = self._ks(self._k(rows, place, seed), [len(columns) for columns in used])
-            fits = spread_map(start, range(whole_number("n_init", self.n_init)), "restarts")
-            best = max(
-                fits, key=lambda f: sum(information(blocks(f, s)) for s in range(len(tables)))
+            fits = restart(start, starts_of("n_init", self.n_init, Starts(2, 4)), "restarts")
+            labels, columns = max(
+                zip(fits.labelings, fits.findings, strict=True),
+                key=lambda fit: sum(map(information, blocks(*fit))),
             )
+            labels = told_apart(labels, *blocks(labels, columns))
             spread = [np.full(part.shape[1], -1) for part in parts]
-            for labels, columns, found in zip(spread, used, best[1:], strict=True):
-                labels[columns] = found
-            self.column_labels_, *self.side_labels_ = spread
-            self._sums, self.n_clusters_ = blocks(best, 0), ks[0]
-            self.labels_ = self.row_labels_ = self._spread(best[0], place, counts)
+            for own, places, found in zip(spread, used, columns, strict=True):
+                own[places] = found
+            self._columns, *self.side_labels_ = spread
+            self._sums = _blocks(tables[0], labels, columns[0])
+            self.labels_ = self.row_labels_ = self._spread(labels, place, counts)
+        self.column_labels_ = self._by_feature(self._columns, -1)
+        self.n_clusters_ = self._sums.shape[1]
         self.table_ = self._sums.T / self._sums.sum(dtype=float)
         self.information_ = information(self._sums)
         return self
@@ -135,16 +138,19 @@ class CoClustering(CountsClusterer):
             for each, width in zip(wanted, widths, strict=True)
         ]
 
-    def _joint(self, counts: Counts, weights: Any) -> Matrix:
-        return joint(
-            counts.reweighted(weights), uniform_prior=self.uniform_prior, scale=self._scale
-        )
+    def _joint(self, matrix: Matrix, weights: Floats) -> Rows:
+        return joint(matrix, weights / self._scale, uniform_prior=self.uniform_prior)
 
     def _nearest(self, counts: Counts) -> Ints:
-        rows = Rows.of(
-            self._joint(counts, np.ones(counts.n_rows)) @ membership(self.column_labels_)
-        )
+        matrix = self._joint(counts.matrix, np.ones(counts.n_rows)).matrix
+        rows = Rows.of(matrix @ membership(self._columns))
         return Standing.of(self._sums).gains(rows, exact=True).argmax(axis=1)
+
+
+def _blocks(table: Matrix, labels: Ints, columns: Ints) -> Floats:
+    """[column cluster, row cluster]"""
+    sums = Rows.of(table).pooled(labels, int(labels.max()) + 1)
+    return Rows.of(sums).pooled(columns, int(columns.max()) + 1).T
 
 
 def _side(table: Any, n_rows: int) -> Matrix:

@@ -8,12 +8,14 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.data.counts import Counts, Vocabulary
-from clusterjury.data.documents import counts_in_units, unit_of
+from clusterjury.data.documents import counts_in_units, counts_in_use
 from clusterjury.estimators.common import cluster_count, row_weights
-from clusterjury.models.bottleneck.emphasis import with_masses
-from clusterjury.models.bottleneck.moves import Matrix
+from clusterjury.models.bottleneck.restarts import Starts
+from clusterjury.models.bottleneck.rows import Matrix, Rows
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.checks import whole_number
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.request import Request
@@ -21,7 +23,7 @@ from clusterjury.selection.topics import topic_count
 
 
 class CountsClusterer(ClusterMixin, BaseEstimator):
-    """A row with no counts gets the label -1."""
+    """Columns that are empty at the fit are set aside. A row with no other counts gets -1."""
 
     n_clusters: int | None
     n_jobs: int | None
@@ -45,20 +47,19 @@ class CountsClusterer(ClusterMixin, BaseEstimator):
 
     def _counts(self, X: Any) -> Counts:
         check_is_fitted(self)
-        return counts_in_units(self._matrix(X, reset=False), self._vocabulary)
+        matrix, kept = self._matrix(X, reset=False), self._vocabulary.kept
+        return counts_in_units(matrix if kept is None else matrix[:, kept], self._vocabulary)
 
     def _training_counts(self, X: Any, sample_weight: Any) -> Counts:
         matrix = self._matrix(X, reset=True)
         weights = row_weights(sample_weight, matrix.shape[0])
-        self._vocabulary = Vocabulary(matrix.shape[1], unit=unit_of(matrix, weights))
-        counts = counts_in_units(matrix, self._vocabulary)
+        counts = counts_in_use(matrix, weights)
+        self._vocabulary = counts.vocabulary
         return counts if weights is None else counts.reweighted(weights)
 
     def _distinct(self, counts: Counts) -> tuple[Counts, Ints]:
         """The rows to fit, and each row's place among them; -1 if it has no counts or weight."""
         kept = np.flatnonzero(counts.usable & (counts.weights > 0))
-        if not len(kept):
-            raise InputError("Every count is zero; there is nothing to cluster.")
         rows, found = (counts if len(kept) == counts.n_rows else counts.take(kept)).distinct()
         place = np.full(counts.n_rows, -1)
         place[kept] = found
@@ -75,16 +76,42 @@ class CountsClusterer(ClusterMixin, BaseEstimator):
             spread[weightless] = self._nearest(counts.take(weightless))
         return spread
 
+    def _by_feature(self, values: Any, empty: float) -> Any:
+        """From [..., column in use] to [..., column of X]."""
+        if self._vocabulary.kept is None:
+            return values
+        spread = np.full((*values.shape[:-1], self._vocabulary.input_size), empty, values.dtype)
+        spread[..., self._vocabulary.kept] = values
+        return spread
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.positive_only = True
         return tags
 
 
-def joint(counts: Counts, *, uniform_prior: bool, scale: float = 1.0) -> Matrix:
+def joint(matrix: Matrix, weights: Floats, *, uniform_prior: bool) -> Rows:
     """The rows with their weights, each first scaled to one under a uniform prior."""
-    masses: Floats = counts.weights if uniform_prior else counts.weights * counts.lengths
-    return with_masses(counts.matrix, masses / scale)
+    rows = Rows.of(matrix)
+    return rows.weighed(weights if uniform_prior else weights * rows.masses)
+
+
+def starts_of(name: str, count: Any, usual: Starts, least: int = 1) -> Starts:
+    """A number that is given is taken exactly."""
+    return usual if count is None else Starts(*[whole_number(name, count, least)] * 2)
+
+
+def told_apart(labels: Ints, *tables: Floats) -> Ints:
+    """With clusters joined whose [column, cluster] sums are in proportion in every table.
+
+    No row could tell such clusters apart, so `predict` would not repeat the fit.
+    """
+    from scipy.spatial.distance import cdist
+
+    rng = np.random.default_rng(0)
+    sketches = [rng.normal(size=(4, len(t))) @ t / np.maximum(t.sum(axis=0), 1e-30) for t in tables]
+    points = np.concatenate(sketches).T
+    return without_gaps((cdist(points, points, "chebyshev") < 1e-5).argmax(axis=1))[labels]
 
 
 def penalty_of(beta: Any) -> float:

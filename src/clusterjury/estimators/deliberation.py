@@ -5,13 +5,15 @@ from typing import Any, Self
 import numpy as np
 
 from clusterjury.data.counts import Counts
-from clusterjury.ensemble.jury import convene
-from clusterjury.ensemble.voting import Ballots, hbgf
+from clusterjury.ensemble.deliberation import default_column_clusters
+from clusterjury.ensemble.jury import JURORS, convene
 from clusterjury.estimators.common import seed_from
-from clusterjury.estimators.counts import CountsClusterer
+from clusterjury.estimators.counts import CountsClusterer, starts_of
 from clusterjury.models.bottleneck.emphasis import Corpus
+from clusterjury.models.bottleneck.twosided import group_columns
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.checks import whole_number
+from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.topic_levels import fit_topics
 
@@ -23,9 +25,10 @@ class Deliberation(CountsClusterer):
     ----------
     n_clusters : int or None
         None takes the number of topics that `clusterjury.cluster` would.
-    n_members : int
+    n_members : int or None
+        None takes up to 8, and fewer once they agree.
     n_rounds : int
-        Of deliberation.
+        Of deliberation. There is none where most members already agree.
     n_column_clusters : int or None
         In each member. None takes a few times `n_clusters`.
     random_state : int, NumPy generator or None
@@ -36,8 +39,8 @@ class Deliberation(CountsClusterer):
     ----------
     labels_ : array of shape (n_samples,)
     column_labels_ : array of shape (n_features,)
-        The members' vote on the columns, with -1 for one too rare to be used.
-    members_before_, members_after_ : arrays of shape (n_members, n_samples)
+        The columns' clusters, given those of the rows, with -1 for one too rare to be used.
+    members_before_, members_after_ : arrays of shape (members, n_samples)
     agreement_before_, agreement_after_ : float
         The mean adjusted Rand index of two members. Deliberation makes members agree even on
         noise, so only the first is evidence of clusters.
@@ -48,7 +51,7 @@ class Deliberation(CountsClusterer):
         self,
         n_clusters: int | None = None,
         *,
-        n_members: int = 8,
+        n_members: int | None = None,
         n_rounds: int = 2,
         n_column_clusters: int | None = None,
         random_state: Any = 0,
@@ -65,19 +68,20 @@ class Deliberation(CountsClusterer):
         """Find the clusters. A weight of 2 counts as a repeated row."""
         counts, seed = self._training_counts(X, sample_weight), seed_from(self.random_state)
         rows, place = self._distinct(counts)
-        size = whole_number("n_members", self.n_members, least=2)
+        size = starts_of("n_members", self.n_members, JURORS, least=2)
         rounds, width = whole_number("n_rounds", self.n_rounds), self.n_column_clusters
         width = None if width is None else whole_number("n_column_clusters", width)
         with running(self.n_jobs):
             k = self._k(rows, place, seed)
             jury = convene(Corpus.of(rows), k, seed, size, rounds=rounds, k_columns=width)
-            fitted = fit_topics(rows, jury.corpus, jury.partition.labels, jury.before, seed=seed)
+            fitted = fit_topics(rows, jury.corpus, jury.labels, jury.before, seed=seed)
             assert fitted is not None
             self._topics, labels = fitted
             self.labels_, self.n_clusters_ = self._spread(labels, place, counts), self._topics.k
-            self.column_labels_ = np.full(self.n_features_in_, -1)
-            vote = hbgf(Ballots.of(jury.columns), int(jury.columns[0].max()) + 1, seed, patience=0)
-            self.column_labels_[jury.corpus.emphasis.columns] = vote
+        used, columns = jury.corpus.emphasis.columns, np.full(rows.vocabulary.size, -1)
+        width = min(width or default_column_clusters(k, len(used)), len(used))
+        columns[used] = group_columns(jury.corpus.damped, labels, width, generator(seed, "columns"))
+        self.column_labels_ = self._by_feature(columns, -1)
         self.members_before_, self.members_after_ = (
             np.where(place >= 0, np.array(members)[:, place], -1)
             for members in (jury.before, jury.after)

@@ -50,7 +50,7 @@ def statistics(model: Any, data: Any) -> Statistics:
             values = data.numbers * model.factors
             return [members @ np.nan_to_num(values), members @ ~np.isnan(values)]
         case Topics():
-            rows = model.emphasis.weighed(*model.emphasis.damped(data))
+            rows = model.emphasis.rows(data).matrix
             return [weighted_members(model.labels(data), data.weights, model.k) @ rows]
     found = statistics(model.gate, data)
     if can_refine(model.common):

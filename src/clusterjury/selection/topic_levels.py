@@ -4,12 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from clusterjury.criteria.partitions import likeness
+from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.counts import Counts
-from clusterjury.ensemble.jury import best_of, decide, hear, leaning
+from clusterjury.ensemble.jury import LEANING, best_of, decide, hear, leaning
 from clusterjury.models.bottleneck.annealing import melting_point, spaced
 from clusterjury.models.bottleneck.emphasis import Corpus
-from clusterjury.models.bottleneck.moves import Partition, Rows
+from clusterjury.models.bottleneck.moves import Partition
+from clusterjury.models.bottleneck.restarts import Starts
 from clusterjury.models.bottleneck.topics import Topics
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
@@ -32,15 +33,15 @@ def fit_topics(
 
     `labels` and the independent `opinions` are those of the rows in `sample`, if it is given.
     """
-    k, rows = int(labels.max()) + 1, Rows.of(corpus.matrix)
+    k, rows = int(labels.max()) + 1, corpus.rows
     start = np.full(counts.n_rows, -1)
     start[slice(None) if sample is None else sample] = labels
     partition, rng = Partition(rows, start, k), generator(seed, "level", k)
     melting = melting_point(partition)
     # A negative penalty evens out the sizes.
-    for penalty in (leaning(rows, start, k).penalty, 0, -melting, -4 * melting, -16 * melting):
-        partition = Partition(rows.penalized(penalty), partition.labels, k).settle(rng, 4)
-        topics = Topics.of(corpus.emphasis, partition)
+    for penalty in melting * np.array([LEANING, 0, -1, -4, -16]):
+        partition.rows = rows.penalized(penalty)
+        topics = Topics.of(corpus.emphasis, partition.settle(rng, 4))
         found = topics.labels(counts)
         sizes = np.bincount(found, counts.weights, k)
         if sizes.min() > 0 and sizes.min() >= min_size:
@@ -51,10 +52,11 @@ def fit_topics(
             break
     else:
         return None
-    closest = sorted(opinions, key=lambda opinion: -likeness(opinion, labels))
-    if closest:
+    if len(opinions) > 2:
+        opinions = sorted(opinions, key=lambda opinion: -adjusted_rand(opinion, labels))
+    if opinions:
         voters = counts if sample is None else counts.take(sample)
-        topics = topics.calibrated(voters, closest[: max(2, len(closest) // 2)])
+        topics = topics.calibrated(voters, opinions[: max(2, len(opinions) // 2)])
     return topics, found
 
 
@@ -69,8 +71,8 @@ def _refit(counts: Counts, k: int, weights: Floats, seed: int) -> Ints:
     chosen = counts.reweighted(weights).take(kept)
     corpus, k = Corpus.of(chosen), min(k, len(kept))
     size = 1 if k > 48 else 4 if chosen.matrix.nnz < _SMALL_CELLS else 2
-    corpus, opinions = hear(corpus, k, seed, range(1, size + 1))
-    rows = leaning(Rows.of(corpus.matrix), opinions[0], k)
-    if size > 1:
+    corpus, (opinions, _, _, is_settled) = hear(corpus, k, seed, Starts(2, size))
+    rows = leaning(corpus.rows, opinions[0], k)
+    if not is_settled:
         opinions.append(decide(rows, opinions, k, seed, 4).labels)
     return Topics.of(corpus.emphasis, best_of(rows, opinions, k)).labels(counts)

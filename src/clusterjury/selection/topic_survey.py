@@ -14,7 +14,6 @@ from clusterjury.data.counts import Counts
 from clusterjury.ensemble.ladder import Rung, descend, finest
 from clusterjury.models.bottleneck.annealing import anneal, spaced
 from clusterjury.models.bottleneck.emphasis import Corpus
-from clusterjury.models.bottleneck.moves import Rows
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.seeds import derive, generator
 from clusterjury.runtime.tasks import parallel_map
@@ -27,7 +26,7 @@ MOST_TOPICS = 512
 ENDLESS = 128
 """The finest level where the code shortens without end, as it does in most real prose."""
 _LADDER = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 17, 20, 24, 30, 38, 48)
-_ROWS, _DESCENTS, _MOST_OFFERED = 24_000, 4, 7
+_ROWS, _DESCENTS, _FIRST_TRY, _MOST_OFFERED = 24_000, 4, 48, 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +49,12 @@ class Survey:
         coder, ks = WordCoder(counts.matrix, counts.weights), _ladder(len(sample), request.ks)
         most, finer = min(most, len(sample) // 8), {}
         if most > 10:  # Up to there the ladder has every k.
-            first = finest(part, coder, most, derive(request.seed, "finest"))
+            # Many more clusters are tried only if the data has a use for half of the first few.
+            for limit in sorted({min(most, request.budget(_FIRST_TRY)), most}):
+                first = finest(part, coder, limit, derive(request.seed, "finest"))
+                if 2 * first.max() < limit:
+                    ks = _ladder(len(sample), request.ks, 2 * int(first.max()) + 2)
+                    break
             if first.max() > 0.95 * most and most > ENDLESS and request.max_k is None:
                 most, first = ENDLESS, finest(part, coder, ENDLESS, request.seed)
             if (k := int(first.max()) + 1) > ks[-1]:
@@ -80,7 +84,7 @@ class Survey:
 
         def worth(matrix: sparse.csr_array) -> float:
             corpus = Corpus.of(replace(self.counts, matrix=matrix, stressed=None))
-            return anneal(Rows.of(corpus.matrix), k, rng).worth()
+            return anneal(corpus.rows, k, rng).worth()
 
         return worth(self.counts.matrix) > 1.1 * worth(dealt)
 
@@ -128,9 +132,9 @@ class Survey:
         return taken[1 : 1 + _MOST_OFFERED]
 
 
-def _ladder(n_rows: int, wanted: Sequence[int] | None) -> list[int]:
+def _ladder(n_rows: int, wanted: Sequence[int] | None, most: int = _LADDER[-1]) -> list[int]:
     """The usual values that the rows can fill, and up to twelve of those that the user allows."""
-    ks = {k for k in _LADDER if k <= max(n_rows // 4, 12)}
+    ks = {k for k in _LADDER if k <= max(min(n_rows // 4, most), 12)}
     if wanted:
         places = np.linspace(0, len(wanted) - 1, 12).round().astype(int)
         ks.update(wanted[place] for place in places)

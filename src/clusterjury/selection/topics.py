@@ -7,9 +7,10 @@ import numpy as np
 
 from clusterjury.criteria.words import WordCoder
 from clusterjury.data.counts import Counts
-from clusterjury.ensemble.jury import convene
+from clusterjury.ensemble.jury import JURORS, convene
 from clusterjury.models.bottleneck.annealing import spaced
 from clusterjury.models.bottleneck.emphasis import Corpus
+from clusterjury.models.bottleneck.restarts import Starts
 from clusterjury.models.bottleneck.topics import Topics
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.errors import InputError
@@ -21,7 +22,6 @@ from clusterjury.selection.topic_survey import MAX_K, MOST_READABLE, Survey
 
 JURY, SINGLE = METHODS = ("deliberation", "bottleneck")
 """The whole jury, or the best of a few single fits."""
-_JURORS = 8
 _NONE = "No split into topics describes the rows better than one distribution of words does."
 _HELD = "The rows have topics, but k, max_k or min_size allows only one."
 
@@ -117,16 +117,15 @@ class _Search:
 
     def hear(self, k: int) -> tuple[_Fit | None, float]:
         """The jury's topics, and its agreement before deliberation."""
-        method, size = self.request.method or JURY, max(2, self.request.budget(_JURORS))
+        method = self.request.method or JURY
+        size = Starts(*(max(2, self.request.budget(count)) for count in JURORS))
         jury = convene(self.corpus, k, self.request.seed, size, rounds=2 if method == JURY else 0)
         scores = {"agreement": jury.agreement_before}
         if method == JURY:
             scores["agreement after deliberation"] = jury.agreement_after
         self.candidates = [each for each in self.candidates if (each.method, each.k) != (method, k)]
         self.candidates.append(Candidate(method, k, None, scores))
-        return self.fit(method, jury.corpus, jury.partition.labels, jury.before), scores[
-            "agreement"
-        ]
+        return self.fit(method, jury.corpus, jury.labels, jury.before), jury.agreement_before
 
     def fit(
         self,

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from clusterjury.models.bottleneck.moves import Partition, Rows, random_labels
+from clusterjury.models.bottleneck.moves import Partition, random_labels
+from clusterjury.models.bottleneck.rows import Rows
 from clusterjury.runtime.arrays import Ints
 
 _PROBES = 512
@@ -17,9 +18,14 @@ def spaced(n_rows: int, most: int) -> Ints:
 def melting_point(partition: Partition) -> float:
     """About the temperature above which the clusters dissolve, by the mean-field Potts model."""
     rows, k = spaced(partition.rows.n_rows, _PROBES), partition.k
-    gains, masses = partition.gains(rows), partition.rows.masses[rows]
-    lead = (gains.max(axis=1) - gains.mean(axis=1)) * k / max(k - 1, 1)
+    gains, masses = partition.gains(rows).T.copy(), partition.rows.masses[rows]
+    lead = (gains.max(axis=0) * k - gains.sum(axis=0)) / max(k - 1, 1)
     return float(lead @ masses / max(masses.sum(), 1e-30) / (2 * max(1.0, np.log(k))))
+
+
+def _falling(first: float, ratio: float, steps: int) -> list[float]:
+    """From `first` to `ratio` times that, by a constant factor."""
+    return [first * ratio ** (step / max(steps - 1, 1)) for step in range(steps)]
 
 
 def anneal(rows: Rows, k: int, rng: np.random.Generator, sweeps: int = 12) -> Partition:
@@ -32,12 +38,12 @@ def anneal(rows: Rows, k: int, rng: np.random.Generator, sweeps: int = 12) -> Pa
         temperature *= 0.88
         if partition.sweep(rng, temperature) < 0.9 * (1 - 1 / k):
             break
-    return partition.cool(rng, temperature * np.geomspace(1, 0.4, sweeps)).settle(rng, 2)
+    return partition.cool(rng, _falling(temperature, 0.4, sweeps)).settle(rng, 2)
 
 
 def reheat(
     partition: Partition, rng: np.random.Generator, sweeps: int, top: float = 0.4
 ) -> Partition:
     """Loosen the doubtful rows, at `top` of the melting point, and let them settle again."""
-    temperatures = melting_point(partition) * np.geomspace(top, 0.15, sweeps)
+    temperatures = _falling(top * melting_point(partition), 0.15 / top, sweeps)
     return partition.cool(rng, temperatures).settle(rng, 2)

@@ -5,6 +5,7 @@ sum of f over a few margins, such as the clusters' masses. Tables are padded to 
 """
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from clusterjury.runtime import lanes
 from clusterjury.runtime.arrays import Floats, Ints
@@ -14,9 +15,23 @@ from clusterjury.runtime.lanes import WIDTH, Lanes, fma, load, rough_log, splat,
 # f(t + x) - f(t) is x (1 + ln(t + c x)) for some c between 1/e and 1/2.
 _MIDWAY = 0.385
 _TINY = 1e-20
+_LANE_NUMBERS = np.arange(WIDTH, dtype=np.float32)
 
 Cells = tuple[Ints, Floats, np.uint64, np.uint64]
 """The columns and values of all rows, and where one row starts and stops among them."""
+
+
+@helper
+def _only(lane: int) -> Lanes:
+    """One in that lane and zero in the others. A number that is no lane's gives all zeros."""
+    gap = load(_LANE_NUMBERS, 0) - splat(lane)
+    return lanes.maximum(splat(1.0) - gap * gap, splat(0.0))
+
+
+@helper
+def _next(draw: np.uint64) -> np.uint64:
+    """Knuth's linear congruential generator. Use the high bits."""
+    return draw * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
 
 
 @helper
@@ -30,10 +45,10 @@ def _growth(held: Lanes, added: Lanes) -> Lanes:
 
 
 @helper
-def _exact_gains(cells: Cells, table: Floats, own: Floats, scores: Floats) -> None:
+def _exact_gains(cells: Cells, table: Floats, own: int, scores: Floats) -> None:
     columns, values, start, stop = cells
     for lane in range(0, len(scores), WIDTH):
-        mine, gain = load(own, lane), splat(0.0)
+        mine, gain = _only(own - lane), splat(0.0)
         for entry in range(start, stop):
             value = splat(values[entry])
             held = load(table, (columns[entry], lane)) - mine * value
@@ -42,13 +57,14 @@ def _exact_gains(cells: Cells, table: Floats, own: Floats, scores: Floats) -> No
 
 
 @helper
-def _rough_gains(cells: Cells, table: Floats, own: Floats, scores: Floats) -> None:
+def _rough_gains(cells: Cells, table: Floats, own: int, scores: Floats) -> None:
     """The exact gains less the row's mass, to within a few hundredths of that mass."""
     columns, values, start, stop = cells
     width = len(scores)
     # Two sums at a time keep the arithmetic busy, and use both cache lines of a fetch.
     for lane in range(0, width - WIDTH, 2 * WIDTH):
-        first, second = splat(_MIDWAY) - load(own, lane), splat(_MIDWAY) - load(own, lane + WIDTH)
+        first = splat(_MIDWAY) - _only(own - lane)
+        second = splat(_MIDWAY) - _only(own - lane - WIDTH)
         gain, next_gain = splat(0.0), splat(0.0)
         for entry in range(start, stop):
             value, cell = splat(values[entry]), np.int64(columns[entry]) * width + lane
@@ -59,7 +75,7 @@ def _rough_gains(cells: Cells, table: Floats, own: Floats, scores: Floats) -> No
         store(scores, lane + WIDTH, next_gain)
     if width % (2 * WIDTH):
         lane = width - WIDTH
-        share, gain = splat(_MIDWAY) - load(own, lane), splat(0.0)
+        share, gain = splat(_MIDWAY) - _only(own - lane), splat(0.0)
         for entry in range(start, stop):
             value, cell = splat(values[entry]), np.int64(columns[entry]) * width + lane
             gain = fma(value, rough_log(fma(share, value, load(table, cell))), gain)
@@ -74,6 +90,21 @@ def tabulate(starts: Ints, columns: Ints, values: Floats, labels: Ints, table: F
         if label >= 0:
             for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
                 table[columns[entry], np.uint64(label)] += values[entry]
+
+
+@kernel
+def shuffled(n_rows: int, seed: int) -> Ints:
+    """All rows, in short runs of neighbours that let the processor read ahead."""
+    run, draw = min(16, 1 + n_rows // 512), np.uint64(seed)
+    firsts, order, place = np.arange(0, n_rows, run), np.empty(n_rows, np.int64), 0
+    for left in range(len(firsts), 0, -1):
+        draw = _next(draw)
+        pick = (draw >> np.uint64(32)) * np.uint64(left) >> np.uint64(32)
+        for row in range(firsts[pick], min(firsts[pick] + run, n_rows)):
+            order[place] = row
+            place += 1
+        firsts[pick] = firsts[left - 1]
+    return order
 
 
 @kernel
@@ -96,28 +127,24 @@ def sweep(
     starts, columns, values, margins, signs = rows
     labels, members, table, totals = state
     k, width = len(members), table.shape[1]
-    scores, own = np.empty(width, np.float32), np.zeros(width, np.float32)
-    closed = np.zeros(width, np.float32)
+    scores, closed = np.empty(width, np.float32), np.zeros(width, np.float32)
     for cluster in range(k, width):
         closed[cluster] = -np.inf
     moves, draw = 0, np.uint64(seed)
     for place in range(len(order)):
         row = order[place]
-        start, stop, old = starts[row], starts[row + 1], labels[row]
+        start, stop, old = np.uint64(starts[row]), np.uint64(starts[row + 1]), np.int64(labels[row])
         if len(gains) == 0 and (start == stop or (old >= 0 and members[old] == 1)):
             continue
-        if old >= 0:
-            own[old] = 1
-        draw = draw * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        draw = _next(draw)
         offset = np.int64(draw >> np.uint64(33)) & (len(noise) // 2 - 1)
         unit, top = splat(1 / max(margins[row, 0], _TINY)), splat(-np.inf)
-        cells = columns, values, np.uint64(start), np.uint64(stop)
         if exact:
-            _exact_gains(cells, table, own, scores)
+            _exact_gains((columns, values, start, stop), table, old, scores)
         else:
-            _rough_gains(cells, table, own, scores)
+            _rough_gains((columns, values, start, stop), table, old, scores)
         for lane in range(0, width, WIDTH):
-            mine, gain = load(own, lane), load(scores, lane)
+            mine, gain = _only(old - lane), load(scores, lane)
             for margin in range(len(signs)):
                 if margins[row, margin] > 0:
                     value = splat(margins[row, margin])
@@ -127,8 +154,6 @@ def sweep(
             gain = fma(splat(temperature), load(noise, offset + lane), gain)
             store(scores, lane, gain)
             top = lanes.maximum(top, gain)
-        if old >= 0:
-            own[old] = 0
         if len(gains):
             for cluster in range(k):
                 gains[place, cluster] = scores[cluster]
@@ -138,15 +163,44 @@ def sweep(
         if old >= 0 and not best > scores[old] + 1e-5:
             continue
         new = 0
-        while new < k - 1 and scores[new] != best:
-            new += 1
-        for side, sign in ((np.int64(old), -1), (np.int64(new), 1)):
-            if side >= 0:
-                members[side] += sign
-                for entry in range(np.uint64(start), np.uint64(stop)):
-                    table[columns[entry], np.uint64(side)] += np.float32(sign) * values[entry]
-                for margin in range(len(signs)):
-                    totals[margin, side] += sign * margins[row, margin]
+        for lane in range(0, width, WIDTH):
+            new = lane + trailing_zeros(~lanes.less_bits(load(scores, lane), splat(best)))
+            if new < lane + WIDTH:
+                break
+        new = min(new, k - 1)
+        # Whole lanes are written, since a load stalls on a narrower store just before it.
+        lane, last = new & -WIDTH, max(old, 0) & -WIDTH
+        while True:
+            change = _only(new - lane) - _only(old - lane)
+            for entry in range(start, stop):
+                cell = np.int64(columns[entry]) * width + lane
+                store(table, cell, fma(change, splat(values[entry]), load(table, cell)))
+            for margin in range(len(signs)):
+                cell = margin * width + lane
+                store(totals, cell, fma(change, splat(margins[row, margin]), load(totals, cell)))
+            if lane == last:
+                break
+            lane = last
+        if old >= 0:
+            members[old] -= 1
+        members[new] += 1
         labels[row] = new
         moves += 1
     return moves
+
+
+@kernel
+def merge_losses(table: Floats, totals: Floats, signs: Floats, first: int, last: int) -> Floats:
+    """[cluster from first to last, any cluster]: the worth that joining the two would lose."""
+    losses = np.zeros((last - first, table.shape[1]), np.float32)
+    for line in range(len(table) + len(totals)):
+        sums = table[line] if line < len(table) else totals[line - len(table)]
+        sign = 1.0 if line < len(table) else signs[line - len(table)]
+        for cluster in range(first, last):
+            if sums[cluster] > 0:
+                value = splat(sums[cluster])
+                alone, weight = _growth(splat(0.0), value), splat(sign) * value
+                for lane in range(0, len(sums), WIDTH):
+                    lost = alone - _growth(load(sums, lane), value)
+                    lanes.add_to(losses, (cluster - first, lane), weight * lost)
+    return losses

@@ -3,54 +3,55 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
-from scipy.special import softmax
 
 from clusterjury.criteria.labels import without_gaps
-from clusterjury.models.bottleneck.annealing import melting_point, spaced
-from clusterjury.models.bottleneck.moves import Matrix, Partition, Rows, Standing
+from clusterjury.models.bottleneck.annealing import anneal, melting_point, reheat, spaced
+from clusterjury.models.bottleneck.kernels import merge_losses
+from clusterjury.models.bottleneck.moves import Partition
+from clusterjury.models.bottleneck.rows import Rows
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.tasks import checkpoint
+from clusterjury.runtime.tasks import checkpoint, row_blocks
 
 
-def cut(pairs: Ints, k: int) -> Ints:
-    """Each item's group once enough of the (kept, absorbed) pairs are joined to leave k."""
-    groups = np.arange(len(pairs) + 1)
-    for kept, absorbed in pairs[: len(groups) - k][::-1]:
+def cut(pairs: Ints, n: int) -> Ints:
+    """The group of each of n items once the (kept, absorbed) pairs are joined."""
+    groups = np.arange(n)
+    for kept, absorbed in pairs[::-1].tolist():
         groups[absorbed] = groups[kept]
     return without_gaps(groups)
 
 
-def merge_by_loss(matrix: Matrix, penalty: float = 0.0) -> tuple[Ints, Floats]:
-    """Slonim and Tishby's agglomerative bottleneck on the rows: the pairs, and each loss in nats.
+def merge_by_loss(partition: Partition, k: int = 1) -> tuple[Ints, Floats]:
+    """Slonim and Tishby's agglomerative bottleneck, down to k: the pairs, and each loss in nats.
 
-    A merge is priced by the move kernel, as one cluster's move into each of the others.
+    It uses up the partition's sums.
     """
-    rows = Rows.of(matrix, penalty=penalty)
-    sums = Partition(rows, np.arange(rows.n_rows), rows.n_rows)
-    costs = sums.gains(exact=True)
-    costs -= costs.diagonal().copy()[:, None]
-    costs *= -rows.masses[:, None]
-    standing = Standing(sums.table, sums.totals, sums.k)
-    clusters = [matrix[[row]] for row in range(rows.n_rows)]
+    table, totals, n = partition.table, partition.totals, partition.k
+
+    def losses(first: int, last: int) -> Floats:
+        checkpoint()
+        return merge_losses(table, totals, partition.rows.signs, first, last)[:, :n]
 
     def join(kept: int, absorbed: int) -> Floats:
-        both = clusters[kept] = clusters[kept] + clusters[absorbed]
-        # Against an emptied column, the gain is that of standing alone.
-        sums.table[both.indices, kept] = sums.totals[0, kept] = 0
-        gains = standing.gains(Rows.of(both, penalty=penalty), exact=True)[0]
-        sums.table[both.indices, kept], sums.totals[0, kept] = both.data, both.sum()
-        return (gains[kept] - gains) * sums.totals[0, kept]
+        table[:, kept] += table[:, absorbed]
+        totals[:, kept] += totals[:, absorbed]
+        return losses(kept, kept + 1)[0]
 
-    return _greedily(costs, join)
+    costs = np.empty((n, n), np.float32)
+    for block in row_blocks(n, 64):
+        costs[block] = losses(block.start, block.stop)
+    return _greedily(costs, join, k)
 
 
-def merge_by_overlap(partition: Partition) -> Ints:
+def merge_by_overlap(partition: Partition, k: int = 1) -> Ints:
     """Join first the clusters whose rows waver between them. Large groups then stay whole."""
     rows = spaced(partition.rows.n_rows, max(4096, 40 * partition.k))
-    heat = max(0.6 * melting_point(partition), 1e-6)
-    chances = softmax(partition.gains(rows) / heat, axis=1)
-    chances[chances < 1e-12] = 0  # Their products would be denormal, which is very slow.
+    chances = partition.gains(rows)
+    chances -= chances.max(axis=1, keepdims=True)
+    chances /= max(0.6 * melting_point(partition), 1e-6)
+    # Products of smaller chances would be denormal, which is very slow.
+    chances = np.exp(np.maximum(chances, -30)) * (chances > -28)
+    chances /= chances.sum(axis=1, keepdims=True)
     shared = (chances.T @ (chances * partition.rows.masses[rows, None])).astype(float) + 1e-30
     sizes = shared.sum(axis=1)
 
@@ -59,24 +60,34 @@ def merge_by_overlap(partition: Partition) -> Ints:
         sizes[kept] += sizes[absorbed]
         return -shared[kept] / (sizes[kept] * sizes) ** 0.75
 
-    return _greedily(-shared / np.outer(sizes, sizes) ** 0.75, join)[0]
+    return _greedily(-shared / np.outer(sizes, sizes) ** 0.75, join, k)[0]
 
 
 def merged_by_loss(partition: Partition, k: int) -> Ints:
-    """The labels once the partition's clusters are merged down to k."""
-    sums = sparse.csr_array(np.maximum(partition.table[:, : partition.k].T, 0))
-    return cut(merge_by_loss(sums)[0], k)[partition.labels]
+    """The labels once the partition's clusters are merged down to k. It uses up their sums."""
+    return cut(merge_by_loss(partition, k)[0], partition.k)[partition.labels]
 
 
-def _greedily(costs: Floats, join: Callable[[int, int], Floats]) -> tuple[Ints, Floats]:
-    """Always the cheapest pair. `join` merges one, and prices the result against every item."""
+def cold_start(rows: Rows, k: int, rng: np.random.Generator, index: int) -> Partition:
+    """Even starts are annealed. Odd ones merge twice too many clusters, and so fail differently.
+
+    Annealing alone can cut a large group in two before it parts two small ones, and on many rows
+    it does so every time.
+    """
+    if index % 2 == 0 or rows.n_rows < 8 * k:
+        return anneal(rows, k, rng)
+    labels = merged_by_loss(anneal(rows, 2 * k, rng, 4), k)
+    return reheat(Partition(rows, labels, k), rng, 4, 0.6)
+
+
+def _greedily(costs: Floats, join: Callable[[int, int], Floats], k: int) -> tuple[Ints, Floats]:
+    """The cheapest pair, until k are left. `join` merges one, and prices it against every item."""
     n = len(costs)
     np.fill_diagonal(costs, np.inf)
     partners, is_gone = costs.argmin(axis=1), np.zeros(n, bool)
     least = costs[np.arange(n), partners]
-    pairs, losses = np.empty((n - 1, 2), int), np.empty(n - 1)
-    for step in range(n - 1):
-        checkpoint()
+    pairs, losses = np.empty((n - k, 2), int), np.empty(n - k)
+    for step in range(n - k):
         # A row's least cost is a lower bound, which is made good only when it comes first.
         while is_gone[partners[kept := int(least.argmin())]] or (
             least[kept] != costs[kept, partners[kept]]
@@ -85,6 +96,8 @@ def _greedily(costs: Floats, join: Callable[[int, int], Floats]) -> tuple[Ints, 
             least[kept] = costs[kept, partners[kept]]
         absorbed = int(partners[kept])
         pairs[step], losses[step] = (kept, absorbed), least[kept]
+        if step == n - k - 1:
+            break
         is_gone[absorbed], least[absorbed] = True, np.inf
         fresh = np.where(is_gone, np.inf, join(kept, absorbed)).astype(costs.dtype)
         fresh[kept] = np.inf

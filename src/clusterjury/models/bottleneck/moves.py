@@ -1,22 +1,21 @@
 """Improve a labeling one row at a time (Slonim, Friedman and Tishby's sequential bottleneck)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
 
 from clusterjury.models.bottleneck import kernels
+from clusterjury.models.bottleneck.rows import Matrix, Rows
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.lanes import aligned_zeros, padded
 from clusterjury.runtime.tasks import checkpoint
 
-Matrix = Any
-"""A SciPy sparse array in compressed rows."""
-
+_State = tuple[Ints, Ints, Floats, Floats]
 _NO_GAINS = np.empty((0, 0), np.float32)
 
 
@@ -26,81 +25,29 @@ def _gumbel(width: int) -> Floats:
     return np.random.default_rng(0).gumbel(size=size).astype(np.float32)
 
 
+def _sweep(
+    rows: Rows,
+    state: _State,
+    order: Ints,
+    exact: bool,
+    gains: Floats,
+    seed: int = 0,
+    temperature: float = 0.0,
+) -> int:
+    """In calls that are short enough to be interrupted."""
+    width, moves = state[2].shape[1], 0
+    arrays, noise = (*rows.cells, rows.margins, rows.signs), _gumbel(width)
+    step = 1 + rows.n_rows * 2**30 // (1 + len(rows.values) * width)
+    for first in range(0, len(order), step):
+        checkpoint()
+        part, out = order[first : first + step], gains[first : first + step]
+        moves += kernels.sweep(arrays, state, part, noise, seed, float(temperature), exact, out)
+    return moves
+
+
 def sum_xlogx(values: Floats) -> float:
-    positive = values[values > 0].astype(float)
+    positive = np.compress((values > 0).ravel(), values).astype(float)
     return float(positive @ np.log(positive))
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """What is to be clustered: rows of one or more tables, laid out for the kernel.
-
-    A labeling T is worth the sum over tables of mass x I(T; column), less `penalty` x size x H(T).
-    """
-
-    starts: Ints
-    columns: Ints
-    values: Floats
-    margins: Floats
-    signs: Floats
-    n_columns: int
-
-    @classmethod
-    def of(cls, *tables: Matrix, penalty: float = 0.0, sizes: Floats | None = None) -> Self:
-        """`sizes` are the rows' weights in H(T); their masses by default."""
-        joined = sparse.csr_array(tables[0] if len(tables) == 1 else sparse.hstack(tables))
-        values = joined.data.astype(np.float32)
-        if not values.all():
-            joined = sparse.csr_array(
-                (values, joined.indices, joined.indptr), joined.shape, copy=True
-            )
-            joined.eliminate_zeros()
-            values = joined.data
-        masses = [np.asarray(table.sum(axis=1, dtype=float)).ravel() for table in tables]
-        margins, signs = [sum(masses)], [-1.0]
-        if len(tables) > 1:
-            margins, signs = margins + masses, [0.0] + [-1.0] * len(tables)
-        if sizes is None:
-            signs[0] += penalty
-        elif penalty:
-            margins, signs = [*margins, sizes], [*signs, penalty]
-        return cls(
-            joined.indptr.astype(np.int64),
-            joined.indices.astype(np.uint32),
-            values,
-            np.column_stack(margins).astype(np.float32),
-            np.array(signs, np.float32),
-            joined.shape[1],
-        )
-
-    def penalized(self, penalty: float) -> Self:
-        """With more penalty on the entropy of the clusters' masses."""
-        signs = self.signs.copy()
-        signs[0] += penalty
-        return replace(self, signs=signs)
-
-    @property
-    def penalty(self) -> float:
-        """On the entropy of the masses, where there is one table."""
-        return float(self.signs[0]) + 1
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.margins)
-
-    @property
-    def masses(self) -> Floats:
-        return self.margins[:, 0]
-
-    @property
-    def matrix(self) -> Matrix:
-        starts = self.starts.astype(np.int32) if len(self.values) < 2**31 else self.starts
-        cells = self.values, self.columns.view(np.int32), starts
-        return sparse.csr_array(cells, (self.n_rows, self.n_columns))
-
-    @property
-    def arrays(self) -> tuple[Ints, Ints, Floats, Floats, Floats]:
-        return self.starts, self.columns, self.values, self.margins, self.signs
 
 
 class Partition:
@@ -113,30 +60,24 @@ class Partition:
         self.rows, self.k = rows, k
         self.labels = labels.astype(np.int32)
         self.table = aligned_zeros(rows.n_columns, padded(k))
-        kernels.tabulate(rows.starts, rows.columns, rows.values, self.labels, self.table)
-        self.members = np.bincount(self.labels + 1, minlength=k + 1)[1:]
+        kernels.tabulate(*rows.cells, self.labels, self.table)
+        shifted = np.add(self.labels, 1, dtype=np.intp)
+        self.members = np.bincount(shifted, minlength=k + 1)[1:]
         self.totals = aligned_zeros(len(rows.signs), padded(k))
         for total, margin in zip(self.totals, rows.margins.T, strict=True):
-            total[:k] = np.bincount(self.labels + 1, margin, k + 1)[1:]
+            total[:k] = np.bincount(shifted, margin, k + 1)[1:]
 
-    def _sweep(self, order: Ints, seed: int, heat: float, exact: bool, gains: Floats) -> int:
-        checkpoint()
-        state = self.labels, self.members, self.table, self.totals
-        noise = _gumbel(self.table.shape[1])
-        return kernels.sweep(self.rows.arrays, state, order, noise, seed, heat, exact, gains)
+    @property
+    def _state(self) -> _State:
+        return self.labels, self.members, self.table, self.totals
 
     def sweep(
         self, rng: np.random.Generator, temperature: float = 0.0, *, exact: bool = False
     ) -> float:
         """Offer every row a move, and return the share that moved."""
-        n_rows, seed = self.rows.n_rows, int(rng.integers(2**63))
-        # Short runs of neighbouring rows let the processor read ahead.
-        run = min(16, 1 + n_rows // 512)
-        order = (run * rng.permutation(-(-n_rows // run))[:, None] + np.arange(run)).ravel()
-        order = order[order < n_rows]
-        calls = 1 + len(self.rows.values) * self.table.shape[1] // 2**30
-        parts = np.array_split(order, calls) if calls > 1 else [order]
-        moves = sum(self._sweep(part, seed, float(temperature), exact, _NO_GAINS) for part in parts)
+        seed = rng.bit_generator.random_raw() >> 1
+        order = kernels.shuffled(self.rows.n_rows, seed)
+        moves = _sweep(self.rows, self._state, order, exact, _NO_GAINS, seed // 3, temperature)
         return moves / len(order)
 
     def settle(
@@ -153,7 +94,7 @@ class Partition:
                 break
         return self
 
-    def cool(self, rng: np.random.Generator, temperatures: Sequence[float] | Floats) -> Self:
+    def cool(self, rng: np.random.Generator, temperatures: Sequence[float]) -> Self:
         """One sweep at each temperature, in nats per unit of mass."""
         for temperature in temperatures:
             self.sweep(rng, temperature)
@@ -163,7 +104,7 @@ class Partition:
         """[row, cluster]: what each row, once taken out, would add per unit of its mass."""
         rows = np.arange(self.rows.n_rows) if rows is None else rows
         gains = np.empty((len(rows), self.k), np.float32)
-        self._sweep(rows, 0, 0.0, exact, gains)
+        _sweep(self.rows, self._state, rows, exact, gains)
         return gains
 
     def worth(self) -> float:
@@ -184,20 +125,19 @@ class Standing:
     k: int
 
     @classmethod
-    def of(cls, sums: Matrix | Floats) -> Self:
-        """From [column, cluster] sums, sparse or dense."""
+    def of(cls, sums: Floats) -> Self:
+        """From [column, cluster] sums."""
         n_columns, k = sums.shape
         table, totals = aligned_zeros(n_columns, padded(k)), aligned_zeros(1, padded(k))
-        cells = sparse.coo_array(sums)
-        table[cells.row, cells.col], totals[0, :k] = cells.data, cells.sum(axis=0, dtype=float)
+        table[:, :k], totals[0, :k] = sums, sums.sum(axis=0, dtype=float)
         return cls(table, totals, k)
 
     def gains(self, rows: Rows, *, exact: bool = False) -> Floats:
         """[row, cluster]: what each row would add per unit of its mass."""
-        gains, order = np.empty((rows.n_rows, self.k), np.float32), np.arange(rows.n_rows)
-        nowhere, noise = np.full(rows.n_rows, -1, np.int32), _gumbel(self.table.shape[1])
+        gains = np.empty((rows.n_rows, self.k), np.float32)
+        nowhere = np.full(rows.n_rows, -1, np.int32)
         state = nowhere, np.zeros(self.k, np.int64), self.table, self.totals
-        kernels.sweep(rows.arrays, state, order, noise, 0, 0.0, exact, gains)
+        _sweep(rows, state, np.arange(rows.n_rows), exact, gains)
         return gains
 
 
@@ -206,15 +146,6 @@ def information(table: Floats) -> float:
     sides = [table.sum(axis=axis, dtype=float) for axis in (0, 1)]
     total = sides[0].sum()
     return float((sum_xlogx(table) - sum(map(sum_xlogx, sides))) / total + np.log(total))
-
-
-def pooled(matrix: Matrix, labels: Ints, k: int) -> Floats:
-    """[column, cluster]: the sums of each cluster's rows."""
-    table = np.zeros((matrix.shape[1], k), np.float32)
-    columns = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
-    cells = matrix.indptr.astype(np.int64), columns, matrix.data.astype(np.float32, copy=False)
-    kernels.tabulate(*cells, labels.astype(np.int32), table)
-    return table
 
 
 def random_labels(n_rows: int, k: int, rng: np.random.Generator) -> Ints:

@@ -4,41 +4,43 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from clusterjury.models.bottleneck.annealing import anneal
-from clusterjury.models.bottleneck.merging import cut, merge_by_loss
-from clusterjury.models.bottleneck.moves import Matrix, Partition, Rows, membership, pooled
+from clusterjury.models.bottleneck.merging import cold_start, cut, merge_by_loss
+from clusterjury.models.bottleneck.moves import Partition, membership
+from clusterjury.models.bottleneck.restarts import Starts, restart
+from clusterjury.models.bottleneck.rows import Matrix, Rows
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
-from clusterjury.runtime.tasks import checkpoint, spread_map
+from clusterjury.runtime.tasks import checkpoint
 
 MAX_AGGLOMERATED_ROWS = 5_000
 MAX_AGGLOMERATED_CELLS = 150_000_000
 
 
-def sequential(rows: Rows, k: int, seed: int, starts: int) -> Partition:
-    """The best of some annealed starts, finished by exact moves."""
+def sequential(rows: Rows, k: int, seed: int, starts: Starts) -> Partition:
+    """The best of some starts, finished by exact moves."""
 
-    def start(index: int) -> tuple[float, Ints]:
-        partition = anneal(rows, k, generator(seed, "start", index))
-        return partition.worth(), partition.labels
+    def start(index: int) -> tuple[Ints, float]:
+        partition = cold_start(rows, k, generator(seed, "start", index), index)
+        return partition.labels, partition.worth()
 
-    _, labels = max(spread_map(start, range(starts), "restarts"), key=lambda fit: fit[0])
+    labelings, worths, *_ = restart(start, starts, "restarts")
+    labels = labelings[np.argmax(worths)]
     # Rows that still move once the number is this small change the fourth decimal at most.
     tolerance = 0.005 if rows.n_rows > 2000 else 0
     return Partition(rows, labels, k).settle(generator(seed, "exact"), 30, tolerance, exact=True)
 
 
-def agglomerative(matrix: Matrix, k: int, penalty: float) -> tuple[Ints, Floats]:
+def agglomerative(rows: Rows, k: int) -> tuple[Ints, Floats]:
     """The labels at k, and the loss of every merge down to one cluster."""
-    n_rows, n_columns = matrix.shape
+    n_rows, n_columns = rows.n_rows, rows.n_columns
     if n_rows > MAX_AGGLOMERATED_ROWS or n_rows * n_columns > MAX_AGGLOMERATED_CELLS:
         raise InputError(
             f"The agglomerative method takes {MAX_AGGLOMERATED_ROWS:,} rows and "
             f"{MAX_AGGLOMERATED_CELLS:,} cells, not {n_rows:,} x {n_columns:,}; use the sequential."
         )
-    pairs, losses = merge_by_loss(matrix, penalty)
-    return cut(pairs, k), losses
+    pairs, losses = merge_by_loss(Partition(rows, np.arange(n_rows), n_rows))
+    return cut(pairs[: n_rows - k], n_rows), losses
 
 
 def soft_memberships(matrix: Matrix, sums: Floats, beta: float) -> Floats:
@@ -62,7 +64,7 @@ def iterative(matrix: Matrix, labels: Ints, beta: float, max_steps: int = 200) -
 
 
 def parallel(
-    matrix: Matrix, k: int, n_factors: int, penalty: float, seed: int, starts: int
+    matrix: Matrix, k: int, n_factors: int, penalty: float, seed: int, starts: Starts
 ) -> Ints:
     """[row, factor]: Friedman et al.'s multivariate bottleneck, which raises I(T1, T2, ...; Y).
 
@@ -98,7 +100,7 @@ def _aligned(matrix: Matrix, labels: Ints, others: Ints, k: int) -> Ints:
     labels, meanings = labels.copy(), np.zeros((matrix.shape[1], k))
     for group in np.argsort(-np.bincount(others), kind="stable"):
         own = np.flatnonzero(others == group)
-        sums = pooled(matrix[own], labels[own], k).astype(float)
+        sums = Rows.of(matrix[own]).pooled(labels[own], k).astype(float)
         expected = np.outer(sums.sum(axis=1), sums.sum(axis=0)) / max(sums.sum(), 1e-30)
         surplus = np.sqrt(sums) - np.sqrt(expected)
         names = linear_sum_assignment(-surplus.T @ meanings)[1]

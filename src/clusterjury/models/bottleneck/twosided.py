@@ -1,21 +1,26 @@
 """Information-theoretic co-clustering (Dhillon, Mallela and Modha), by single moves."""
 
 import numpy as np
-from scipy import sparse
 
 from clusterjury.models.bottleneck.annealing import anneal
-from clusterjury.models.bottleneck.moves import Matrix, Partition, Rows, membership
+from clusterjury.models.bottleneck.merging import cold_start
+from clusterjury.models.bottleneck.moves import Partition
+from clusterjury.models.bottleneck.rows import Matrix, Rows
 from clusterjury.runtime.arrays import Ints
 
 
 def cocluster(
-    matrix: Matrix, k: int, k_columns: int, rng: np.random.Generator, *, penalty: float = 0.0
+    matrix: Matrix, k: int, k_columns: int, rng: np.random.Generator, index: int = 1
 ) -> tuple[Ints, Ints]:
-    """From a cold start: rows against single columns, columns against those rows, then both."""
-    matrix = sparse.csr_array(matrix)
-    row_labels = anneal(Rows.of(matrix), k, rng).labels
-    column_labels = anneal(Rows.of(matrix.T @ membership(row_labels)), k_columns, rng).labels
-    return improve_both(matrix, row_labels, column_labels, rng, penalty=penalty)
+    """Rows against single columns, by the cold start of that index; then columns; then both."""
+    rows = Rows.of(matrix)
+    row_labels = cold_start(rows, k, rng, index).labels
+    return improve_both(matrix, row_labels, group_columns(rows, row_labels, k_columns, rng), rng)
+
+
+def group_columns(rows: Rows, labels: Ints, k: int, rng: np.random.Generator) -> Ints:
+    """Clusters of the columns, by how their sums spread over the clusters of the rows."""
+    return anneal(Rows.of(rows.pooled(labels, int(labels.max()) + 1)), k, rng).labels
 
 
 def improve_both(
@@ -33,13 +38,13 @@ def improve_both(
     N is the matrix's sum, and H the entropy of the clusters' shares of the rows or the columns.
     No step lowers the objective or empties a cluster. Empty rows and columns keep their labels.
     """
-    sides = [sparse.csr_array(matrix), sparse.csr_array(matrix.T)]
+    by_other_side = Rows.of(matrix.T), Rows.of(matrix)
     labels = [row_labels, column_labels]
     for _ in range(rounds):
         moved = 0.0
         for side in (0, 1):
             mine, other = labels[side], labels[1 - side]
-            pooled = sides[side] @ membership(other)
+            pooled = by_other_side[side].pooled(other, int(other.max()) + 1)
             rows = Rows.of(pooled, penalty=penalty, sizes=np.ones(len(mine)))
             partition = Partition(rows, mine, int(mine.max()) + 1).settle(rng, 2, exact=True)
             moved = max(moved, float(np.mean(partition.labels != mine)))
