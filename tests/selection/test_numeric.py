@@ -269,3 +269,24 @@ def test_every_family_competes_at_high_effort():
     tried = {candidate.method for candidate in result.candidates}
     assert tried >= {"kmeans", "ward", "mixture", "density", "spanning_tree", "spectral"}
     assert result.k == 3
+
+
+def test_faint_gaussians_around_each_other_are_groups():
+    points, truth = blobs(5, 2500, 8, 3.0)
+    selection, labels = search(points)
+    assert (selection.k, selection.verdict) == (5, "overlapping")
+    assert adjusted_rand(truth, labels) > 0.5
+
+
+def test_gaussians_that_tile_a_sheet_are_not():
+    rng = np.random.default_rng(0)
+    across, along = rng.uniform(-1, 1, (2, 2000))
+    sheet = np.c_[across, along, across * along, across**2] + rng.normal(0, 0.2, (2000, 4))
+    assert search(sheet)[0].verdict == "none"
+
+
+def test_wide_gaps_between_hollow_shapes_need_no_mixture():
+    rings = drawn_shapes.rings(np.random.default_rng(0), 1500)[0]
+    for points, fitted in ((rings, False), (blobs(2, 1500, 2, 14)[0], True)):
+        methods = {each.method for each in search(points)[0].candidates}
+        assert any(method.startswith("mixture") for method in methods) == fitted

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clusterjury.evidence.single_population import best_single_peak
-from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.arrays import Floats, Ints
 
 PLAIN = 7.0
 """Components so many deviations apart need no test, if each holds a few points."""
@@ -47,21 +47,35 @@ class Pairs:
         self.means = means = chances.T @ points / sizes[:, None]
         offsets = (points - mean for mean in means)
         scatters = [(x.T * chance) @ x for x, chance in zip(offsets, chances.T, strict=True)]
+        self.scatters = np.array(scatters) + 1e-12 * np.diag(points.var(axis=0) + 1e-100)
         touching = chances.T @ chances >= TOUCHING * np.minimum.outer(sizes, sizes)
         crowds = np.minimum.outer(sizes, sizes) >= FEWEST_POINTS
-        jitter = 1e-12 * np.diag(points.var(axis=0) + 1e-100)
-        self.close: list[tuple[int, int, float, Floats]] = []
-        """Each pair that needs a test, with its separation and its direction."""
-        for i, j in np.argwhere(np.triu(crowds & (touching | (len(sizes) <= 10)), 1)).tolist():
-            within = (scatters[i] + scatters[j]) / (sizes[i] + sizes[j])
-            within += np.diag(np.diag(within)) * points.shape[1] / (sizes[i] + sizes[j]) + jitter
-            direction = np.linalg.solve(within, means[i] - means[j])
-            spreads = sum(
-                abs(direction @ scatters[c] @ direction / sizes[c]) ** 0.5 for c in (i, j)
+        pairs = np.argwhere(np.triu(crowds & (touching | (len(sizes) <= 10)), 1))
+        own, counts = self.scatters[pairs], sizes[pairs]
+        both, steps = counts.sum(axis=1)[:, None, None], means[pairs[:, 0]] - means[pairs[:, 1]]
+        within = own.sum(axis=1) / both * (1 + np.eye(points.shape[1]) * points.shape[1] / both)
+        directions = np.linalg.solve(within, steps[..., None])[..., 0]
+        variances = np.einsum("pi,pcij,pj->pc", directions, own, directions) / counts
+        spreads = np.sqrt(np.abs(variances)).sum(axis=1) + 1e-100
+        separations = 2 * np.sum(directions * steps, axis=1) / spreads
+        self.close: list[tuple[int, int, float, Floats]] = [
+            (i, j, separation, direction)
+            for (i, j), separation, direction in zip(
+                pairs.tolist(), separations.tolist(), directions, strict=True
             )
-            separation = float(2 * direction @ (means[i] - means[j]) / (spreads + 1e-100))
-            if separation < PLAIN:
-                self.close.append((i, j, separation, direction))
+            if separation < PLAIN
+        ]
+        """Each pair that needs a test, with its separation and its direction."""
+
+    def depth(self, members: Ints) -> float:
+        """How far the means of three or more components spread along their third axis.
+
+        It is a share of their spread along the first. Three means have only a second axis.
+        """
+        means = self.means[members] - self.means[members].mean(axis=0)
+        products = means @ np.linalg.solve(self.scatters[members].sum(axis=0), means.T)
+        squares = np.abs(np.linalg.eigvalsh(products))[::-1]
+        return float(np.sqrt(squares[min(len(members) - 2, 2)] / (squares[0] + 1e-300)))
 
     @property
     def least_separation(self) -> float:

@@ -3,56 +3,60 @@
 Costs are in nats: minus the log-likelihood, plus half the log of the rows for each parameter.
 """
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import gammaln, ndtri
 
 from clusterjury.runtime.arrays import Floats
 
-Warp = Callable[[Floats], tuple[Floats, Floats]]
+Warp = Callable[..., tuple[Floats, Floats]]
 """Maps [point, column] to values meant to be Gaussian, and gives the log of its slope."""
 
 GAUSSIAN = 0.5 * np.log(2 * np.pi * np.e)
 SUMMARY = 400
 
 
-def _plain(values: Floats) -> tuple[Floats, Floats]:
-    return values, np.zeros(values.shape)
+def _plain(values: Floats, shift: Floats) -> tuple[Floats, Floats]:
+    return values + shift, np.zeros_like(values + shift)
 
 
-def _skewed(values: Floats, sign: int, power: float, margin: float) -> tuple[Floats, Floats]:
+def _skewed(values: Floats, sign: Floats, margin: Floats) -> tuple[Floats, Floats]:
     values = sign * values
-    logs = np.log(values - values.min(axis=0) + margin)
-    return np.exp(power * logs) / power if power else logs, (power - 1) * logs
+    logs = np.log(values - values.min(axis=-2, keepdims=True) + margin)
+    return logs, -logs
 
 
-def _long_tailed(values: Floats, origin: float, bend: float) -> tuple[Floats, Floats]:
-    return np.arcsinh((values - origin) / bend), -np.log(np.hypot(values - origin, bend))
+def _root(values: Floats, sign: Floats, margin: Floats, power: Floats) -> tuple[Floats, Floats]:
+    logs = _skewed(values, sign, margin)[0]
+    return np.exp(power * logs) / power, (power - 1) * logs
 
 
-def _bounded(values: Floats, margin: float) -> tuple[Floats, Floats]:
+def _long_tailed(values: Floats, bend: Floats, origin: Floats | int = 0) -> tuple[Floats, Floats]:
+    ratios = (values - origin) / bend
+    return np.arcsinh(ratios), -np.log1p(ratios * ratios) / 2 - np.log(bend)
+
+
+def _bounded(values: Floats, margin: Floats) -> tuple[Floats, Floats]:
     span = np.ptp(values, axis=0) + 2 * margin
     scores = ndtri((values - values.min(axis=0) + margin) / span)
     slopes = scores**2 / 2 + np.log(np.sqrt(2 * np.pi) / span)
     # Scores spread wider than 1 would describe a density with a peak at each end.
-    excess = np.maximum(scores.var(axis=0), 1)
+    excess = np.maximum(scores.var(axis=-2, keepdims=True), 1)
     return scores, slopes - (excess - 1 - np.log(excess)) / 2
 
 
-def _warps() -> Iterator[tuple[Warp, int]]:
-    """Each with its number of parameters. Values have median 0 and spread 1."""
-    yield _plain, 0
-    for sign in (1, -1):
-        for power, margins in ((0, (0.03, 0.1, 0.3, 1, 3)), (0.3, (0.002, 0.03)), (0.6, (0.01,))):
-            yield from ((partial(_skewed, sign=sign, power=power, margin=m), 1) for m in margins)
-    for bend in (0.3, 0.6, 1.2, 2.4):
-        yield partial(_long_tailed, origin=0, bend=bend), 1
-    for origin in (-1, -0.4, 0.4, 1):
-        yield partial(_long_tailed, origin=origin, bend=0.7), 2
-    for margin in (0.003, 0.03, 0.15, 0.5):
-        yield partial(_bounded, margin=margin), 1
+_ROOTS = ((0.002, 0.3), (0.03, 0.3), (0.01, 0.6))
+_FAMILIES: list[tuple[Warp, int, list[tuple[float, ...]]]] = [
+    (_plain, 0, [(0,)]),
+    (_skewed, 1, [(sign, margin) for sign in (1, -1) for margin in (0.03, 0.1, 0.3, 1, 3)]),
+    (_root, 1, [(sign, *root) for sign in (1, -1) for root in _ROOTS]),
+    (_long_tailed, 1, [(bend,) for bend in (0.3, 0.6, 1.2, 2.4)]),
+    (_long_tailed, 2, [(0.7, origin) for origin in (-1, -0.4, 0.4, 1)]),
+    (_bounded, 1, [(margin,) for margin in (0.003, 0.03, 0.15, 0.5)]),
+]
+"""Each with its number of parameters and its settings, for values of median 0 and spread 1."""
+_WARPS = [(warp, count, each) for warp, count, settings in _FAMILIES for each in settings]
 
 
 def make_gaussian(points: Floats) -> tuple[Floats, float]:
@@ -61,23 +65,22 @@ def make_gaussian(points: Floats) -> tuple[Floats, float]:
     ordered = np.sort(points, axis=0)
     centre = ordered[n // 2]
     spread = np.maximum((ordered[-1 - n // 6] - ordered[n // 6]) / 2, 1e-9 * points.std(axis=0))
-    summary = (
-        ordered[np.linspace(0, n - 1, min(n, SUMMARY)).round().astype(int)] - centre
-    ) / spread
+    places = np.linspace(0, n - 1, min(n, SUMMARY)).round().astype(int)
+    summary = (ordered[places] - centre) / spread
     # The ends stand for half as many points as the quantiles between them.
     shares = np.ones(len(summary))
     shares[[0, -1]] = 0.5 + 0.5 * len(summary) / n
     shares /= shares.sum()
-    warps, costs = list(_warps()), []
-    for warp, parameters in warps:
-        warped, slopes = warp(summary)
-        variances = shares @ (warped - shares @ warped) ** 2
+    costs = []
+    for warp, parameters, settings in _FAMILIES:
+        warped, slopes = warp(summary, *np.array(settings, float).T[:, :, None, None])
+        variances = shares @ (warped - (shares @ warped)[:, None]) ** 2
         costs.append(n * (np.log(variances) / 2 - shares @ slopes) + parameters * np.log(n) / 2)
-    chosen = np.argmin(costs, axis=0)
+    chosen = np.vstack(costs).argmin(axis=0)
     columns, cost = (points - centre) / spread, n * np.log(spread).sum()
     for index in np.unique(chosen):
-        warp, parameters = warps[index]
-        columns[:, chosen == index], slopes = warp(columns[:, chosen == index])
+        warp, parameters, setting = _WARPS[index]
+        columns[:, chosen == index], slopes = warp(columns[:, chosen == index], *setting)
         cost += parameters * slopes.shape[1] * np.log(n) / 2 - slopes.sum()
     return columns, float(cost)
 

@@ -24,6 +24,7 @@ from clusterjury.selection.outcome import Candidate, Level
 from clusterjury.selection.points import fitters
 from clusterjury.selection.points.links import (
     CLEAR,
+    DECISIVE,
     GAP,
     ONE_PEAK,
     doubt,
@@ -37,6 +38,8 @@ from clusterjury.selection.points.links import (
 from clusterjury.selection.points.proposal import Proposal
 
 HEAVY = 1.25
+SOLID = 0.35
+"""Means that spread this far along a third axis lie on no curve or sheet."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,17 +67,45 @@ class Mixtures:
         name = min(costs, key=lambda name: costs[name])
         return name, costs[name] - bic(self.design.layout, self.best)
 
+    def pairs_of(self, fit: em.Fit) -> Pairs:
+        return Pairs(self.points, em.posterior(self.design, fit)[0])
+
+    def links_of(self, pairs: Pairs) -> list[Link]:
+        return pairs.links(generator(self.seed, "links"))
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        return self.pairs_of(self.best)
+
     @cached_property
     def links(self) -> list[Link]:
-        return self.links_of(em.posterior(self.design, self.best)[0])
+        return self.links_of(self.pairs)
 
-    def links_of(self, chances: Floats) -> list[Link]:
-        return Pairs(self.points, chances).links(generator(self.seed, "links"))
+    @cached_property
+    def faint(self) -> set[Link]:
+        """Links in doubt between components that are groups all the same.
+
+        Tiles follow a curve or a sheet. Gaussians that lie around each other in space, and that
+        together beat every single population, tile nothing, however much they overlap.
+        """
+        unsure = [link for link in self.links if not surely_distinct(link, self.points.shape[1])]
+        knots, found = linked_groups(self.best.k, unsure), set()
+        for knot in np.flatnonzero(np.bincount(knots) > 2):
+            members = np.flatnonzero(knots == knot)
+            inner = [x for x in unsure if knots[x.first] == knot and x.separation >= ONE_PEAK]
+            # A triangle may be a bend, and components that can turn can tile a curved solid.
+            suspect = len(members) == 3 or self.best.form.covariance == "full"
+            if suspect and any(link.gain < CLEAR for link in inner):
+                continue
+            if self.points.shape[1] > 2 and self.pairs.depth(members) > SOLID:
+                found.update(inner)
+        return found if found and self.is_gaussian and self.rival[1] > DECISIVE else set()
 
     @property
     def is_tiling(self) -> bool:
         """Whether so many pairs are in doubt that the components must be parts of other shapes."""
-        return sum(map(doubt, self.links)) > max(1, self.best.k / 8)
+        doubts = (doubt(link) for link in self.links if link not in self.faint)
+        return sum(doubts) > max(1, self.best.k / 8)
 
     @property
     def branches(self) -> bool:
@@ -139,10 +170,11 @@ class Mixtures:
 
     def merged(self, *, strict: bool) -> Proposal:
         """The best mixture with the pairs that are one merged, and if `strict` those in doubt."""
-        axes, links = self.points.shape[1], self.links
+        axes, links = self.points.shape[1], [x for x in self.links if x not in self.faint]
         one = [not surely_distinct(x, axes) if strict else surely_one(x) for x in links]
         groups = linked_groups(self.best.k, list(compress(links, one)))
-        grounds = "A mixture of {k} groups has the shortest code, and each has a peak of its own."
+        why = "beats one population" if self.faint else "each has a peak of its own"
+        grounds = f"A mixture of {{k}} groups has the shortest code, and {why}."
         return self._proposal(self.best, groups, self.links, grounds)
 
     def finest_distinct(self, above: int) -> Proposal | None:
@@ -157,10 +189,10 @@ class Mixtures:
             yield em.run(self.design, tied, start, 0.5, 10)
 
         for fit in (fit for k in range(min(self.best.k, EVERY_K), above, -1) for fit in fits(k)):
-            pairs = Pairs(self.points, em.posterior(self.design, fit)[0])
+            pairs = self.pairs_of(fit)
             if pairs.least_separation < sure_separation(axes):
                 continue
-            links = pairs.links(generator(self.seed, "links"))
+            links = self.links_of(pairs)
             unsure = [link for link in links if not surely_distinct(link, axes)]
             # Once two groups are certain, a third needs only to be likely.
             if not unsure or (fit.k == 3 and len(links) == 1 and links[0].gain > 2):
@@ -172,7 +204,7 @@ class Mixtures:
         """Two k-means clusters, if two peaks are far better than one."""
         view = self.view
         labels = fit_kmeans(view.smooth_points, 2, seed=self.seed).labels
-        links = self.links_of(np.eye(2)[labels[self.rows]])
+        links = self.links_of(Pairs(self.points, np.eye(2)[labels[self.rows]]))
         # Among many rows, two Gaussians gain a little on any peak of a slightly unusual shape.
         bar = CLEAR + self.points.shape[1] + len(self.rows) / 500
         if any(link.gain < bar or link.separation < ONE_PEAK for link in links):

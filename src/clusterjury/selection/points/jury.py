@@ -116,12 +116,16 @@ def _hear_valleys(hearing: Hearing, views: list[View], request: Request) -> None
 
 
 def _objection_to_merged(hearing: Hearing, mixtures: Mixtures, proposal: Proposal) -> str:
-    rival, saving = mixtures.rival
     tiling, leader = mixtures.is_tiling, hearing.winner
-    exact = not tiling and saving > 0 and mixtures.is_gaussian and proposal.k == mixtures.best.k
-    if exact and leader and proposal.k == leader.k - 1 and leader.scores["weakest_valley"] < CLEAR:
+
+    def exact() -> bool:
+        whole = not tiling and (proposal.k == mixtures.best.k or bool(mixtures.faint))
+        return whole and mixtures.is_gaussian and mixtures.rival[1] > 0
+
+    weakest = leader.scores.get("weakest_valley", CLEAR) if leader else CLEAR
+    if proposal.k == hearing.k - 1 and weakest < CLEAR and exact():
         return ""
-    if proposal.k < hearing.k or (hearing.cuts_across(proposal) and not exact):
+    if proposal.k < hearing.k or (hearing.cuts_across(proposal) and not exact()):
         return "It misses borders that valleys show."
     axes = proposal.view.space.n_axes
     # Along few axes, valleys miss few clusters, and components are more often tiles.
@@ -135,8 +139,9 @@ def _objection_to_merged(hearing: Hearing, mixtures: Mixtures, proposal: Proposa
     gain = proposal.scores.get("least_gain", np.inf)
     # Skewed columns can favour one population over plainly distinct groups.
     evident = gain > DECISIVE + axes and (axes >= MANY_AXES or not tiling)
-    evident |= leader is not None and not tiling
-    return "" if saving > 0 or evident else f"It explains the rows no better than {rival}."
+    if evident or (leader and not tiling) or mixtures.rival[1] > 0:
+        return ""
+    return f"It explains the rows no better than {mixtures.rival[0]}."
 
 
 def _has_better_valleys(hearing: Hearing, merged: Proposal) -> bool:
