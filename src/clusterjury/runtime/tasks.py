@@ -124,6 +124,17 @@ def running(
             yield
 
 
+@contextmanager
+def unthreaded(is_small: bool) -> Iterator[None]:
+    """Keep small work on one thread. Between short kernels, more would only contend for the GIL."""
+    run = _current.get()
+    token = _current.set(replace(run, threads=1) if run and is_small else run)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
 def worker_count() -> int:
     """How many tasks `spread_map` can run at once."""
     run = _current.get()
