@@ -281,8 +281,16 @@ def test_faint_gaussians_around_each_other_are_groups():
 def test_gaussians_that_tile_a_sheet_are_not():
     rng = np.random.default_rng(0)
     across, along = rng.uniform(-1, 1, (2, 2000))
-    sheet = np.c_[across, along, across * along, across**2] + rng.normal(0, 0.2, (2000, 4))
+    sheet = np.c_[across, along, across * along, along**2 / 2] + rng.normal(0, 0.2, (2000, 4))
     assert search(sheet)[0].verdict == "none"
+
+
+def test_refits_of_long_parallel_groups_do_not_cut_across_them():
+    rng, truth = np.random.default_rng(0), np.arange(320) % 4
+    points = rng.normal(size=(320, 2)) * [1, 0.06] + np.outer(truth, [0, 0.5])
+    result = cj.cluster(points @ np.array([[1, 1], [-1, 1]]))
+    assert result.k == 4
+    assert result.stability.min() > 0.85
 
 
 def test_wide_gaps_between_hollow_shapes_need_no_mixture():

@@ -12,6 +12,8 @@ PLAIN = 7.0
 FEWEST_POINTS = 5
 TOUCHING = 0.004
 """Among many components, only those that share this much of the smaller one are neighbours."""
+SOLID = 0.4
+"""Means that spread this share as far along a third axis lie on no curve or sheet."""
 
 
 class Link(NamedTuple):
@@ -67,15 +69,20 @@ class Pairs:
         ]
         """Each pair that needs a test, with its separation and its direction."""
 
-    def depth(self, members: Ints) -> float:
-        """How far the means of three or more components spread along their third axis.
+    def is_huddle(self, members: Ints) -> bool:
+        """Whether three or more components lie around each other, and not along a curve or sheet.
 
-        It is a share of their spread along the first. Three means have only a second axis.
+        No two are twice as far apart as neighbours are, which would leave room for one between,
+        and the means spread along three axes, or as a wide triangle.
         """
+        apart = sorted(each for i, j, each, _ in self.close if i in members and j in members)
+        count = len(members)
+        if len(apart) < count * (count - 1) / 2 or apart[-1] > 2 * apart[count // 2]:
+            return False
         means = self.means[members] - self.means[members].mean(axis=0)
         products = means @ np.linalg.solve(self.scatters[members].sum(axis=0), means.T)
         squares = np.abs(np.linalg.eigvalsh(products))[::-1]
-        return float(np.sqrt(squares[min(len(members) - 2, 2)] / (squares[0] + 1e-300)))
+        return bool(squares[min(count - 2, 2)] > SOLID**2 * squares[0])
 
     @property
     def least_separation(self) -> float:

@@ -38,8 +38,6 @@ from clusterjury.selection.points.links import (
 from clusterjury.selection.points.proposal import Proposal
 
 HEAVY = 1.25
-SOLID = 0.35
-"""Means that spread this far along a third axis lie on no curve or sheet."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +95,7 @@ class Mixtures:
             suspect = len(members) == 3 or self.best.form.covariance == "full"
             if suspect and any(link.gain < CLEAR for link in inner):
                 continue
-            if self.points.shape[1] > 2 and self.pairs.depth(members) > SOLID:
+            if self.points.shape[1] > 2 and self.pairs.is_huddle(members):
                 found.update(inner)
         return found if found and self.is_gaussian and self.rival[1] > DECISIVE else set()
 

@@ -1,6 +1,6 @@
 """Each method as a function from a view and a number of clusters to a level that predicts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -80,15 +80,21 @@ def polished(view: View, design: Design, fit: em.Fit) -> em.Fit:
     return em.transfer(design_of(points, design.layout.encoding), fit, 0.5, POLISH_STEPS)
 
 
-def _best_start(design: Design, form: em.Form, labels: Ints, seed: int) -> em.Fit:
-    """From the labels; and if those components overlap, from other starts until two agree."""
+def _best_start(view: View, design: Design, form: em.Form, labels: Ints, seed: int) -> em.Fit:
+    """From k-means's labels; if those components overlap, from other starts until two agree."""
     best = em.run(design, form, em.fit_within(design, form, labels).statistics, 0.5, 12)
     if np.all(best.statistics[ENTROPY] < CRISP * best.sizes):
         return best
-    for attempt in range(4 if best.k <= 10 else 0):
-        fit = em.run(
-            design, form, fresh_start(design, form, best.k, generator(seed, attempt)), 0.5, 12
-        )
+
+    def starts(k: int) -> Iterator[Floats]:
+        if 1 < view.space.n_axes < MANY_AXES:
+            # Every start from round cells cuts across groups that are long and parallel.
+            yield em.fit_within(design, form, _dense_groups(view, k, seed)).statistics
+        for attempt in range(4 if k <= 10 else 0):
+            yield fresh_start(design, form, k, generator(seed, attempt))
+
+    for start in starts(best.k):
+        fit = em.run(design, form, start, 0.5, 12)
         gain = fit.log_likelihood - best.log_likelihood
         best = fit if gain > 0 else best
         if abs(gain) < 1:
@@ -103,7 +109,7 @@ def mixture(covariances: tuple[em.Covariance, ...], spare: int = 0) -> Fitter:
         design = design_for(view.smooth_points)
         labels = fit_kmeans(view.smooth_points, k + spare, seed=seed, patience=2).labels
         forms = [em.Form.free(design.layout, covariance) for covariance in covariances]
-        fit, *others = (_best_start(design, form, labels, seed) for form in forms)
+        fit, *others = (_best_start(view, design, form, labels, seed) for form in forms)
         if others:
             fit = min(fit, *others, key=lambda fit: shortest_code(design.layout, fit)[0])
         groups = _most_overlapping(view, em.posterior(design, fit)[0], k)
@@ -124,7 +130,7 @@ def _most_overlapping(view: View, chances: Floats, k: int) -> Ints:
     return groups
 
 
-def density(view: View, k: int, seed: int) -> Level:
+def _dense_groups(view: View, k: int, seed: int) -> Ints:
     neighbours, axes = view.neighbours, view.space.n_axes
     labels = neighbours.islands()
     if labels.max() + 1 < k:
@@ -133,7 +139,11 @@ def density(view: View, k: int, seed: int) -> Level:
         options += [classic.spanning_tree(neighbours, k)] if axes < MANY_AXES else []
         options = [regrouped(view.points, each, k, seed) for each in options]
         labels = min(options, key=lambda each: leakage(neighbours, each))
-    return from_labels("density", view, regrouped(view.points, labels, k, seed), seed)
+    return regrouped(view.points, labels, k, seed)
+
+
+def density(view: View, k: int, seed: int) -> Level:
+    return from_labels("density", view, _dense_groups(view, k, seed), seed)
 
 
 def spanning_tree(view: View, k: int, seed: int) -> Level:
