@@ -11,7 +11,7 @@ from clusterjury.models.bottleneck.rows import Rows
 from clusterjury.models.grid import kernels as grid
 from clusterjury.models.mixture.design import design_of
 from clusterjury.models.mixture.em import BLOCK, Form, Scorer, fit_within
-from clusterjury.models.mixture.encoding import plain_encoding
+from clusterjury.models.mixture.features import plain_encoding
 from clusterjury.runtime.lanes import WIDTH, aligned_zeros
 
 RATINGS, USERS, ITEMS = 1_000_000, 10_000, 3_000
@@ -23,8 +23,8 @@ def e_steps(rng, d=20, k=16):
     design = design_of(table, plain_encoding(table))
     for covariance, moments in (("full", d * (d + 1) // 2), ("diagonal", d)):
         form = Form.free(design.layout, covariance)
-        scorer = Scorer(design, form, k)
-        scorer.use(fit_within(design, form, rng.integers(k, size=BLOCK)).estimates)
+        fit = fit_within(design, form, rng.integers(k, size=BLOCK))
+        scorer = Scorer.under(design, form, fit.estimates)
         name = f"E-step, {covariance}, {BLOCK:,} x {d}, k = {k}"
         yield name, scorer.statistics, BLOCK * k * 2 * (d + moments), design.numbers.nbytes
 

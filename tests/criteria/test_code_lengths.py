@@ -96,7 +96,7 @@ def test_scatter_cost_is_a_multivariate_t_density():
     from scipy.stats import multivariate_t
 
     row, typical = np.array([0.3, -1.2, 2.0]), np.array([1.0, 0.5, 3.0])
-    cost = gaussian.scatter_cost(np.outer(row, row), np.array(1.0), typical)
+    cost = gaussian.scatter_cost(np.outer(row, row), 1.0, typical)
     assert cost == approx(-multivariate_t(shape=np.diag(typical), df=2).logpdf(row))
 
 

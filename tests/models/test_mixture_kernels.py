@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal, norm
 from clusterjury.models.mixture import moves
 from clusterjury.models.mixture.design import design_of
 from clusterjury.models.mixture.em import COVARIANCES, Form, estimate, posterior, run, statistics_of
-from clusterjury.models.mixture.encoding import plain_encoding
+from clusterjury.models.mixture.features import plain_encoding
 from clusterjury.models.mixture.maximization import SHIFTED
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.mixture.prior import NO_PRIOR, Prior

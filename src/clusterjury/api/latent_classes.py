@@ -10,14 +10,14 @@ from clusterjury.data.table import Table
 from clusterjury.models.mixture import moves
 from clusterjury.models.mixture.design import Design, design_of, log_jacobian
 from clusterjury.models.mixture.em import Fit, statistics_of
-from clusterjury.models.mixture.encoding import plain_encoding
+from clusterjury.models.mixture.features import plain_encoding
+from clusterjury.models.mixture.likelihood import Best
 from clusterjury.models.survey.assignment import Assignment
 from clusterjury.models.survey.classes import (
-    Best,
     Variances,
     bettered,
-    fit_classes,
     form_of,
+    race_for,
     reordered,
     with_one_more,
 )
@@ -96,7 +96,7 @@ class Analysis:
     def _fit_each_k(self, design: Design) -> dict[int, Best]:
         """Up to the k that was asked for and one more, or until BIC has risen twice."""
         request, form = self.request, form_of(design.layout, self.variances)
-        ks = request.ks or ()
+        race, ks = race_for(design, form, request.seed), request.ks or ()
         last = request.max_k or (ks[-1] + (self.compare and len(ks) == 1) if ks else USUAL_MAX_K)
         last = min(max(last, request.min_k), design.n_rows)
         fits, criteria = dict[int, Best](), list[float]()
@@ -107,12 +107,12 @@ class Analysis:
                 given += (
                     moves.softened(design.layout, statistics_of(rows, form, self.clusters, k)),
                 )
-            fits[k] = fit_classes(design, form, k, request.seed, request.budget(STARTS), given)
+            fits[k] = race.run(k, request.budget(STARTS), given)
             criteria.append(_fit_row(design, fits[k], 0.0).bic)
             if not ks and not request.max_k and np.argmin(criteria) < len(criteria) - 2:
                 break
         for k in sorted(fits, reverse=True)[1:]:
-            fits[k] = bettered(design, fits[k], fits[k + 1].fit)
+            fits[k] = bettered(race, fits[k], fits[k + 1].fit)
         return fits
 
     def _test(

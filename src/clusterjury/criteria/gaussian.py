@@ -1,11 +1,13 @@
 """Code lengths for Gaussian columns, in nats, for data of unit variance about zero."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
 
 from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.jit import formula, helper, kernel
 
 SPREAD_ROWS = 2.0  # The weakest inverse-Wishart prior under which correlations are uniform.
 
@@ -30,23 +32,52 @@ def nml_normalizer(sizes: Floats, d: int, max_norm: float, min_variance: float) 
     return np.where(sizes >= d + 1, value, -np.inf)
 
 
-def mean_cost(sizes: Floats, means: Floats, variances: Floats) -> Floats:
+@formula
+def mean_cost(sizes: Any, means: Any, variances: Any) -> Any:
     """The part of the marginal likelihood owed to a mean with a standard normal prior."""
     rows = np.maximum(sizes, 1)
     spread = 1 + variances / rows
     return 0.5 * np.minimum(sizes, 1) * (np.log(2 * math.pi * rows * spread) + means**2 / spread)
 
 
-def scatter_cost(scatter: Floats, freedom: Floats, typical: Floats) -> Floats:
-    """The part owed to [..., d, d] scatter matrices, under a prior about `typical` variances."""
-    d = scatter.shape[-1]
-    prior, prior_freedom = SPREAD_ROWS * typical, d - 1 + SPREAD_ROWS
-    both = scatter + prior[..., None] * np.eye(d)
-    volume = np.log(both[..., 0, 0]) if d == 1 else np.linalg.slogdet(both)[1]
-    return (
-        freedom * d / 2 * math.log(math.pi)
-        - _log_multigamma((prior_freedom + freedom) / 2, d)
-        + _log_multigamma(np.array(prior_freedom / 2), d)
-        - prior_freedom / 2 * np.log(prior).sum(-1)
-        + (prior_freedom + freedom) / 2 * volume
-    )
+@helper
+def factor_row(matrix: Floats, i: int) -> float:
+    """Turn row i of a covariance matrix into that of its Cholesky factor, the earlier being done.
+
+    Returns the variance left in column i. The caller puts its root on the diagonal.
+    """
+    variance = matrix[i, i]
+    for j in range(i):
+        remainder = matrix[i, j]
+        for m in range(j):
+            remainder -= matrix[i, m] * matrix[j, m]
+        matrix[i, j] = remainder / matrix[j, j]
+        variance -= matrix[i, j] * matrix[i, j]
+    return variance
+
+
+@helper
+def spread_cost(scatter: float, freedom: float, typical: float, i: int, d: int) -> float:
+    """What the i-th of d columns adds to `scatter_cost`, for the scatter that the earlier leave."""
+    prior = SPREAD_ROWS * typical
+    before = d - 1 + SPREAD_ROWS
+    after = before + freedom
+    shapes = math.lgamma((before - i) / 2) - math.lgamma((after - i) / 2)
+    volumes = after * math.log(scatter + prior) - before * math.log(prior)
+    return shapes + (volumes + freedom * math.log(math.pi)) / 2
+
+
+@kernel
+def scatter_cost(scatter: Floats, freedom: float, typical: Floats) -> float:
+    """The part owed to a scatter matrix, under a prior about `typical` variances.
+
+    It reads the lower triangle of `scatter`, and overwrites it.
+    """
+    cost, d = 0.0, len(typical)
+    for i in range(d):
+        prior = SPREAD_ROWS * typical[i]
+        scatter[i, i] += prior
+        left = max(factor_row(scatter, i), prior)  # Only rounding could leave less.
+        scatter[i, i] = math.sqrt(left)
+        cost += spread_cost(left - prior, freedom, typical[i], i, d)
+    return cost

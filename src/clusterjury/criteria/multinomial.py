@@ -2,11 +2,13 @@
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaln, xlogy
 
 from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.jit import formula, helper, kernel
 
 TABULATED_ROWS = 600  # Beyond this Szpankowski's expansion of C(2, n) is within 1e-6.
 RECURRENCE_VALUES = 256  # Beyond this the large-alphabet form is within 1e-3.
@@ -49,13 +51,14 @@ def rissanen(arity: int, n: Floats | float) -> Floats:
     return (arity - 1) / 2 * np.log(n / (2 * math.pi)) + volume
 
 
-def large_alphabet(arity: Floats | int, n: Floats | float) -> Floats:
+@formula
+def large_alphabet(arity: Any, n: Any) -> Any:
     """Szpankowski and Weinberger's form: within 0.1 for every K and n, whole or not."""
     n = np.maximum(n, 1e-9)
     a = arity / n
     excess = 2 / (a * (1 + np.sqrt(1 + 4 / a)))  # c - 1, free of cancellation.
     value = n * (np.log(a) + (a + 2) * np.log1p(excess) - 1 / (1 + excess))
-    return (value - 0.5 * np.log(1 + excess + 2 / a)) * (np.asarray(arity) > 1)
+    return (value - 0.5 * np.log(1 + excess + 2 / a)) * (arity > 1)
 
 
 @cache
@@ -75,7 +78,16 @@ def regrets(arity: int, sizes: Floats) -> Floats:
     return _raise_arity(binary, arity, sizes)
 
 
+@helper
+def x_log_x(x: float) -> float:
+    return x * math.log(x) if x > 0 else 0.0
+
+
+@kernel
 def nml_cost(sizes: Floats) -> float:
     """The NML code of a variable whose values have these counts."""
-    n = sizes.sum()
-    return float(xlogy(n, n) - xlogy(sizes, sizes).sum() + large_alphabet(len(sizes), n))
+    n = fit = 0.0
+    for size in sizes:
+        n += size
+        fit -= x_log_x(size)
+    return fit + x_log_x(n) + large_alphabet(len(sizes), n)

@@ -127,4 +127,4 @@ class WordCoder:
 
 def label_cost(sizes: Floats) -> float:
     """The NML code of the labels, in nats."""
-    return nml_cost(sizes[sizes > 0])
+    return nml_cost(sizes[sizes > 0].astype(float))

@@ -13,12 +13,14 @@ from clusterjury.data.table import Table
 from clusterjury.estimators.tabular import TableEstimator
 from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import COVARIANCES, Fit, Form
-from clusterjury.models.mixture.encoding import Encoding, Events, guarded_feature
+from clusterjury.models.mixture.encoding import Encoding, Events
+from clusterjury.models.mixture.features import plain_encoding
 from clusterjury.models.mixture.layout import Layout
-from clusterjury.models.mixture.likelihood import best_size, most_likely
+from clusterjury.models.mixture.likelihood import Race
 from clusterjury.models.mixture.maximization import SHIFTED
 from clusterjury.models.mixture.prior import NO_PRIOR, Prior
 from clusterjury.models.mixture.search import MAX_COMPONENTS
+from clusterjury.models.mixture.size import best_size
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.checks import one_of, whole_number
 from clusterjury.runtime.errors import InputError
@@ -86,12 +88,10 @@ class Mixture(TableEstimator):
     def _encoding(self, table: Table) -> Encoding:
         columns = table.schema.columns
         self._ordered = {each.name for each in columns if each.declared and each.type == "ordered"}
-        return Encoding.of(
-            Events(each.name)
-            if each.declared and each.type == "count"
-            else guarded_feature(table, each)
-            for each in columns
-        )
+        plain = plain_encoding(table, guarded=True)
+        counts = [each.name for each in columns if each.declared and each.type == "count"]
+        measures = tuple(each for each in plain.measures if each.name not in counts)
+        return Encoding((*plain.coded, *map(Events, counts)), measures)
 
     def _form(self, layout: Layout) -> Form:
         prior, names = self.prior or NO_PRIOR, layout.encoding.names
@@ -120,7 +120,7 @@ class Mixture(TableEstimator):
             units = seen @ np.log([each.scale for each in design.layout.encoding.measures])
             self.criteria_ = {size: 2 * float(cost + units) for size, cost in costs.items()}
         else:
-            fit = most_likely(design, form, k, seed, starts, steps)
+            fit = Race(design, form, seed, max_steps=steps).run(k, starts).fit
         self.n_parameters_ = form.n_parameters(design.layout, fit.k)
         self.n_iter_, self.converged_ = fit.iterations, fit.converged
         return fit

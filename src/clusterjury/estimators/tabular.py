@@ -9,14 +9,13 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from clusterjury.api.labelling import assign, by_blocks
-from clusterjury.criteria.partitions import ranks_by_size
 from clusterjury.data.loading import encode, load_table
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 from clusterjury.data.table import Table
 from clusterjury.estimators.common import cluster_count, row_weights, seed_from
 from clusterjury.models.mixture.design import Design, design_of
-from clusterjury.models.mixture.em import Fit, labels_of
+from clusterjury.models.mixture.em import Fit
 from clusterjury.models.mixture.encoding import Encoding
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.runtime.arrays import Floats, Ints
@@ -37,6 +36,16 @@ def checked_table(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
 def table_tags(tags: Any) -> Any:
     tags.input_tags.allow_nan = tags.input_tags.string = True
     return tags
+
+
+def _in_own_order(design: Design) -> Design:
+    """Few rows have many optima, so the order of the rows must not steer the starts."""
+    if design.n_rows > SORTED_ROWS:
+        return design
+    numbers = np.nan_to_num(design.numbers) if design.has_gaps else design.numbers
+    key = np.sqrt(design.slots - design.layout.starts[:-1]).sum(axis=1)
+    key += np.einsum("ij,ij->i", numbers, numbers, dtype=float)
+    return design.take(np.argsort(key.round(9), kind="stable"))
 
 
 class TableEstimator(ClusterMixin, BaseEstimator, ABC):
@@ -66,18 +75,16 @@ class TableEstimator(ClusterMixin, BaseEstimator, ABC):
             if not kept.any():
                 raise InputError("No row holds a usable value; check the types and missing codes.")
             rows = (table if kept.all() else table.take(np.flatnonzero(kept))).distinct()[0]
-            design = design_of(rows, self._encoding(rows))
-            if design.n_rows <= SORTED_ROWS:
-                # Few rows have many optima, so the order of the rows must not steer the starts.
-                levels = np.sqrt(design.slots - design.layout.starts[:-1]).sum(axis=1)
-                key = levels + np.nansum(np.square(design.numbers, dtype=float), axis=1)
-                design = design.take(np.argsort(key.round(9), kind="stable"))
+            design = _in_own_order(design_of(rows, self._encoding(rows)))
             fit = self._search(design, k and min(k, design.n_rows), seed_from(self.random_state))
             self.schema_, self.n_clusters_ = table.schema, fit.k
-            ranks = ranks_by_size(labels_of(design, fit), design.weights)
-            order = np.append(np.argsort(ranks), np.arange(len(ranks), fit.k))
-            self.model_ = MixtureModel.of(design.layout, fit).reordered(order)
+            model = MixtureModel.of(design.layout, fit)
+            self.model_ = model.reordered(np.argsort(-fit.sizes, kind="stable"))
             self.labels_ = self._labels(table)
+            sizes = np.bincount(self.labels_[kept], table.weights[kept], fit.k)
+            if (np.diff(sizes) > 0).any():  # Rows won can rank otherwise than expected sizes.
+                self.model_ = self.model_.reordered(np.argsort(-sizes, kind="stable"))
+                self.labels_ = self._labels(table)
         return self
 
     def _table(self, X: Any) -> Table:

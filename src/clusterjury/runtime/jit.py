@@ -4,12 +4,13 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from inspect import isfunction
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
-from numba.extending import is_jitted
+from numba.extending import is_jitted, register_jitable
 
 from clusterjury.runtime.progress import notice
 
@@ -24,10 +25,13 @@ def _checksum(path: str) -> int:
 
 
 def _sources(function: Any) -> set[str]:
-    """The files of a function and of the compiled functions that it calls, at any depth."""
-    named = (function.__globals__.get(name) for name in function.__code__.co_names)
-    callees = {each.py_func for each in named if each is not None and is_jitted(each)} - {function}
-    return {function.__code__.co_filename}.union(*map(_sources, callees))
+    """The files of a function and of the functions that it calls by name, at any depth."""
+    reached = [function]
+    for caller in reached:
+        named = (caller.__globals__.get(name) for name in caller.__code__.co_names)
+        plain = (each.py_func if is_jitted(each) else each for each in named)
+        reached += [each for each in plain if isfunction(each) and each not in reached]
+    return {each.__code__.co_filename for each in reached}
 
 
 @cache
@@ -65,6 +69,11 @@ def kernel(function: Function) -> Function:
     with suppress(RuntimeError):  # Raised where no folder is writable.
         dispatcher._cache = _SturdyCache(function)
     return cast(Function, dispatcher)
+
+
+def formula(function: Function) -> Function:
+    """Arithmetic that Python runs on arrays as it stands, and that kernels call on numbers."""
+    return cast(Function, register_jitable(error_model="numpy")(function))
 
 
 def helper(function: Function) -> Function:

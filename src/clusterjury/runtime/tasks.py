@@ -157,6 +157,7 @@ def parallel_map(
     items = list(items)
     run = _current.get()
     if run is None or len(items) == 1:
+        checkpoint()
         return [task(item) for item in items]
     inner = replace(run, threads=1, display=Display(enabled=False))
     waiting, outcomes = deque(enumerate(items)), dict[int, Outcome]()

@@ -15,7 +15,7 @@ import numpy as np
 from clusterjury.data.table import Table
 from clusterjury.models.mixture.design import Design, design_of
 from clusterjury.models.mixture.em import Fit, Form, fit_within, labels_of, posterior, run
-from clusterjury.models.mixture.encoding import plain_encoding
+from clusterjury.models.mixture.features import plain_encoding
 from clusterjury.models.mixture.layout import Layout
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.mixture.scoring import shortest_code

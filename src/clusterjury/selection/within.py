@@ -13,7 +13,7 @@ from clusterjury.data.table import Table
 from clusterjury.evidence.held_out import Coder
 from clusterjury.models.mixture.design import Design, design_of
 from clusterjury.models.mixture.em import Fit, fit_within, posterior
-from clusterjury.models.mixture.encoding import plain_encoding
+from clusterjury.models.mixture.features import plain_encoding
 from clusterjury.models.mixture.scoring import shortest_code
 from clusterjury.models.mixture.search import default_forms
 from clusterjury.runtime.arrays import Floats, Ints

@@ -10,10 +10,10 @@ from clusterjury.criteria import naive_bayes
 from clusterjury.data.table import Table
 from clusterjury.models.mixture.design import Design, design_of
 from clusterjury.models.mixture.em import BLOCK, Form, Homes, fit_within, run, statistics_of
-from clusterjury.models.mixture.encoding import plain_encoding
+from clusterjury.models.mixture.features import plain_encoding
 from clusterjury.models.mixture.layout import ENTROPY, SIZE, Layout
 from clusterjury.models.mixture.maximization import SHARED
-from clusterjury.models.mixture.scoring import column_costs, gaussian_costs, level_fit
+from clusterjury.models.mixture.scoring import column_costs, gaussian_costs, level_costs
 from clusterjury.models.mixture.search import default_covariances
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.tasks import parallel_map, row_blocks
@@ -61,11 +61,11 @@ class TableCoder:
         costs = column_costs(layout, Form.free(layout, "diagonal"), plain)
 
         sizes, n = plain[SIZE], self.design.size
-        nats = xlogy(n, n) - xlogy(sizes, sizes).sum() + level_fit(layout, plain)[1].sum()
+        nats = xlogy(n, n) - xlogy(sizes, sizes).sum() + level_costs(layout, plain).fit.sum()
         nats += naive_bayes.regret(self._factor, len(sizes), max(round(n), 1))
         numbers = costs[layout.n_coded :].min(axis=1).sum()
         if correlated:
-            joint = min(gaussian_costs(layout, statistics, True))
+            joint = np.min(gaussian_costs(layout, statistics, True))
             numbers = min(numbers, joint - statistics[ENTROPY].sum())
         saved = (costs[:, SHARED] - costs.min(axis=1)) * (len(sizes) > 1) / (n * math.log(2))
         savings = sorted(
@@ -104,5 +104,5 @@ def _sums(design: Design, labels: Ints, k: int, *, full: bool) -> Floats:
 
 def _diagonal(layout: Layout, statistics: Floats) -> Floats:
     """The statistics without the products of different columns."""
-    squares = layout.gaussian(statistics)[2][layout.triangle.diagonal()]
+    squares = layout.gaussian(statistics)[2][layout.squares(True)]
     return np.vstack([statistics[: layout.entries(False) - layout.d], squares])

@@ -7,13 +7,8 @@ from typing import Any
 import numpy as np
 
 from clusterjury.data.table import Table
-from clusterjury.models.mixture.encoding import (
-    Encoding,
-    Events,
-    column_of,
-    places_in,
-    plain_encoding,
-)
+from clusterjury.models.mixture.encoding import Encoding, Events, column_of, places_in
+from clusterjury.models.mixture.features import plain_encoding
 from clusterjury.models.mixture.layout import FIRST_LEVEL, Layout
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.rescaling import rescaled

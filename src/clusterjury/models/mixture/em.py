@@ -5,15 +5,17 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from clusterjury.models.mixture.climbing import KEPT, N_COUNTS, Climb, take_steps, turn
 from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.encoding import Events
-from clusterjury.models.mixture.expectation import expect
+from clusterjury.models.mixture.expectation import Rows, expect
 from clusterjury.models.mixture.layout import ENTROPY, SIZE, Layout
 from clusterjury.models.mixture.maximization import (
     FREE,
     POISSON,
     SHARED,
     SHIFTED,
+    Shape,
     maximize,
     tabulate,
 )
@@ -27,6 +29,9 @@ Covariance = Literal["spherical", "diagonal", "tied", "full"]
 COVARIANCES: tuple[Covariance, ...] = ("spherical", "diagonal", "tied", "full")
 
 BLOCK = 16_384
+BLOCK_WORK = 4_000_000  # Entries times rows: a few milliseconds for each sixteen components.
+LANES_AT_ONCE = 512  # Components times steps between two looks for an interrupt.
+MOST_STEPS = 1_000_000
 COLD_ROUNDS = 12  # Rounds of the ordered model's inner fit when it has no earlier estimate.
 
 _NO_HOMES, _NO_MATRIX, _NO_VECTOR = np.empty(0, np.int64), np.empty((0, 0)), np.empty(0)
@@ -50,6 +55,10 @@ class Form:
     @property
     def full(self) -> bool:
         return self.covariance in ("tied", "full")
+
+    def shape(self, layout: Layout) -> Shape:
+        columns = (layout.starts, layout.values, layout.floors, layout.powers, self.families)
+        return Shape(*columns, COVARIANCES.index(self.covariance), self.full)
 
     def n_parameters(self, layout: Layout, k: int) -> int:
         coded, gaussian = self.families[: layout.n_coded], self.families[layout.n_coded :]
@@ -98,35 +107,38 @@ class Fit:
         return float(self.statistics[ENTROPY].sum())
 
 
+def block_rows(layout: Layout, full: bool) -> int:
+    """How many rows a kernel takes at once. It depends on the model alone, so sums do too."""
+    work = layout.n_coded + layout.entries(full) - layout.seen
+    return min(BLOCK, max(BLOCK_WORK // max(work, 1), 256))
+
+
 class Scorer:
     """Runs the E-step of a k-component mixture over a design."""
 
     def __init__(self, design: Design, form: Form, k: int, homes: Homes | None = None) -> None:
-        self.design, self.form, self.k, self.full = design, form, k, form.full
-        self.table = aligned_zeros(design.layout.entries(self.full), padded(k))
+        self.design, self.k, self.shape = design, k, form.shape(design.layout)
+        self.table = aligned_zeros(design.layout.entries(form.full), padded(k))
         self.homes = np.ascontiguousarray(homes.of_rows, np.int64) if homes else _NO_HOMES
         self.parents = np.full(padded(k), -1, np.float32)
         self.parents[:k] = homes.of_components if homes else 0
-        self.blocks = row_blocks(design.n_rows, BLOCK)
+        self.blocks = row_blocks(design.n_rows, block_rows(design.layout, form.full))
 
     @classmethod
     def under(cls, design: Design, form: Form, estimates: Floats) -> "Scorer":
         scorer = cls(design, form, estimates.shape[1])
-        scorer.use(estimates)
+        tabulate(estimates, scorer.shape, scorer.table)
         return scorer
 
-    def use(self, estimates: Floats) -> int:
-        layout = self.design.layout
-        shape = (layout.starts, layout.values, self.form.families, self.full, layout.floors)
-        return tabulate(estimates, *shape, layout.powers, self.table)
+    def rows(self, rows: slice) -> Rows:
+        block = self.design if len(self.blocks) == 1 else self.design.take(rows)
+        return Rows(block.slots, block.numbers, block.weights, self.homes[rows], self.parents)
 
     def _pass(self, rows: slice, *outputs: Floats) -> float:
-        block = self.design if len(self.blocks) == 1 else self.design.take(rows)
-        data = (block.slots, block.numbers, block.weights)
-        return expect(*data, self.table, self.full, self.homes[rows], self.parents, *outputs)
+        return expect(self.rows(rows), self.table, self.shape.full, *outputs)
 
     def _sum_block(self, rows: slice) -> tuple[Floats, float]:
-        statistics = np.zeros((len(self.table), self.k))
+        statistics = np.empty((len(self.table), self.k))
         return statistics, self._pass(rows, statistics, _NO_MATRIX, _NO_VECTOR)
 
     def statistics(self) -> tuple[Floats, float]:
@@ -134,14 +146,12 @@ class Scorer:
         if len(self.blocks) == 1:
             return self._sum_block(self.blocks[0])
         statistics, likelihoods = zip(*parallel_map(self._sum_block, self.blocks), strict=True)
-        return np.sum(statistics, axis=0), sum(likelihoods)
+        return sum(statistics[1:], statistics[0]), sum(likelihoods)
 
     def posterior(self) -> tuple[Floats, Floats]:
         """[row, component] chances, and each row's log density."""
         chances, densities = np.empty((self.design.n_rows, self.k)), np.empty(self.design.n_rows)
-        for rows in self.blocks:
-            checkpoint()
-            self._pass(rows, _NO_MATRIX, chances[rows], densities[rows])
+        parallel_map(lambda b: self._pass(b, _NO_MATRIX, chances[b], densities[b]), self.blocks)
         return chances, densities
 
 
@@ -151,15 +161,17 @@ def posterior(design: Design, fit: Fit) -> tuple[Floats, Floats]:
 
 
 def labels_of(design: Design, fit: Fit) -> Ints:
-    blocks = row_blocks(design.n_rows, BLOCK)
-    return np.concatenate([posterior(design.take(b), fit)[0].argmax(axis=1) for b in blocks])
+    def label(rows: slice) -> Ints:
+        return posterior(design.take(rows), fit)[0].argmax(axis=1)
+
+    return np.concatenate(parallel_map(label, row_blocks(design.n_rows, BLOCK)))
 
 
 def statistics_of(design: Design, form: Form, labels: Ints, k: int) -> Floats:
     """The statistics of a partition. Under full covariances a gap counts as a standard normal."""
     scorer = Scorer(design, form, k, Homes(labels, np.arange(k)))
     factor = design.layout.gaussian(scorer.table)[2]
-    factor[design.layout.triangle.diagonal() if form.full else slice(None)] = 1
+    factor[design.layout.squares(form.full)] = 1
     return scorer.statistics()[0]
 
 
@@ -170,20 +182,11 @@ def random_parts(design: Design, homes: Ints, parts: int, rng: np.random.Generat
     return labels
 
 
-def estimate(
-    layout: Layout,
-    form: Form,
-    statistics: Floats,
-    imagined: Floats | None = None,
-    previous: Floats | None = None,
-) -> Floats:
-    """The M-step. It overwrites `previous`, from which the ordered model's fit goes on."""
-    if imagined is None:
-        imagined = form.prior.imagined(layout, statistics, form.full)
-    estimates = np.zeros(statistics.shape) if previous is None else previous
-    shape = (layout.starts, layout.values, form.families, COVARIANCES.index(form.covariance))
-    rounds = COLD_ROUNDS if previous is None else 1
-    maximize(np.ascontiguousarray(statistics), *shape, imagined, rounds, estimates)
+def estimate(layout: Layout, form: Form, statistics: Floats) -> Floats:
+    """The M-step alone."""
+    statistics, estimates = np.ascontiguousarray(statistics), np.zeros(statistics.shape)
+    imagined = form.prior.imagined(layout, statistics, form.full)
+    maximize(statistics, form.shape(layout), imagined, COLD_ROUNDS, estimates)
     return estimates
 
 
@@ -195,28 +198,31 @@ def run(
     max_steps: int = 200,
     homes: Homes | None = None,
 ) -> Fit:
-    """EM from statistics, or onward from a fit of this form.
-
-    It stops when the last quarter of its steps gained under `tolerance` nats together. A window
-    that grows tells slow progress from none, and sees past the rounding of single precision.
-    """
-    statistics, estimates = (
-        (start.statistics, start.estimates.copy()) if isinstance(start, Fit) else (start, None)
-    )
+    """EM from statistics, or onward from a fit of this form, to within about `tolerance` nats."""
+    statistics = np.array(start.statistics if isinstance(start, Fit) else start, order="C")
     scorer = Scorer(design, form, statistics.shape[1], homes)
-    imagined = form.prior.imagined(design.layout, statistics, form.full)
-    history: list[float] = []
-    converged = False
-    while not converged and len(history) < max_steps:
-        checkpoint()
-        estimates = estimate(design.layout, form, statistics, imagined, estimates)
-        floored = scorer.use(estimates)
-        statistics, likelihood = scorer.statistics()
-        window = 1 + len(history) // 4
-        converged = bool(history) and abs(likelihood - history[-window]) < tolerance
-        history.append(likelihood)
-    assert estimates is not None
-    return Fit(form, estimates, statistics, likelihood, floored, converged, len(history))
+    climb = Climb(
+        statistics=statistics,
+        previous=statistics.copy(),
+        estimates=start.estimates.copy() if isinstance(start, Fit) else np.zeros(statistics.shape),
+        table=scorer.table,
+        imagined=form.prior.imagined(design.layout, statistics, form.full),
+        likelihoods=np.empty(min(max_steps, MOST_STEPS)),
+        counts=np.zeros(N_COUNTS, np.int64),
+        tolerance=float(tolerance),
+        cold_rounds=1 if isinstance(start, Fit) else COLD_ROUNDS,
+    )
+    checkpoint()
+    if len(scorer.blocks) == 1:
+        rows, at_once = scorer.rows(scorer.blocks[0]), 1 + LANES_AT_ONCE // padded(scorer.k)
+        while take_steps(rows, scorer.shape, climb, at_once):
+            checkpoint()
+    else:
+        while turn(scorer.shape, climb):
+            statistics[:], climb.likelihoods[climb.counts[KEPT]] = scorer.statistics()
+    steps, kept, _, floored, _, converged = climb.counts.tolist()
+    likelihood = float(climb.likelihoods[kept - 1])
+    return Fit(form, climb.estimates, statistics, likelihood, floored, bool(converged), steps)
 
 
 def transfer(design: Design, fit: Fit, tolerance: float = 0.1, max_steps: int = 200) -> Fit:

@@ -35,13 +35,18 @@ class Layout:
         return len(self.starts) - 1
 
     @cached_property
+    def seen(self) -> int:
+        """Where the Gaussian entries begin."""
+        return int(self.starts[-1])
+
+    @cached_property
     def arities(self) -> Ints:
         return np.diff(self.starts) - 1
 
     @cached_property
     def levels(self) -> Ints:
         """The entries of all levels, without the slots for gaps."""
-        return np.setdiff1d(np.arange(FIRST_LEVEL, self.starts[-1]), self.starts[1:] - 1)
+        return np.delete(np.arange(FIRST_LEVEL, self.seen), self.starts[1:] - 1 - FIRST_LEVEL)
 
     @cached_property
     def ordered(self) -> Bools:
@@ -60,6 +65,10 @@ class Layout:
         return np.array([measure.step for measure in self.encoding.measures])
 
     @cached_property
+    def log_steps(self) -> Floats:
+        return np.log(self.steps)
+
+    @cached_property
     def floors(self) -> Floats:
         """The variances at which one recorded value would hold all of a component's mass."""
         return self.steps**2 / (2 * np.pi)
@@ -70,12 +79,17 @@ class Layout:
         i, j = np.indices((self.d, self.d))
         return np.maximum(i, j) * (np.maximum(i, j) + 1) // 2 + np.minimum(i, j)
 
+    def squares(self, full: bool) -> Ints:
+        """The offset of each column's own square among the second moments."""
+        columns = np.arange(self.d)
+        return columns * (columns + 3) // 2 if full else columns
+
     def entries(self, full: bool) -> int:
-        return int(self.starts[-1]) + 2 * self.d + (self.d * (self.d + 1) // 2 if full else self.d)
+        return self.seen + 2 * self.d + (self.d * (self.d + 1) // 2 if full else self.d)
 
     def gaussian(self, array: Floats) -> tuple[Floats, Floats, Floats]:
         """Views of the three Gaussian parts of an [entry, ...] array."""
-        seen, d = self.starts[-1], self.d
+        seen, d = self.seen, self.d
         return array[seen : seen + d], array[seen + d : seen + 2 * d], array[seen + 2 * d :]
 
     def by_column(self, per_level: Floats) -> Floats:

@@ -1,33 +1,39 @@
 """The mixture of highest likelihood (or posterior) at a given k."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 from clusterjury.models.mixture import moves
 from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import Fit, Form, run, transfer
 from clusterjury.models.mixture.layout import Layout
-from clusterjury.models.mixture.scoring import bic
-from clusterjury.models.mixture.search import EVERY_K, Chain, sweep
-from clusterjury.runtime.errors import InputError
+from clusterjury.models.mixture.search import TRIAL_STEPS, Chain, Criterion, rough_tolerance
+from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import spread_map
 
 SAMPLE_ROWS, ROWS_A_COMPONENT = 4000, 300
-SWEEP_ROWS = 50_000
-SPURIOUS = 1e12
+STARTS, STARTS_ON_A_SAMPLE = 36, 4  # A small table has rival optima that a large one would settle.
+HEAT_STEPS = 60
+CRISP = 0.1  # Nats of doubt in a row's membership: one row in seven could go either way.
 
 
-def _spurious(layout: Layout, fit: Fit) -> bool:
-    """Whether a Gaussian rests on too few rows to have a spread, with no prior to give it one."""
+def windfall(layout: Layout, fit: Fit) -> float:
+    """Twice what Gaussians could gain by collapsing on too few rows to have a spread.
+
+    Charged this, such a component pays only for rows that would wreck any other.
+    """
+    if not layout.d or fit.k == 1 or fit.form.prior.variance_rows:
+        return 0.0
     needed = layout.d + 1 if fit.form.covariance == "full" else 2 * (fit.form.covariance != "tied")
-    unguarded = layout.d > 0 and fit.k > 1 and not fit.form.prior.variance_rows
-    return unguarded and bool(fit.sizes.min() < needed - 0.5)
+    rows = fit.sizes[fit.sizes < needed - 0.5].clip(min=1).sum()
+    return float(2 * rows * (2 - layout.log_steps.clip(max=0)).sum())
 
 
 def sound_likelihood(layout: Layout, fit: Fit) -> tuple[float, Form]:
-    """Minus the log-likelihood, with spurious fits ranked last."""
-    return SPURIOUS * _spurious(layout, fit) - fit.log_likelihood, fit.form
+    return windfall(layout, fit) - fit.log_likelihood, fit.form
 
 
 def precision_for(design: Design) -> float:
@@ -35,67 +41,84 @@ def precision_for(design: Design) -> float:
     return max(2e-4, 2e-7 * design.size)
 
 
-def most_likely(
-    design: Design, form: Form, k: int, seed: int, starts: int | None = None, max_steps: int = 5000
-) -> Fit:
-    """Race many starts, dropping the worst as they go; many rows are raced on a sample."""
-    sample = design.sample(max(SAMPLE_ROWS, ROWS_A_COMPONENT * k), generator(seed, "sample"))
-    chain = Chain(sample, form, seed, sound_likelihood)
-    # A small table has rival optima that a large one would settle, and it is cheap to search.
-    starts = 1 if k == 1 else starts or (36 if sample is design else 4)
-
-    def start(attempt: int) -> Fit:
-        statistics = moves.fresh_start(sample, form, k, generator(seed, "start", attempt))
-        return run(sample, form, statistics, chain.tolerance, min(max_steps, 10))
-
-    def best(fits: list[Fit], count: int) -> list[Fit]:
-        return sorted(fits, key=lambda fit: sound_likelihood(design.layout, fit)[0])[:count]
-
-    def onward(fits: list[Fit], tolerance: float, steps: int) -> list[Fit]:
-        return spread_map(
-            lambda fit: run(sample, form, fit, tolerance, min(steps, max_steps)), fits
-        )
-
-    fits = best(spread_map(start, range(starts), "Trying starts"), max(starts // 3, 1))
-    fits = best(onward(fits, chain.tolerance / 10, 60), max(starts // 9, 1))
-    chain.offer(fits[0])
-    chain.swap(k, 2 * k)
-    if chain.found[k].fit is not fits[0]:
-        fits.append(chain.found[k].fit)
-    if sample is design:
-        return best(onward(fits, precision_for(design), max_steps), 1)[0]
-    return transfer(design, best(fits, 1)[0], precision_for(design), max_steps)
+class Best(NamedTuple):
+    fit: Fit
+    replications: int
+    """How many starts reached this likelihood."""
 
 
-def best_size(
-    design: Design,
-    form: Form,
-    k_cost: Callable[[int], float],
-    icl: bool,
-    max_k: int,
-    seed: int,
-    starts: int | None,
-    max_steps: int,
-) -> tuple[Fit, dict[int, float]]:
-    """The fit of least BIC (or ICL) plus `k_cost`, and that sum in nats at each k tried."""
-    allowed = [k for k in range(1, min(max_k, design.n_rows) + 1) if k_cost(k) < math.inf]
-    if not allowed:
-        raise InputError(f"k_prior rules out every k from 1 to {min(max_k, design.n_rows)}.")
-    sample = design.sample(SWEEP_ROWS, generator(seed, "sweep"))
+@dataclass(frozen=True)
+class Race:
+    """Runs many starts, dropping the worst as they go. Many rows are raced on a sample."""
 
-    def criterion(layout: Layout, fit: Fit) -> tuple[float, Form]:
-        barred = SPURIOUS * _spurious(layout, fit) + min(k_cost(fit.k), 2 * SPURIOUS)
-        return bic(layout, fit) + icl * fit.entropy + barred, form
+    design: Design
+    form: Form
+    seed: int
+    criterion: Criterion = sound_likelihood
+    tolerance: float = 0.0
+    """Nats, where less than the full precision will do."""
+    max_steps: int = 5000
+    sample_rows: int = SAMPLE_ROWS
 
-    (chain,) = sweep(
-        sample, [form], min_k=allowed[0], max_k=allowed[-1], seed=seed, criterion=criterion
-    )
-    fits = {k: scored.fit for k, scored in chain.found.items() if k in allowed}
-    if sample is not design:
-        fits = {k: transfer(design, fit, 1e-4 * design.size, 20) for k, fit in fits.items()}
-    k = min(fits, key=lambda k: criterion(design.layout, fits[k])[0])
-    rivals = [run(design, form, fits[k], precision_for(design), max_steps)]
-    if sample is design and k <= EVERY_K:
-        rivals.append(most_likely(design, form, k, seed, starts, max_steps))
-    fits[k] = min(rivals, key=lambda fit: criterion(design.layout, fit)[0])
-    return fits[k], {size: criterion(design.layout, fits[size])[0] for size in sorted(fits)}
+    def run(self, k: int, starts: int | None = None, given: Sequence[Floats] = ()) -> Best:
+        """From `starts` random starts, or as many as it takes, and from the `given` statistics."""
+        rows = max(self.sample_rows, ROWS_A_COMPONENT * k)
+        sample = self.design.sample(rows, generator(self.seed, "sample"))
+        if sample is self.design:
+            return self._best(self._heats(k, starts, STARTS) + self._finished(given))
+        heats = replace(self, design=sample, tolerance=rough_tolerance(sample) / 10)
+        winner = heats._best(heats._heats(k, starts, STARTS_ON_A_SAMPLE))
+        carried = transfer(self.design, winner.fit, self._precision, self.max_steps)
+        return self._best([carried] * winner.replications + self._finished(given))
+
+    def finish(self, start: Fit | Floats) -> Fit:
+        return run(self.design, self.form, start, self._precision, self.max_steps)
+
+    def cost(self, fit: Fit) -> float:
+        return self.criterion(self.design.layout, fit)[0]
+
+    @property
+    def _precision(self) -> float:
+        return max(self.tolerance, precision_for(self.design))
+
+    def _finished(self, starts: Sequence[Fit | Floats]) -> list[Fit]:
+        return spread_map(self.finish, starts)
+
+    def _best(self, fits: list[Fit]) -> Best:
+        best, same = min(fits, key=self.cost), max(0.05, 10 * self._precision)
+        return Best(best, sum(abs(fit.log_likelihood - best.log_likelihood) < same for fit in fits))
+
+    def _onward(self, tolerance: float, steps: int, start: Fit | Floats) -> Fit:
+        return run(self.design, self.form, start, tolerance, min(steps, self.max_steps))
+
+    def _trial(self, k: int, attempt: int) -> Fit:
+        # Merged starts are the surer, and fresh ones the more varied.
+        make = moves.merged_start if k > 1 and attempt % 4 < 2 else moves.fresh_start
+        start = make(self.design, self.form, k, generator(self.seed, "start", attempt))
+        return self._onward(rough_tolerance(self.design), TRIAL_STEPS, start)
+
+    def _is_plain(self, first: Fit, second: Fit) -> bool:
+        """Whether two starts went straight to the same clear-cut groups, so that more would too."""
+        apart = abs(first.log_likelihood - second.log_likelihood)
+        agree = first.converged and second.converged and apart < rough_tolerance(self.design)
+        sound = self.cost(first) == -first.log_likelihood
+        return agree and sound and first.entropy < CRISP * self.design.size
+
+    def _heats(self, k: int, starts: int | None, usual: int) -> list[Fit]:
+        """Where each start ended, or was dropped."""
+        trial, design = partial(self._trial, k), self.design
+        if k == 1:
+            return [self.finish(trial(0))]
+        fits = [] if starts else spread_map(trial, range(2))
+        if fits and self._is_plain(*fits):
+            return [self.finish(fits[0]), fits[1]]
+        fits += spread_map(trial, range(len(fits), starts or usual), "Trying starts")
+        third, ninth = max(len(fits) // 3, 1), max(len(fits) // 9, 1)
+        fits.sort(key=self.cost)
+        heat = partial(self._onward, rough_tolerance(design) / 10, HEAT_STEPS)
+        fits[:third] = sorted(spread_map(heat, fits[:third]), key=self.cost)
+        chain = Chain(design, self.form, self.seed, self.criterion)
+        chain.offer(fits[0])
+        chain.swap(k, 2 * k)
+        swapped = [] if chain.found[k].fit is fits[0] else [chain.found[k].fit]
+        return self._finished(fits[:ninth] + swapped) + fits[ninth:]

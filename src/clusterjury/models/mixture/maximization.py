@@ -5,9 +5,11 @@ Estimates have the entries of `Layout` too: each component's share, the log chan
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from clusterjury.criteria.gaussian import factor_row
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import helper, kernel
 
@@ -15,6 +17,18 @@ from clusterjury.runtime.jit import helper, kernel
 SHARED, SHIFTED, FREE, POISSON = range(4)
 SPHERICAL, DIAGONAL, TIED, FULL = range(4)
 TINY = 1e-10  # Keeps empty levels and components finite.
+
+
+class Shape(NamedTuple):
+    """What the kernels need of a `Layout` and a `Form`."""
+
+    starts: Ints
+    values: Floats
+    floors: Floats
+    powers: Floats
+    families: Ints
+    covariance: int
+    full: bool
 
 
 @helper
@@ -81,16 +95,10 @@ def _estimate_levels(
 
 @kernel
 def maximize(
-    statistics: Floats,
-    starts: Ints,
-    values: Floats,
-    families: Ints,
-    covariance: int,
-    imagined: Floats,
-    rounds: int,
-    estimates: Floats,
+    statistics: Floats, shape: Shape, imagined: Floats, rounds: int, estimates: Floats
 ) -> None:
     """Update `estimates`. `imagined` holds the prior: see `Prior.imagined`."""
+    starts, values, _, _, families, covariance, _ = shape
     n_components, n_coded = statistics.shape[1], len(starts) - 1
     d, seen = len(families) - n_coded, starts[n_coded]
     first, second = seen + d, seen + 2 * d
@@ -143,17 +151,9 @@ def maximize(
 
 
 @kernel
-def tabulate(
-    estimates: Floats,
-    starts: Ints,
-    values: Floats,
-    families: Ints,
-    full: bool,
-    floors: Floats,
-    powers: Floats,
-    table: Floats,
-) -> int:
+def tabulate(estimates: Floats, shape: Shape, table: Floats) -> int:
     """Fill the E-step's `table`, and count the variances that had to be raised to their floor."""
+    starts, values, floors, powers, families, _, full = shape
     n_coded, d = len(starts) - 1, len(floors)
     seen = starts[n_coded]
     first, second = seen + d, seen + 2 * d
@@ -172,12 +172,10 @@ def tabulate(
         for i in range(d):
             line = second + i * (i + 1) // 2 if full else second
             variance = estimates[line + i, k]
-            for j in range(i if full else 0):
-                remainder = estimates[line + j, k]
-                for m in range(j):
-                    remainder -= lower[i, m] * lower[j, m]
-                lower[i, j] = remainder / lower[j, j]
-                variance -= lower[i, j] * lower[i, j]
+            if full:
+                for j in range(i + 1):
+                    lower[i, j] = estimates[line + j, k]
+                variance = factor_row(lower, i)
             if not variance > floors[i]:
                 variance = floors[i]
                 floored += 1

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import (
     Fit,
@@ -13,17 +14,41 @@ from clusterjury.models.mixture.em import (
     statistics_of,
 )
 from clusterjury.models.mixture.layout import ENTROPY, Layout
-from clusterjury.models.mixture.scoring import component_costs, typical_variances
+from clusterjury.models.mixture.maximization import SHIFTED
+from clusterjury.models.mixture.scoring import component_costs, moments_of, typical_variances
+from clusterjury.models.ward import join_centres
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.lanes import padded
 from clusterjury.runtime.tasks import row_blocks
 
-SPLIT_STEPS = 8
+SPLIT_STEPS, ROUGH_STEPS = 8, 2
 
 
 def fresh_start(design: Design, form: Form, k: int, rng: np.random.Generator) -> Floats:
     """The statistics of a random partition, with every level left possible in every part."""
     labels = random_parts(design, np.zeros(design.n_rows, np.int64), k, rng)
     return softened(design.layout, statistics_of(design, form, labels, k))
+
+
+def merged_start(design: Design, form: Form, k: int, rng: np.random.Generator) -> Floats:
+    """As `fresh_start`, but from more parts than k, briefly fitted and then joined.
+
+    Spare parts reach the groups that k seeds would miss, and they ride in lanes that are idle.
+    """
+    layout = design.layout
+    rough = Form.free(layout, "diagonal")
+    rough.families[layout.n_coded :] = SHIFTED
+    crowd = max(min(padded(k + k // 2 + 1), design.n_rows // 2), k)
+    fit = run(design, rough, fresh_start(design, rough, crowd, rng), max_steps=ROUGH_STEPS)
+    counts, sizes = fit.statistics[layout.levels], fit.sizes + 1e-9
+    usual = counts.sum(axis=1, keepdims=True) / design.size + 1e-9
+    seen, means, squares = moments_of(layout, fit.statistics, False)
+    deviations = np.sqrt(squares.sum(axis=1) / seen.sum(axis=1))
+    profiles = np.vstack([counts / sizes / np.sqrt(usual), means / deviations[:, None]])
+    groups = without_gaps(join_centres(profiles, sizes, k))
+    if form.full:
+        return softened(layout, statistics_of(design, form, groups[labels_of(design, fit)], k))
+    return softened(layout, fit.statistics @ np.eye(k)[groups])
 
 
 def softened(layout: Layout, statistics: Floats) -> Floats:

@@ -59,11 +59,11 @@ class Prior:
         if layout.d and (self.mean_rows or self.variance_rows):
             mean_rows, means, spreads = layout.gaussian(imagined)
             sizes, sums, squares = layout.gaussian(statistics)
-            diagonal = layout.triangle.diagonal() if full else np.arange(layout.d)
+            diagonal = layout.squares(full)
             within = (squares[diagonal] - sums**2 / np.maximum(sizes, 1e-9)).sum(axis=1)
-            mean_rows[:] = self.mean_rows
+            mean_rows[:], named = self.mean_rows, self.means or self.variances
             spreads[diagonal] = np.maximum(within / np.maximum(sizes.sum(axis=1), 1), layout.floors)
-            for index, measure in enumerate(layout.encoding.measures):
+            for index, measure in enumerate(layout.encoding.measures if named else ()):
                 if measure.name in self.means:
                     means[index] = (self.means[measure.name] - measure.centre) / measure.scale
                 if measure.name in self.variances:

@@ -7,84 +7,54 @@ one that does not differ between components costs no more than in a single popul
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
 
-from clusterjury.criteria.gaussian import mean_cost, scatter_cost
 from clusterjury.criteria.multinomial import large_alphabet, nml_cost
+from clusterjury.models.mixture.costs import (
+    LevelCosts,
+    Moments,
+    choose_families,
+    cost_gaussians,
+    cost_levels,
+    find_moments,
+)
 from clusterjury.models.mixture.em import Fit, Form, estimate
 from clusterjury.models.mixture.layout import ENTROPY, SIZE, Layout
 from clusterjury.models.mixture.maximization import FREE, SHARED, SHIFTED
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats
 
 
-class Moments(NamedTuple):
-    sizes: Floats
-    """[component, column]"""
-    means: Floats
-    """[component, column]"""
-    scatter: Floats
-    """[component, column, column] if full, else [component, column, 1, 1]."""
-    squares: Floats
-    """[component, column]: the scatter's diagonal."""
+def level_costs(layout: Layout, statistics: Floats) -> LevelCosts:
+    return cost_levels(np.ascontiguousarray(statistics), layout.starts)
 
 
 def moments_of(layout: Layout, statistics: Floats, full: bool) -> Moments:
-    """With the variance of rounding added, so that tied values cannot buy a short code."""
-    sizes, sums, products = (part.T for part in layout.gaussian(statistics))
-    sizes = np.maximum(sizes, 1e-9)
-    means, rounding = sums / sizes, sizes * layout.steps**2 / 12
-    if not full:
-        squares = np.maximum(products - sums * means, 0) + rounding
-        return Moments(sizes, means, squares[..., None, None], squares)
-    scatter = products[:, layout.triangle] - sums[:, :, None] * means[:, None, :]
-    diagonal = np.arange(layout.d)
-    # The last term covers single-precision error in directions where the rows have no spread.
-    squares = np.maximum(scatter[:, diagonal, diagonal], 0) * (1 + 1e-5) + rounding
-    scatter[:, diagonal, diagonal] = squares
-    return Moments(sizes, means, scatter, squares)
+    return find_moments(np.ascontiguousarray(statistics), layout.seen, layout.steps, full)
 
 
 def gaussian_costs(layout: Layout, statistics: Floats, full: bool) -> tuple[Floats, Floats]:
-    """With a pooled and with a free spread: by column, or for all columns at once if full."""
-    sizes, means, scatter, squares = moments_of(layout, statistics, full)
-    freedom = np.maximum(sizes - 1, 0)
-    typical = np.maximum(squares.sum(axis=0) / np.maximum(freedom.sum(axis=0), 1), layout.floors)
-    located = mean_cost(sizes, means, typical) - sizes * np.log(layout.steps)
-    if full:
-        located, freedom = located.sum(axis=1), freedom[:, 0]
-    else:
-        typical = typical[:, None]
-    pooled = scatter_cost(scatter.sum(axis=0), freedom.sum(axis=0), typical)
-    free = scatter_cost(scatter, freedom, typical).sum(axis=0)
-    return pooled + located.sum(axis=0), free + located.sum(axis=0)
+    """With a pooled and with a free spread: by column, or one for all columns if full."""
+    statistics = np.ascontiguousarray(statistics)
+    sizes, _, squares = moments = moments_of(layout, statistics, full)
+    freedom = np.maximum(np.maximum(sizes - 1, 0).sum(axis=1), 1)
+    typical = np.maximum(squares.sum(axis=1) / freedom, layout.floors)
+    located, free, pooled = cost_gaussians(statistics, layout.seen, full, moments, typical)
+    precision = sizes.sum(axis=1) * layout.log_steps
+    both = located.sum(axis=1) - (precision.sum() if full else precision)
+    return both + pooled, both + free.sum(axis=1)
 
 
-def level_fit(layout: Layout, statistics: Floats) -> tuple[Floats, Floats]:
-    """[coded column, component]: the observed weight, and its best negative log-likelihood."""
-    counts = statistics[layout.levels]
-    sizes = layout.by_column(counts)
-    return sizes, xlogy(sizes, sizes) - layout.by_column(xlogy(counts, counts))
-
-
-def level_costs(layout: Layout, statistics: Floats) -> Floats:
-    sizes, fit = level_fit(layout, statistics)
-    return (fit + large_alphabet(layout.arities[:, None], sizes)).sum(axis=1)
-
-
-def _shift_costs(layout: Layout, form: Form, statistics: Floats) -> Floats:
+def _shift_costs(layout: Layout, form: Form, statistics: Floats, sizes: Floats) -> Floats:
     """The ordered model pays for one set of levels and for one slope in each further component."""
     families = np.append(np.where(layout.ordered, SHIFTED, FREE), form.families[layout.n_coded :])
     chances = estimate(layout, replace(form, families=families), statistics)[layout.levels]
-    counts = statistics[layout.levels]
-    sizes = layout.by_column(counts)
     everyone = sizes.sum(axis=1)
     slopes = large_alphabet(2, sizes).sum(axis=1) - large_alphabet(2, everyone)
     # A slope over many levels can be told apart more finely than one over two.
     slopes += (sizes.shape[1] - 1) / 2 * np.log((layout.arities + 1) / 3)
-    fit = -layout.by_column(counts * chances).sum(axis=1)
+    fit = -layout.by_column(statistics[layout.levels] * chances).sum(axis=1)
     return np.where(layout.ordered, fit + large_alphabet(layout.arities, everyone) + slopes, np.inf)
 
 
@@ -94,68 +64,47 @@ def column_costs(layout: Layout, form: Form, statistics: Floats) -> Floats:
     costs = np.full((layout.n_coded + (0 if form.full else layout.d), 3), np.inf)
     coded, gaussian = costs[: layout.n_coded], costs[layout.n_coded :]
     if len(coded):
-        coded[:, SHARED] = level_costs(layout, pooled)
-        coded[:, FREE] = level_costs(layout, statistics)
+        sizes, _, code = level_costs(layout, statistics)
+        coded[:, SHARED], coded[:, FREE] = level_costs(layout, pooled).code[:, 0], code.sum(axis=1)
         if layout.ordered.any():
-            coded[:, SHIFTED] = _shift_costs(layout, form, statistics)
+            coded[:, SHIFTED] = _shift_costs(layout, form, statistics, sizes)
     if len(gaussian):
         gaussian[:, SHARED] = gaussian_costs(layout, pooled, False)[0]
         gaussian[:, SHIFTED], gaussian[:, FREE] = gaussian_costs(layout, statistics, False)
     return costs
 
 
-def _choose_families(costs: Floats) -> tuple[Ints, float]:
-    """The cheapest families, counting the code that names them: a rare one must earn more."""
-    offered = np.isfinite(costs).any(axis=0)
-    options = []
-    for start in (np.zeros(3), np.array([5.0, 0, 0])):
-        naming = start
-        for _ in range(3):
-            families = (costs + naming).argmin(axis=1)
-            tally = np.bincount(families, minlength=3).astype(float)
-            naming = -np.log(tally + 0.5)
-        chosen = np.take_along_axis(costs, families[:, None], axis=1).sum()
-        options.append((families, float(chosen) + nml_cost(tally[offered])))
-    return min(options, key=lambda option: option[1])
-
-
 def shortest_code(layout: Layout, fit: Fit) -> tuple[float, Form]:
     """The code length under the best family for each column, and the form with those families."""
-    form, statistics = fit.form, fit.statistics
+    form, statistics = fit.form, np.ascontiguousarray(fit.statistics)
     length = nml_cost(statistics[SIZE]) - statistics[ENTROPY].sum()
     costs, families = column_costs(layout, form, statistics), form.families.copy()
     if fit.k == 1:
         length += costs[:, FREE].sum()
     elif len(costs):
-        families[: len(costs)], chosen = _choose_families(costs)
-        length += chosen
+        length += choose_families(costs, families)
     if form.full and layout.d:
-        length += gaussian_costs(layout, statistics, True)[form.covariance == "full"]
-    return float(length), replace(form, families=families)
+        length += gaussian_costs(layout, statistics, True)[form.covariance == "full"][0]
+    return float(length), Form(form.covariance, families, form.prior)
 
 
 def component_costs(layout: Layout, statistics: Floats, full: bool, typical: Floats) -> Floats:
     """Each component's own code, to rank splits and merges. `typical` comes from the parent fit."""
-    sizes = statistics[SIZE]
-    costs = -xlogy(sizes, sizes)
+    statistics = np.ascontiguousarray(statistics)
+    costs = -xlogy(statistics[SIZE], statistics[SIZE])
     if layout.n_coded:
-        seen, fit = level_fit(layout, statistics)
-        costs += (fit + large_alphabet(layout.arities[:, None], seen)).sum(axis=0)
+        costs += level_costs(layout, statistics).code.sum(axis=0)
     if layout.d:
-        seen, means, scatter, _ = moments_of(layout, statistics, full)
-        freedom = np.maximum(seen - 1, 0)
-        costs += mean_cost(seen, means, typical).sum(axis=1)
-        if full:
-            costs += scatter_cost(scatter, freedom[:, 0], typical)
-        else:
-            costs += scatter_cost(scatter, freedom, typical[:, None]).sum(axis=1)
+        moments = moments_of(layout, statistics, full)
+        located, free, _ = cost_gaussians(statistics, layout.seen, full, moments, typical)
+        costs += (located + free).sum(axis=0)
     return costs
 
 
 def typical_variances(layout: Layout, fit: Fit) -> Floats:
     """The variance of each Gaussian column within components."""
     moments = moments_of(layout, fit.statistics, fit.form.full)
-    return moments.squares.sum(axis=0) / moments.sizes.sum(axis=0)
+    return moments.squares.sum(axis=1) / moments.sizes.sum(axis=1)
 
 
 def bic(layout: Layout, fit: Fit) -> float:

@@ -32,6 +32,11 @@ class Scored(NamedTuple):
     fit: Fit
 
 
+def rough_tolerance(design: Design) -> float:
+    """Nats: enough to compare fits by."""
+    return max(0.1, 1e-4 * design.size)
+
+
 def default_covariances(design: Design) -> tuple[Covariance, ...]:
     """Those with fewer entries in one covariance than the table has values."""
     d = design.layout.d
@@ -65,7 +70,7 @@ class Chain:
 
     @property
     def tolerance(self) -> float:
-        return max(0.1, 1e-4 * self.design.size)
+        return rough_tolerance(self.design)
 
     def offer(self, fit: Fit) -> bool:
         """Keep `fit` if it is the best yet at its k."""

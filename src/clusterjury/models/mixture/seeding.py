@@ -4,6 +4,7 @@ import numpy as np
 
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import kernel
+from clusterjury.runtime.lanes import WIDTH, load, splat, total, where_less
 
 
 @kernel
@@ -15,7 +16,7 @@ def divide(
     Part p of home h gets the label h * parts + p.
     """
     n_parts, n_homes = draws.shape
-    n = len(weights)
+    n, in_lanes = len(weights), numbers.shape[1] // WIDTH * WIDTH
     nearest, mass, seeds = np.empty(n), np.empty(n_homes), np.empty(n_homes, np.int64)
     for row in range(n):
         nearest[row] = 1.0
@@ -36,8 +37,13 @@ def divide(
             for c in range(slots.shape[1]):
                 mismatches += slots[row, c] != slots[seed, c]
             # Standardized numbers differ by 2 in mean square, and so does a gap from anything.
-            distance = 4.0 * mismatches
-            for i in range(numbers.shape[1]):
+            distance, squares = 4.0 * mismatches, splat(0)
+            for i in range(0, in_lanes, WIDTH):
+                apart = load(numbers, (row, i)) - load(numbers, (seed, i))
+                squares += where_less(apart * apart, splat(np.inf), apart * apart, splat(2))
+            if in_lanes:
+                distance += total(squares)
+            for i in range(in_lanes, numbers.shape[1]):
                 gap = numbers[row, i] - numbers[seed, i]
                 distance += gap * gap if gap == gap else 2.0
             if part == 0 or distance < nearest[row]:

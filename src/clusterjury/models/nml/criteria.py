@@ -16,7 +16,7 @@ from clusterjury.criteria.multinomial import regrets
 from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import Fit, Form, posterior
 from clusterjury.models.mixture.layout import SIZE, Layout
-from clusterjury.models.mixture.scoring import gaussian_costs, level_fit, moments_of
+from clusterjury.models.mixture.scoring import gaussian_costs, level_costs, moments_of
 from clusterjury.runtime.arrays import Floats
 
 Name = Literal["nml", "fnml", "bic", "icl", "uniform", "jeffreys", "ess"]
@@ -43,15 +43,15 @@ def _regret(arities: tuple[int, ...], d: int, k: int, n: int) -> float:
 def _complete_fit(layout: Layout, statistics: Floats) -> float:
     """The negative log-likelihood of the rows and their labels, numbers to their precision."""
     sizes = statistics[SIZE]
-    seen, _, _, squares = moments_of(layout, statistics, False)
+    seen, _, squares = (each.T for each in moments_of(layout, statistics, False))
     variances = np.maximum(squares / seen, variance_floors(layout))
     numbers = seen * np.log(2 * math.pi * math.e * variances / layout.steps**2) / 2
     labels = xlogy(sizes.sum(), sizes.sum()) - xlogy(sizes, sizes).sum()
-    return float(labels + level_fit(layout, statistics)[1].sum() + numbers.sum())
+    return float(labels + level_costs(layout, statistics).fit.sum() + numbers.sum())
 
 
 def _factorized_regret(layout: Layout, statistics: Floats) -> float:
-    seen, sizes = level_fit(layout, statistics)[0], statistics[SIZE]
+    seen, sizes = level_costs(layout, statistics).sizes, statistics[SIZE]
     coded = sum(regrets(int(a), seen[layout.arities == a]).sum() for a in np.unique(layout.arities))
     numbers = _gaussian_factor(layout.gaussian(statistics)[0]).sum()
     return float(regrets(len(sizes), sizes.sum()) + coded + numbers)

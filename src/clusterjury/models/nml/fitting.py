@@ -1,15 +1,18 @@
 """NML clustering of a table, from its columns to the best partition at each k."""
 
 from functools import partial
+from itertools import starmap
 from typing import Literal
 
 from clusterjury.criteria.histogram import mdl_histogram
 from clusterjury.data.table import Table
 from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import Form, labels_of
-from clusterjury.models.mixture.encoding import Encoding, Levels, Measure, guarded_feature, tally
+from clusterjury.models.mixture.encoding import Encoding, Levels, Measure
+from clusterjury.models.mixture.features import plain_encoding
 from clusterjury.models.mixture.prior import Prior
 from clusterjury.models.mixture.search import MAX_COMPONENTS, Scored, best_at_each_k, sweep
+from clusterjury.models.mixture.tallies import Tallier
 from clusterjury.models.nml.criteria import Name, PartitionCriterion
 from clusterjury.models.nml.search import PartitionChain, Search
 from clusterjury.runtime.seeds import generator
@@ -22,14 +25,16 @@ SMOOTHING = Prior(level_rows=0.5, variance_rows=0.5)
 
 
 def nml_encoding(table: Table, numbers: Numbers = "gaussian") -> Encoding:
-    def feature(plain: Levels | Measure) -> Levels | Measure:
-        if numbers == "gaussian" or isinstance(plain, Levels):
-            return plain
-        values, weights = tally(table, plain.name)
-        edges = mdl_histogram(values, plain.step * plain.scale, weights).edges
-        return Levels(plain.name, len(edges) + 1, True, edges)
+    plain, tallier = plain_encoding(table, guarded=True), Tallier(table)
+    if numbers == "gaussian":
+        return plain
 
-    return Encoding.of(feature(guarded_feature(table, column)) for column in table.schema.columns)
+    def binned(index: int, measure: Measure) -> Levels:
+        values, weights = tallier.tally(index)
+        edges = mdl_histogram(values, measure.step * measure.scale, weights).edges
+        return Levels(measure.name, len(edges) + 1, True, edges)
+
+    return Encoding((*plain.coded, *starmap(binned, enumerate(plain.measures))), ())
 
 
 def partitions(

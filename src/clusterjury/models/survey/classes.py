@@ -1,32 +1,25 @@
 """Fit latent classes by maximum likelihood, from many starts."""
 
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from clusterjury.models.mixture import moves
 from clusterjury.models.mixture.design import Design
-from clusterjury.models.mixture.em import Fit, Form, run, transfer
+from clusterjury.models.mixture.em import Fit, Form
 from clusterjury.models.mixture.layout import Layout
+from clusterjury.models.mixture.likelihood import Best, Race
 from clusterjury.models.mixture.maximization import SHIFTED
 from clusterjury.models.mixture.prior import NO_PRIOR
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.seeds import generator
-from clusterjury.runtime.tasks import parallel_map
 
 Variances = Literal["free", "equal"]
 
-TRIAL_STEPS, FINAL_STEPS = 25, 3000
-TOLERANCE = 1e-3
 RACED_ROWS = 10_000
+COLLAPSED = 1e12
 _SAME = 0.05
-
-
-class Best(NamedTuple):
-    fit: Fit
-    replications: int
-    """How many of the starts that were run to the end reached this likelihood."""
 
 
 def form_of(layout: Layout, variances: Variances) -> Form:
@@ -37,55 +30,13 @@ def form_of(layout: Layout, variances: Variances) -> Form:
     return form
 
 
-def fit_classes(
-    design: Design,
-    form: Form,
-    k: int,
-    seed: int,
-    starts: int,
-    given: tuple[Floats, ...] = (),
-    tolerance: float = TOLERANCE,
-) -> Best:
-    """Run the best quarter of the random starts to the end, and each of the `given` ones.
-
-    On many rows the random starts race on a sample, and only their winner goes on to all rows.
-    """
-    raced = design
-    if design.n_rows > 2 * RACED_ROWS:
-        raced = design.sample(RACED_ROWS, generator(seed, "race", k))
-
-    def trial(attempt: int) -> Fit:
-        start = moves.fresh_start(raced, form, k, generator(seed, "classes", k, attempt))
-        return run(raced, form, start, tolerance, TRIAL_STEPS)
-
-    trials = sorted(parallel_map(trial, range(starts if k > 1 else 1)), key=_rank)
-    finalists: list[Fit | Floats] = [*trials[: -(-len(trials) // 4)]]
-    if raced is not design:
-        winner = _best_of(raced, form, finalists, tolerance)
-        carried = transfer(design, winner.fit, max_steps=1)
-        return _best_of(design, form, [carried, *given], tolerance, winner.replications)
-    return _best_of(design, form, [*finalists, *given], tolerance)
-
-
-def _best_of(
-    design: Design, form: Form, starts: list[Fit | Floats], tolerance: float, first_counts: int = 1
-) -> Best:
-    """The first start may stand for several that agreed on a sample."""
-    fits = parallel_map(lambda start: _finish(design, form, start, tolerance), starts)
-    best = min(fits, key=_rank)
-    reached = max(_SAME, 2e-6 * design.size)
-    same = [abs(fit.log_likelihood - best.log_likelihood) < reached for fit in fits]
-    return Best(best, first_counts * same[0] + sum(same[1:]))
-
-
-def _finish(design: Design, form: Form, start: Fit | Floats, tolerance: float) -> Fit:
-    # The likelihood is summed in single precision, which bounds the tolerance.
-    return run(design, form, start, max(tolerance, 2e-7 * design.size), FINAL_STEPS)
-
-
-def _rank(fit: Fit) -> tuple[bool, float]:
+def _cost(layout: Layout, fit: Fit) -> tuple[float, Form]:
     """A class whose variance has collapsed is no solution while there are others."""
-    return fit.floored > 0, -fit.log_likelihood
+    return COLLAPSED * (fit.floored > 0) - fit.log_likelihood, fit.form
+
+
+def race_for(design: Design, form: Form, seed: int, tolerance: float = 1e-3) -> Race:
+    return Race(design, form, seed, _cost, tolerance, sample_rows=RACED_ROWS)
 
 
 def with_one_more(design: Design, fit: Fit, seed: int) -> tuple[Floats, ...]:
@@ -95,14 +46,13 @@ def with_one_more(design: Design, fit: Fit, seed: int) -> tuple[Floats, ...]:
     return tuple(moves.softened(design.layout, start) for start in splits)
 
 
-def bettered(design: Design, fewer: Best, more: Fit, tolerance: float = TOLERANCE) -> Best:
+def bettered(race: Race, fewer: Best, more: Fit) -> Best:
     """`fewer`, or the fit that a merge of two classes of `more` leads to, if that is likelier."""
     if fewer.fit.k == 1:
         return fewer
-    start = moves.softened(design.layout, moves.merged(design.layout, more))
-    fit = _finish(design, more.form, start, tolerance)
-    gained = fit.log_likelihood > fewer.fit.log_likelihood + _SAME
-    return Best(fit, 1) if gained and _rank(fit) < _rank(fewer.fit) else fewer
+    layout = race.design.layout
+    fit = race.finish(moves.softened(layout, moves.merged(layout, more)))
+    return Best(fit, 1) if race.cost(fit) < race.cost(fewer.fit) - _SAME else fewer
 
 
 def reordered(fit: Fit, order: Floats) -> Fit:

@@ -8,7 +8,7 @@ from clusterjury.data.equal_rows import group_equal_rows
 from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import Fit, Form
 from clusterjury.models.mixture.model import MixtureModel
-from clusterjury.models.survey.classes import bettered, fit_classes, with_one_more
+from clusterjury.models.survey.classes import bettered, race_for, with_one_more
 from clusterjury.runtime.seeds import derive, generator
 from clusterjury.runtime.tasks import spread_map
 
@@ -38,10 +38,10 @@ def simulate(design: Design, fit: Fit, random: np.random.Generator) -> Design:
 
 def gain(design: Design, form: Form, k: int, seed: int) -> float:
     """What a k-th class adds to the log-likelihood."""
-    fewer = fit_classes(design, form, k - 1, seed, STARTS, tolerance=TOLERANCE)
-    splits = with_one_more(design, fewer.fit, seed)
-    more = fit_classes(design, form, k, seed, STARTS, splits, TOLERANCE).fit
-    return more.log_likelihood - bettered(design, fewer, more, TOLERANCE).fit.log_likelihood
+    race = race_for(design, form, seed, TOLERANCE)
+    fewer = race.run(k - 1, STARTS)
+    more = race.run(k, STARTS, with_one_more(design, fewer.fit, seed)).fit
+    return more.log_likelihood - bettered(race, fewer, more).fit.log_likelihood
 
 
 def ratio_test(design: Design, fewer: Fit, draws: int, seed: int) -> float:

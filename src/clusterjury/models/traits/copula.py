@@ -34,7 +34,7 @@ def _margins(design: Design, statistics: Floats) -> list[Margin]:
         numeric_margin(values, design.weights, step)
         for values, step in zip(design.numbers.T, layout.steps, strict=True)
     ]
-    costs = level_costs(layout, statistics.sum(axis=1, keepdims=True))
+    costs = level_costs(layout, statistics.sum(axis=1, keepdims=True)).code[:, 0]
     for index, (start, arity) in enumerate(zip(layout.starts, layout.arities, strict=False)):
         codes = design.slots[:, index] - start
         counts = np.bincount(codes, design.weights, arity + 1)[:-1]

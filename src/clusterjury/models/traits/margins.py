@@ -74,7 +74,7 @@ def _gaussian(values: Floats, weights: Floats, step: float) -> _Density:
     n = max(weights.sum(), 1e-9)
     mean = weights @ values / n
     variance = np.array([weights @ (values - mean) ** 2 / n + step**2 / 12])
-    spread = scatter_cost(n * variance[:, None], np.maximum(n - 1, 0), variance)
+    spread = scatter_cost(n * variance[:, None], max(n - 1, 0.0), variance)
     cost, deviation = (
         float(mean_cost(np.asarray(n), mean, variance)[0] + spread),
         math.sqrt(variance[0]),

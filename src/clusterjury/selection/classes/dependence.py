@@ -7,7 +7,7 @@ from scipy.special import chdtrc, xlogy
 
 from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import Form, statistics_of
-from clusterjury.models.mixture.scoring import level_fit, moments_of
+from clusterjury.models.mixture.scoring import level_costs, moments_of
 from clusterjury.runtime.arrays import Bools, Floats
 
 MAX_COLUMNS, MAX_LEVELS = 500, 64
@@ -29,9 +29,9 @@ def links_of(design: Design) -> Links:
     chance, entropy = np.ones_like(information), np.zeros(layout.n_coded)
 
     def fit(statistics: Floats) -> Floats:
-        sizes, _, _, squares = moments_of(layout, statistics, False)
-        spread = xlogy(sizes.sum(axis=0), squares.sum(axis=0) / sizes.sum(axis=0)) / 2
-        return np.append(level_fit(layout, statistics)[1].sum(axis=1), spread)
+        sizes, _, squares = (each.sum(axis=1) for each in moments_of(layout, statistics, False))
+        spread = xlogy(sizes, squares / sizes) / 2
+        return np.append(level_costs(layout, statistics).fit.sum(axis=1), spread)
 
     for index in np.flatnonzero(layout.arities <= MAX_LEVELS)[:MAX_COLUMNS]:
         codes, arity = design.slots[:, index] - layout.starts[index], layout.arities[index]

@@ -8,17 +8,9 @@ from scipy.special import xlogy
 
 from clusterjury.data.schema import Column
 from clusterjury.data.table import Table
-from clusterjury.models.mixture.encoding import (
-    Encoding,
-    Levels,
-    Measure,
-    column_of,
-    measure_of,
-    plain_feature,
-    quantiles,
-    spikes,
-    tally,
-)
+from clusterjury.models.mixture.encoding import Encoding, Levels, Measure, column_of, places_in
+from clusterjury.models.mixture.features import levels_of, measure_of, spikes
+from clusterjury.models.mixture.tallies import Tallier, Tallies, Tally, spreads_of
 from clusterjury.runtime.arrays import Bools, Floats, Ints
 
 BINS = 8
@@ -42,9 +34,13 @@ def _binned(name: str, values: Floats, weights: Floats, heavy: Bools) -> Levels:
     return Levels(name, len(edges) + 1, True, edges)
 
 
-def _warps(values: Floats, weights: Floats) -> list[tuple[float, float]]:
+def _tally(table: Table, name: str) -> Tally:
+    return Tallier(table).tally(places_in(table.schema)[name][1])
+
+
+def _warps(tally: Tally) -> list[tuple[float, float]]:
     """Origins and bends that straighten a long right tail, a long left one, or both."""
-    low, centre, high = quantiles(values, weights, [0.25, 0.5, 0.75])
+    values, ((low,), (centre,), (high,), *_) = tally.values, spreads_of(Tallies.of_one(tally))
     spread = (high - low) or (values[-1] - values[0]) or 1.0
     right = [(values[0] - shift * spread, shift * spread / 4) for shift in SHIFTS]
     left = [(values[-1] + shift * spread, shift * spread / 4) for shift in SHIFTS]
@@ -53,11 +49,11 @@ def _warps(values: Floats, weights: Floats) -> list[tuple[float, float]]:
 
 def straightened(table: Table, name: str, labels: Ints) -> Measure:
     """The warp under which the column is closest to one Gaussian for each label."""
-    distinct, shares = tally(table, name)
+    tally = _tally(table, name)
     column = column_of(table, name)
     seen = ~np.isnan(column)
     values, weights, labels = column[seen], table.weights[seen], labels[seen]
-    plain = measure_of(name, distinct, shares)
+    plain = measure_of(name, tally)
     sizes = np.maximum(np.bincount(labels, weights), 1e-9)
 
     def cost(origin: float, bend: float) -> float:
@@ -70,16 +66,16 @@ def straightened(table: Table, name: str, labels: Ints) -> Measure:
         naming = np.log(sizes.sum() + 1) + np.log(2 * len(SHIFTS) + 2) if bend else 0.0
         return float(xlogy(sizes, variances).sum() / 2 - weights @ slopes + naming)
 
-    if len(distinct) < 3:
+    if len(tally.values) < 3:
         return plain
-    best = min([(0.0, 0.0), *_warps(distinct, shares)], key=lambda warp: cost(*warp))
-    return measure_of(name, distinct, shares, float(best[0]), float(best[1]))
+    best = min([(0.0, 0.0), *_warps(tally)], key=lambda warp: cost(*warp))
+    return measure_of(name, tally, float(best[0]), float(best[1]))
 
 
 def _feature(table: Table, column: Column) -> Levels | Measure:
     if column.is_coded:
-        return plain_feature(table, column)
-    values, weights = tally(table, column.name)
+        return levels_of(column)
+    values, weights = _tally(table, column.name)
     heavy = _heavy(weights)
     if heavy.any() or len(values) == 1:
         return _binned(column.name, values, weights, heavy)
@@ -103,9 +99,9 @@ def without_strays(table: Table) -> Table:
 
     They would get a component to themselves, or set the scale for every other row.
     """
-    numbers = table.numbers
-    for index, column in enumerate(table.schema.numeric):
-        values, weights = tally(table, column.name)
+    numbers, tallier = table.numbers, Tallier(table)
+    for index in range(numbers.shape[1]):
+        values, weights = tallier.tally(index)
         below, above = np.cumsum(weights), np.cumsum(weights[::-1])[::-1]
         rest = values[(below > STRAY_ROWS) & (above > STRAY_ROWS)]
         if len(rest) > 1 and weights.sum() >= 10 * STRAY_ROWS:
