@@ -35,11 +35,11 @@ def test_tallies(seed, order):
     rng = np.random.default_rng(seed)
     matrix = np.asarray(assorted(rng, rng.integers(5, 700)), order=order)
     frequencies, positions = rng.integers(3, size=len(matrix)) * 1.0, rng.permutation(9)[:6]
-    found = blocks.tallies(blocks.block_of(matrix, positions), frequencies, 200)
+    found = blocks.tallies(open_source(matrix), [f"x{at}" for at in positions], frequencies)
     for column, tally in zip(matrix.T[positions], found, strict=True):
         seen = ~np.isnan(column) & (frequencies > 0)
         values = np.unique(column[seen])
-        assert (tally is None) == (not 0 < len(values) <= 200)
+        assert (tally is None) == (not 0 < len(values) <= blocks.MOST_TALLIED)
         if tally:
             assert tally.values.tolist() == values.tolist() and tally.first == column[seen][0]
             assert tally.frequencies.tolist() == [frequencies[column == x].sum() for x in values]
@@ -50,9 +50,8 @@ def test_nearest_levels(seed):
     rng = np.random.default_rng(seed)
     scales = [rng.normal(size=size) for size in rng.integers(1, 40, 3)]
     columns = [Column("", "ordered", tuple(map(str, x)), tuple(x)) for x in scales]
-    matrix, codes = assorted(rng, 300)[:, :3], np.empty((3, 300), np.uint16)
-    largest = blocks.nearest_levels(blocks.block_of(matrix, range(3)), columns, codes, np.arange(3))
-    assert largest == np.nanmax(np.abs(matrix))
+    matrix = assorted(rng, 300)[:, :3]
+    codes = blocks.level_finder(columns)(matrix.T)
     for column, scale, found in zip(matrix.T, scales, codes, strict=True):
         nearest = np.abs(column[:, None] - scale).argmin(axis=1)
         assert found.tolist() == np.where(np.isnan(column), MISSING, nearest).tolist()
@@ -66,9 +65,10 @@ def test_every_layout_gets_the_types_of_the_slow_path(n_rows, monkeypatch, tmp_p
     layouts = [matrix, np.asfortranarray(matrix), matrix.repeat(2, 0)[::2], frame.to_pandas()]
     layouts += [frame, tmp_path / "gaps.csv"]
     monkeypatch.setattr(blocks, "_BLOCK_CELLS", 1)
+    monkeypatch.setattr(blocks, "_FEWEST_ROWS", 50)
     tables = [load_table(open_source(data), Roles()).table for data in layouts]
     monkeypatch.setattr(schemas, "_measured", lambda *_: set())
-    monkeypatch.setattr(schemas, "_tallies", lambda *_: {})
+    monkeypatch.setattr(schemas, "tallies", lambda _, names, __: [None] * len(names))
     slow = load_table(open_source(matrix), Roles()).table
     for table in [*tables, *(encode(slow.schema, data) for data in layouts)]:
         assert list(map(vars, table.schema.columns)) == list(map(vars, slow.schema.columns))

@@ -25,11 +25,12 @@ _MOST_CATEGORIES = 1000
 def type_words(clues: Clues, texts: pl.Series, frequencies: Floats) -> Guess:
     total = frequencies[~is_among(texts, NUMBER_BLANKS)].sum()
     free = not (clues.insisted and clues.declared)
-    if not clues.declared and is_prose(pl.Series(clues.cells)):
+    longest = max(map(len, texts.head(4 * MAX_LEVELS).to_list()))
+    if not clues.declared and longest > 6 and is_prose(pl.Series(clues.cells)):
         return Guess(None, "it holds free text, which the text option can cluster")
     if len(texts) > 4 * MAX_LEVELS:  # Too many to be worth tidying.
         return _too_many(clues, len(texts), total, free)
-    if max(map(len, texts.to_list())) > MAX_LEVEL_LENGTH:
+    if longest > MAX_LEVEL_LENGTH:
         return Guess(None, f"it has cells of over {MAX_LEVEL_LENGTH:,} characters")
     levels = _levels(clues, texts, frequencies)
     if not levels:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from clusterjury.data import numerals
-from clusterjury.data.blocks import block_of, nearest_levels
+from clusterjury.data.blocks import level_finder
 from clusterjury.data.cells import (
     BLANKS,
     NUMBER_BLANKS,
@@ -34,9 +34,7 @@ def encode_scale(column: Column, cells: Cells) -> tuple[Ints, int]:
     """Each number's nearest level or MISSING, and how many cells held no number."""
     numbers, strays = _parse(column, cells)
     check_finite(column.name, numbers)
-    codes = np.empty((1, len(numbers)), np.uint16)
-    nearest_levels(block_of(numbers[:, None], [0]), [column], codes, np.zeros(1, np.int64))
-    return codes[0], len(strays)
+    return level_finder([column])(numbers[None])[0], len(strays)
 
 
 def encode_words(column: Column, spelled: Spelled) -> tuple[Ints, int]:

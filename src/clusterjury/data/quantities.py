@@ -19,10 +19,10 @@ MOST_COUNTS = 200
 
 
 def are_measurements(head: Floats) -> Bools:
-    """For each column, whether these first rows show that no later one can make it anything but
-    a number: it has too many values for a scale, too uneven for counts, and a fraction among them.
+    """For each column of [column, row], whether these first rows show that it can only be a
+    number: it has too many values for a scale, too uneven for counts, and a fraction among them.
     """
-    ordered = np.sort(head.T, axis=1)  # NaN comes last, and fails every comparison.
+    ordered = np.sort(head, axis=1)  # NaN comes last, and fails every comparison.
     with np.errstate(invalid="ignore", over="ignore"):
         gaps = np.diff(ordered, axis=1)
         span = np.fmax.reduce(ordered, axis=1) - ordered[:, 0]

@@ -7,14 +7,15 @@ from itertools import compress
 import numpy as np
 import polars as pl
 
-from clusterjury.data.blocks import Tally, blocks, floats, tallies
+from clusterjury.data.blocks import block_reader, tallies
 from clusterjury.data.cells import Spelled
 from clusterjury.data.clues import Clues
 from clusterjury.data.inference import type_column
-from clusterjury.data.quantities import MOST_COUNTS, are_measurements
+from clusterjury.data.quantities import are_measurements
 from clusterjury.data.roles import Roles
 from clusterjury.data.schema import Column, Schema
 from clusterjury.data.source import Source
+from clusterjury.data.table import Table
 from clusterjury.runtime.arrays import Floats
 
 _HEAD_ROWS = 64
@@ -38,7 +39,8 @@ def infer_schema(
     picked = bool(roles.columns) or not clustered or len(roles.clustered(source.names)) == 1
     picked |= bool(every_type) and not source.named
     distinct_rows = cache(partial(_distinct_rows, source, names if clustered else (), frequencies))
-    tallied = _tallies(source, [name for name in numeric if name not in measured], frequencies)
+    unsettled = [name for name in numeric if name not in measured]
+    tallied = dict(zip(unsettled, tallies(source, unsettled, frequencies), strict=True))
     clues = [
         Clues(
             source,
@@ -73,18 +75,15 @@ def _measured(source: Source, names: list[str], frequencies: Floats) -> set[str]
     counts = frequencies[:_HEAD_ROWS] > 0
     if not names or not counts.any():
         return set()
-    return set(
-        compress(names, are_measurements(floats(source, names, _HEAD_ROWS)[counts]).tolist())
-    )
-
-
-def _tallies(source: Source, names: list[str], frequencies: Floats) -> dict[str, Tally | None]:
-    found = (tallies(block, frequencies, MOST_COUNTS) for _, block in blocks(source, names))
-    return dict(zip(names, (tally for each in found for tally in each), strict=True))
+    head = block_reader(source, names)(slice(_HEAD_ROWS))[:, counts]
+    return set(compress(names, are_measurements(head).tolist()))
 
 
 def _distinct_rows(source: Source, names: Sequence[str], frequencies: Floats) -> float:
     if len(names) <= 1:
         return np.inf
+    if source.array is not None:
+        rows = block_reader(source, names)(slice(None)).T[frequencies > 0]
+        return len(Table.of_numbers(rows).distinct()[0].weights)
     hashes = pl.DataFrame({name: source.cells(name) for name in names}).hash_rows()
     return hashes.filter(frequencies > 0).n_unique()

@@ -1,15 +1,14 @@
 """Encode the rows of an input as a table, under a frozen schema."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from clusterjury.data.blocks import blocks, copy_numbers, floats, nearest_levels
+from clusterjury.data.blocks import for_each_block, level_finder
 from clusterjury.data.cells import Spelled, listed, spellings
 from clusterjury.data.encoding import encode_numbers, encode_scale, encode_words, within_range
-from clusterjury.data.limits import MAX_MAGNITUDE
 from clusterjury.data.plain import with_plain_numbers
 from clusterjury.data.roles import suggest
 from clusterjury.data.schema import Column, Schema
@@ -87,11 +86,9 @@ def _codes(
     columns: tuple[Column, ...], source: Source, spelled: Mapping[str, Spelled]
 ) -> tuple[Ints, dict[str, int]]:
     codes, ready = np.empty((len(columns), source.n_rows), np.uint16), _ready(columns, source)
-    left = set(range(len(columns)))
-    for group, block in blocks(source, [columns[place].name for place in ready]):
-        scales = [columns[place] for place in ready[group]]
-        if nearest_levels(block, scales, codes, np.array(ready[group])) <= MAX_MAGNITUDE:
-            left.difference_update(ready[group])  # Or else they are read again, to name the cell.
+    if ready:
+        nearest = level_finder([columns[place] for place in ready])
+        ready = _fill(codes, nearest, ready, columns, source)
 
     def fill(place: int) -> tuple[str, int]:
         column = columns[place]
@@ -102,21 +99,38 @@ def _codes(
             codes[place], unseen = encode_words(column, known)
         return column.name, unseen
 
-    unseen = {name: count for name, count in source.map(fill, sorted(left)) if count}
+    left = sorted(set(range(len(columns))).difference(ready))
+    unseen = {name: count for name, count in source.map(fill, left) if count}
     return np.ascontiguousarray(codes.T), unseen
 
 
 def _numbers(columns: tuple[Column, ...], source: Source) -> Floats:
     ready = _ready(columns, source)
-    names = [columns[place].name for place in ready]
-    if source.array is not None and tuple(names) == source.names:
-        numbers = np.ascontiguousarray(floats(source, names))
-        if within_range(numbers):
+    if source.array is not None and tuple(columns[at].name for at in ready) == source.names:
+        numbers = np.ascontiguousarray(source.array, np.float64)
+        if len(ready) == len(columns) and within_range(numbers):
             return numbers
-    numbers, left = np.empty((source.n_rows, len(columns))), set(range(len(columns)))
-    for group, block in blocks(source, names):
-        if copy_numbers(block, numbers, np.array(ready[group])) <= MAX_MAGNITUDE:
-            left.difference_update(ready[group])
-    for place in sorted(left):
+    numbers = np.empty((source.n_rows, len(columns)))
+    ready = ready and _fill(numbers.T, np.asarray, ready, columns, source)
+    for place in sorted(set(range(len(columns))).difference(ready)):
         numbers[:, place] = encode_numbers(columns[place], source.cells(columns[place].name))
     return numbers
+
+
+def _fill(
+    out: Floats,
+    convert: Callable[[Floats], Floats],
+    places: list[int],
+    columns: tuple[Column, ...],
+    source: Source,
+) -> list[int]:
+    """The places in the [column, row] `out` that are done: none if a number is out of range, so
+    that reading each column on its own can name the cell.
+    """
+
+    def fill(rows: slice, block: Floats) -> bool:
+        out[places if len(places) < len(out) else slice(None), rows] = convert(block)
+        return within_range(block)
+
+    names = [columns[place].name for place in places]
+    return places if all(for_each_block(fill, source, names)) else []

@@ -36,6 +36,11 @@ def _is_word(cell: str) -> bool:
     return cell.lower() not in NUMBER_BLANKS and not is_figure(cell)
 
 
+def _are_figures(cells: tuple[str, ...]) -> bool:
+    others = [cell for cell in cells if not is_figure(cell)]
+    return len(cells) - len(others) > 4 * sum(cell.lower() not in NUMBER_BLANKS for cell in others)
+
+
 def _filled(row: Row) -> int:
     return sum(map(bool, row))
 
@@ -47,11 +52,7 @@ def locate(rows: list[Row], header: bool | None) -> Layout:
     width = Counter(map(len, later)).most_common(1)[0][0]
     body = [row for row in later if len(row) == width]
     columns = list(zip(*body, strict=True))
-    numeric = [
-        at
-        for at, cells in enumerate(column[:40] for column in columns)
-        if sum(map(is_figure, cells)) > 4 * sum(map(_is_word, cells))
-    ]
+    numeric = [at for at, column in enumerate(columns) if _are_figures(column[:40])]
     used = sum(2 * _filled(list(cells)) > len(cells) for cells in columns)
 
     def is_data(row: Row) -> bool:
