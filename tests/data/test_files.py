@@ -18,6 +18,7 @@ from scipy import sparse
 
 from clusterjury.data import limits
 from clusterjury.data.export import check_not_input, write_frame
+from clusterjury.data.formats import delimited, paths
 from clusterjury.data.loading import load_table
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
@@ -77,7 +78,11 @@ SAVED = {
 
 
 @pytest.mark.parametrize("way", SAVED)
-def test_a_table_is_the_same_however_it_was_saved(opened, way):
+@pytest.mark.parametrize("large", [False, True])
+def test_a_table_is_the_same_however_it_was_saved(opened, way, large, monkeypatch):
+    if large:
+        monkeypatch.setattr(paths, "LARGE_BYTES", 0)
+        monkeypatch.setattr(paths, "HEAD_BYTES", 400)
     loaded = load_table(opened(SAVED[way]), Roles.of(id="id"))
     assert [column.name for column in loaded.table.schema.columns] == ["city", "spend", "visits"]
     assert loaded.table.schema.columns[0].levels == tuple(CITIES)
@@ -111,6 +116,35 @@ def test_a_table_is_the_same_however_it_was_saved(opened, way):
 def test_the_header_and_the_rows_are_found(opened, text, names, n_rows):
     source = opened(text)
     assert (source.names, source.n_rows) == (names, n_rows)
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("names", [["text"], ["text", "n"]])
+def test_marks_inside_prose_are_no_separators(opened, separator, names):
+    texts = ["a | b | c\n" * 900 + "one, two", "it's so; 'tis", "plain", "plain", '"x"; y, z'] * 4
+    frame = pl.DataFrame({"text": texts, "n": ["7"] * 20})[names]
+    assert opened(frame.write_csv(separator=separator if names[1:] else ",")).frame.equals(frame)
+
+
+@pytest.mark.parametrize(
+    ("late", "cells"),
+    [
+        ("NA,São Paulo à Málaga\n" * 9, ("NA", "São Paulo à Málaga")),
+        ("0.5,\n", (0.5, None)),
+        ("0.5\n0.25,x\n", None),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_large_file_whose_head_does_not_show_all(opened, late, cells, encoding, monkeypatch):
+    monkeypatch.setattr(paths, "LARGE_BYTES", 0)
+    monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
+    monkeypatch.setattr(paths, "HEAD_BYTES", 400)
+    content = ("a,b\n" + "0.12345678901234,x\n" * 300 + late).encode(encoding)
+    if cells:
+        assert opened(content, "t [1].csv").frame.row(-1) == cells
+    else:
+        with pytest.raises(InputError, match="line 302 has 1 fields"):
+            opened(content)
 
 
 def test_pounds_in_a_windows_file(opened):

@@ -15,7 +15,7 @@ from clusterjury.runtime.tasks import parallel_map, row_blocks
 
 MOST_TALLIED = 256
 
-_BLOCK_CELLS, _FEWEST_ROWS = 1 << 17, 2048
+_BLOCK_CELLS, _FEWEST_ROWS = 1 << 17, 2000
 _SLOT_BITS = 10
 _NO_NUMPY_TYPE = (pl.Decimal, pl.Int128, pl.UInt128, pl.UInt64)
 """Alone or beside signed integers."""

@@ -1,5 +1,6 @@
 """Choose the reader for a file or a folder."""
 
+import codecs
 import re
 from collections import Counter
 from dataclasses import replace
@@ -10,7 +11,12 @@ import polars as pl
 from clusterjury.data.cells import quoted
 from clusterjury.data.formats import extras, matrices, records
 from clusterjury.data.formats.content import as_utf8, read_bytes, read_text, suffix_of
-from clusterjury.data.formats.delimited import read_delimited
+from clusterjury.data.formats.delimited import (
+    HEAD_BYTES,
+    LARGE_BYTES,
+    read_delimited,
+    read_in_place,
+)
 from clusterjury.data.formats.options import Options
 from clusterjury.data.objects import documents
 from clusterjury.data.source import Source
@@ -31,6 +37,7 @@ _UNREADABLE = {
     b"<html": "a web page",
     b"version https://git-lfs": "a Git LFS pointer",
 }
+_NOT_TABLES = (*_UNREADABLE, b"%", b"@", b"{", b"[")
 
 
 def read_path(path: Path | None, options: Options) -> Source:
@@ -45,7 +52,7 @@ def read_path(path: Path | None, options: Options) -> Source:
             and (files := matrices.find_10x(path.parent))
         ):
             return matrices.read_10x(*files)
-        return _read_file(*read_bytes(path), path, options)
+        return _read_large(path, options) or _read_file(*read_bytes(path), path, options)
     except InputError as error:
         if str(error).startswith("Cannot read"):
             raise
@@ -59,6 +66,20 @@ def read_path(path: Path | None, options: Options) -> Source:
         raise InputError(
             f"Cannot read {name}: it is damaged or in another format ({cause}). Export it again."
         ) from error
+
+
+def _read_large(path: Path | None, options: Options) -> Source | None:
+    """Polars refuses what is not UTF-8, so the head need only rule out what would pass for it."""
+    if not (path and path.suffix.lower() in (".csv", ".tsv") and path.is_file()):
+        return None
+    if path.stat().st_size <= LARGE_BYTES or options != Options(header=options.header):
+        return None
+    with path.open("rb") as file:
+        head = file.read(HEAD_BYTES) + file.readline(HEAD_BYTES)
+    head = head.removeprefix(codecs.BOM_UTF8)
+    is_utf8 = b"\0" not in head and head.decode(errors="ignore").encode() == head
+    is_table = is_utf8 and head.endswith(b"\n") and not head.lstrip().startswith(_NOT_TABLES)
+    return read_in_place(path, head, options.header) if is_table else None
 
 
 def _read_file(data: bytes, suffix: str, path: Path | None, options: Options) -> Source:
