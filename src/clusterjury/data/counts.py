@@ -87,6 +87,11 @@ class Counts:
         return np.diff(self.matrix.indptr) > 0
 
     @property
+    def is_small(self) -> bool:
+        """Whether a pass over the cells is too short to be worth a second thread."""
+        return bool(self.matrix.nnz < 20_000)
+
+    @property
     def lengths(self) -> Floats:
         return self.matrix.sum(axis=1, dtype=float)
 

@@ -61,12 +61,15 @@ def convene(
 
 def conclude(rows: Rows, before: list[Ints], after: list[Ints], k: int, seed: int) -> Partition:
     """Let a few panels of the jurors vote, and hear appeals against their verdicts."""
-    panels = [after, before, after[1::2], after[0::2]]
+    merged, afresh = (
+        [x for m, x in enumerate(after) if _merges(m) == way] for way in (True, False)
+    )
+    panels = [after, before, merged, afresh or merged]
     verdicts = parallel_map(
         lambda panel: decide(rows, panels[panel], k, derive(seed, panel)), range(len(panels))
     )
     for turn in range(_APPEALS):
-        verdicts = appeal(verdicts, before[2 * turn :][:2], derive(seed, "appeal", turn))
+        verdicts = appeal(verdicts, before[turn::2][:2], derive(seed, "appeal", turn))
     return verdicts[0]
 
 
@@ -84,11 +87,16 @@ def juror(corpus: Corpus, k: int, seed: int, member: int) -> tuple[Ints, Floats]
     """
     rng = generator(seed, "juror", member)
     fine, relevance = pilot(corpus, max(k, min(2 * k + 4, corpus.n_rows // 4)), rng)
-    if member % 2:
+    if not _merges(member):
         return anneal(fine.rows, k, rng).labels, relevance
     labels = cut(merge_by_overlap(reheat(fine, rng, 3), k), fine.k)[fine.labels]
     merged = Partition(leaning(fine.rows, labels, k), labels, k)
     return reheat(merged, rng, 3, 0.3).labels, relevance
+
+
+def _merges(member: int) -> bool:
+    """The first two do, as merging fails least often where the topics are plain."""
+    return member % 4 < 2
 
 
 def pilot(corpus: Corpus, k: int, rng: np.random.Generator) -> tuple[Partition, Floats]:

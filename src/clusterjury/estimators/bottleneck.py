@@ -14,7 +14,7 @@ from clusterjury.models.bottleneck.restarts import Starts
 from clusterjury.models.bottleneck.rows import Matrix, Rows
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.checks import one_of, whole_number
-from clusterjury.runtime.tasks import running
+from clusterjury.runtime.tasks import running, unthreaded
 
 METHODS = ("sequential", "agglomerative", "iterative", "multivariate")
 
@@ -87,7 +87,7 @@ class InformationBottleneck(CountsClusterer):
         usual = Starts(2, min(max(3_000_000 // len(table.values), 2), 10))
         starts = starts_of("n_init", self.n_init, usual)
         labels: Ints
-        with running(self.n_jobs):
+        with running(self.n_jobs), unthreaded(rows.is_small):
             k = self._k(rows, place, seed)
             if method == "multivariate":
                 n_factors = whole_number("n_factors", self.n_factors)

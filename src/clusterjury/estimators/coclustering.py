@@ -21,7 +21,7 @@ from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.checks import one_of, whole_number
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import derive, generator
-from clusterjury.runtime.tasks import running
+from clusterjury.runtime.tasks import running, unthreaded
 
 
 class CoClustering(CountsClusterer):
@@ -106,7 +106,7 @@ class CoClustering(CountsClusterer):
         def blocks(labels: Ints, columns: Sequence[Ints]) -> list[Floats]:
             return [_blocks(table, labels, own) for table, own in zip(tables, columns, strict=True)]
 
-        with running(self.n_jobs):
+        with running(self.n_jobs), unthreaded(rows.is_small):
             ks = self._ks(self._k(rows, place, seed), [len(columns) for columns in used])
             fits = restart(start, starts_of("n_init", self.n_init, Starts(2, 4)), "restarts")
             labels, columns = max(

@@ -14,7 +14,7 @@ from clusterjury.models.bottleneck.twosided import group_columns
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.checks import whole_number
 from clusterjury.runtime.seeds import generator
-from clusterjury.runtime.tasks import running
+from clusterjury.runtime.tasks import running, unthreaded
 from clusterjury.selection.topic_levels import fit_topics
 
 
@@ -71,7 +71,7 @@ class Deliberation(CountsClusterer):
         size = starts_of("n_members", self.n_members, JURORS, least=2)
         rounds, width = whole_number("n_rounds", self.n_rounds), self.n_column_clusters
         width = None if width is None else whole_number("n_column_clusters", width)
-        with running(self.n_jobs):
+        with running(self.n_jobs), unthreaded(rows.is_small):
             k = self._k(rows, place, seed)
             jury = convene(Corpus.of(rows), k, seed, size, rounds=rounds, k_columns=width)
             fitted = fit_topics(rows, jury.corpus, jury.labels, jury.before, seed=seed)

@@ -23,6 +23,8 @@ MAX_K = 1_000
 MOST_READABLE = 30
 MOST_TOPICS = 512
 """Unless `max_k` is higher."""
+RECURRING = 0.6
+"""An agreement of independent fits that one distribution of words does not give."""
 ENDLESS = 128
 """The finest level where the code shortens without end, as it does in most real prose."""
 _LADDER = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 17, 20, 24, 30, 38, 48)
@@ -76,17 +78,9 @@ class Survey:
     def has_topics(self) -> bool:
         """Some level must shorten the code, and not just because words come in bursts."""
         shorter = [rung for k, rung in self.rungs.items() if self.bits[k] < self.bits[1]]
-        if not shorter or any(rung.agreement > 0.6 for rung in shorter):
+        if not shorter or any(rung.agreement > RECURRING for rung in shorter):
             return bool(shorter)
-        k, rng = min(max(rung.k for rung in shorter), 16), generator(self.seed, "shuffled")
-        cells = self.counts.matrix.tocoo()
-        dealt = sparse.csr_array((cells.data, (rng.permutation(cells.row), cells.col)), cells.shape)
-
-        def worth(matrix: sparse.csr_array) -> float:
-            corpus = Corpus.of(replace(self.counts, matrix=matrix, stressed=None))
-            return anneal(corpus.rows, k, rng).worth()
-
-        return worth(self.counts.matrix) > 1.1 * worth(dealt)
+        return beats_shuffled(self.counts, max(rung.k for rung in shorter), self.seed)
 
     def ranking(self) -> list[int]:
         """Best first: where halving k loses much more than doubling it adds, and fits agree.
@@ -130,6 +124,19 @@ class Survey:
             if is_apart and self.bits[k] < self.bits[1]:
                 taken.append(k)
         return taken[1 : 1 + _MOST_OFFERED]
+
+
+def beats_shuffled(counts: Counts, k: int, seed: int) -> bool:
+    """Whether clusters tell clearly more than they do once the words are dealt to rows at random."""
+    rng, cells = generator(seed, "shuffled"), counts.matrix.tocoo()
+    dealt = sparse.csr_array((cells.data, (rng.permutation(cells.row), cells.col)), cells.shape)
+
+    def worth(matrix: sparse.csr_array) -> float:
+        corpus = Corpus.of(replace(counts, matrix=matrix, stressed=None))
+        return anneal(corpus.rows, min(k, 16), generator(seed, "rival")).worth()
+
+    real, shuffled = parallel_map(worth, [counts.matrix, dealt])
+    return real > 1.1 * shuffled
 
 
 def _ladder(n_rows: int, wanted: Sequence[int] | None, most: int = _LADDER[-1]) -> list[int]:

@@ -14,11 +14,17 @@ from clusterjury.models.bottleneck.restarts import Starts
 from clusterjury.models.bottleneck.topics import Topics
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.errors import InputError
-from clusterjury.runtime.tasks import parallel_map
+from clusterjury.runtime.tasks import parallel_map, unthreaded
 from clusterjury.selection.outcome import Candidate, Selection, Verdict
 from clusterjury.selection.request import Request
 from clusterjury.selection.topic_levels import fit_topics, topic_level
-from clusterjury.selection.topic_survey import MAX_K, MOST_READABLE, Survey
+from clusterjury.selection.topic_survey import (
+    MAX_K,
+    MOST_READABLE,
+    RECURRING,
+    Survey,
+    beats_shuffled,
+)
 
 JURY, SINGLE = METHODS = ("deliberation", "bottleneck")
 """The whole jury, or the best of a few single fits."""
@@ -36,7 +42,8 @@ def select_topics(counts: Counts, request: Request) -> Selection:
         raise InputError(f"Counts and documents take a k of at most {MAX_K:,}; ask for fewer.")
     search = _Search(counts, request)
     is_fixed = request.min_k > 1 and request.ks == (request.min_k,)
-    return search.at_fixed_k(request.min_k) if is_fixed else search.over_k()
+    with unthreaded(counts.is_small):
+        return search.at_fixed_k(request.min_k) if is_fixed else search.over_k()
 
 
 def topic_count(counts: Counts, request: Request) -> int:
@@ -69,14 +76,15 @@ class _Search:
         fit, agreement = self.hear(k)
         if fit is None:
             raise _too_small()
-        if agreement > 0.6 and self.coder.bits(fit.labels) < self.plain_bits:
-            return self.conclude(fit, [], self.verdict(fit, agreement), _recurs(agreement))
+        seed, is_shorter = self.request.seed, self.coder.bits(fit.labels) < self.plain_bits
+        if is_shorter and agreement > RECURRING:
+            return self.conclude(fit, [], agreement, _recurs(agreement))
         # A poor fit at the wrong k says little about the data.
-        free = Request(effort="low", seed=self.request.seed)
-        if not Survey.of(self.counts, self.corpus, free, fine=False).has_topics:
-            return self.conclude(fit, [], "none", _NONE)
+        has_topics = (is_shorter and beats_shuffled(self.counts, k, seed)) or Survey.of(
+            self.counts, self.corpus, Request(effort="low", seed=seed), fine=False
+        ).has_topics
         reason = f"The rows have topics, though maybe not {k}. {_recurs(agreement)}"
-        return self.conclude(fit, [], "overlapping", reason)
+        return self.conclude(fit, [], 0.0, reason if has_topics else None)
 
     def over_k(self) -> Selection:
         request, survey = self.request, Survey.of(self.counts, self.corpus, self.request)
@@ -96,11 +104,9 @@ class _Search:
         whole = self.fit(SINGLE, survey.corpus, np.zeros(self.counts.n_rows, int), [])
         headline, agreement = whole, 0.0
         for k in allowed if survey.has_topics or request.min_k > 1 else []:
-            if (
-                found := self.hear(k)[0]
-                if survey.has_topics and k <= MOST_READABLE
-                else from_rung(k)
-            ):
+            is_heard = survey.has_topics and k <= MOST_READABLE
+            found = self.hear(k)[0] if is_heard else from_rung(k)
+            if found and (found.topics.k > 1 or request.min_k > 1):
                 headline, agreement = found, survey.rungs[k].agreement
                 break
         if headline is None or (headline is whole and request.min_k > 1):
@@ -108,12 +114,8 @@ class _Search:
         k = headline.topics.k
         fits = parallel_map(from_rung, survey.others(allowed, k), "finer and coarser topics")
         others = [fit for fit in [*fits, whole] if fit]
-        if not survey.has_topics:
-            return self.conclude(headline, others, "none", _NONE)
-        if k == 1:
-            return self.conclude(headline, others, "overlapping", _HELD)
         reason = f"{_recurs(agreement)} Further topics add less, or recur less."
-        return self.conclude(headline, others, self.verdict(headline, agreement), reason)
+        return self.conclude(headline, others, agreement, reason if survey.has_topics else None)
 
     def hear(self, k: int) -> tuple[_Fit | None, float]:
         """The jury's topics, and its agreement before deliberation."""
@@ -139,10 +141,17 @@ class _Search:
         found = fit_topics(self.counts, corpus, labels, opinions, sample, min_size=least, seed=seed)
         return found and _Fit(method, *found)
 
-    def verdict(self, fit: _Fit, agreement: float) -> Verdict:
+    def verdict(self, fit: _Fit, agreement: float, reason: str | None) -> tuple[Verdict, str]:
+        """`reason` is None where the rows have no topics. One topic is "none" unless it was forced."""
+        request = self.request
+        if reason is None:
+            return "none", _NONE
+        if fit.topics.k == 1:
+            is_held = request.min_size > 0 or 1 in (request.max_k, max(request.ks or (0,)))
+            return ("overlapping", _HELD) if is_held else ("none", _NONE)
         counts = self.counts.take(spaced(self.counts.n_rows, 4000))
         sure = np.average(fit.topics.proba(counts).max(axis=1), weights=counts.weights)
-        return "separated" if sure >= 0.93 and agreement >= 0.75 else "overlapping"
+        return "separated" if sure >= 0.93 and agreement >= 0.75 else "overlapping", reason
 
     @cached_property
     def coder(self) -> WordCoder:
@@ -153,9 +162,9 @@ class _Search:
         return self.coder.bits(np.zeros(self.counts.n_rows, int))
 
     def conclude(
-        self, headline: _Fit, others: list[_Fit], verdict: Verdict, reason: str
+        self, headline: _Fit, others: list[_Fit], agreement: float, reason: str | None
     ) -> Selection:
-        k = headline.topics.k
+        k, (verdict, reason) = headline.topics.k, self.verdict(headline, agreement, reason)
         if k < self.request.min_k:
             self.notes.append(f"k is {k}, since the rows differ in no more ways than that.")
         listed = {

@@ -1,7 +1,9 @@
 """From text columns to counts, at the fit and for new documents."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,14 +12,17 @@ from scipy import sparse
 from clusterjury.data.counts import Counts, Prose, Vocabulary
 from clusterjury.data.text.boilerplate import find_boilerplate, without_boilerplate
 from clusterjury.data.text.tokens import BREAK, UNKNOWN, Tokens, batches, joined, tokenize
-from clusterjury.runtime.arrays import Floats
-from clusterjury.runtime.tasks import checkpoint, parallel_map
+from clusterjury.runtime.arrays import Bools, Floats, Ints
+from clusterjury.runtime.tasks import parallel_map
 
 MAX_WORDS = 200_000
 _SAMPLE_BYTES = 12_000_000
 """Boilerplate is looked for in about so much text."""
 _QUOTED = 0.5
 _MOST_STRESS = 4
+
+_Tallies = tuple[Any, Any, Ints]
+"""Of some documents: their counts, the same with their stress, and their unknown words."""
 
 
 def fit_prose(frame: pl.DataFrame, frequencies: Floats) -> Counts:
@@ -27,22 +32,34 @@ def fit_prose(frame: pl.DataFrame, frequencies: Floats) -> Counts:
     parts = parallel_map(lambda rows: tokenize(texts[rows]), runs)
     words = _shared_words(parts, [frequencies[rows] for rows in runs])
 
-    distinct = texts.filter(frequencies > 0).unique(maintain_order=True)
-    share = _SAMPLE_BYTES / max(1, int(distinct.str.len_bytes().sum()))
-    distinct = distinct.filter(np.random.default_rng(0).random(len(distinct)) < share)
-    sample = parallel_map(lambda rows: tokenize(distinct[rows]).recoded(words), batches(distinct))
+    parts = parallel_map(lambda tokens: tokens.recoded(words), parts)
+    chosen = _sample(texts, frequencies)
+    sample = [part.only(chosen[rows]) for part, rows in zip(parts, runs, strict=True)]
     sample = [tokens for tokens in sample if tokens.n_documents]
     prose = Prose(tuple(frame.columns), _stress(sample, frame.width), find_boilerplate(sample))
     vocabulary = Vocabulary(len(words), tuple(words), prose)
-    return _count(vocabulary, prose, (tokens.recoded(words) for tokens in parts))
+    return _stacked(vocabulary, parallel_map(partial(_tallies, prose), parts))
 
 
 def encode_prose(vocabulary: Vocabulary, prose: Prose, frame: pl.DataFrame) -> Counts:
     """The words alone, without any tags. A row's counts do not depend on the other rows."""
     texts = joined(frame)
     words = pl.Series(vocabulary.words[: vocabulary.size - prose.n_tags], dtype=pl.String)
-    parts = (tokenize(texts[rows]).recoded(words) for rows in batches(texts))
-    return _count(vocabulary, prose, parts)
+
+    def count(rows: slice) -> _Tallies:
+        return _tallies(prose, tokenize(texts[rows]).recoded(words))
+
+    return _stacked(vocabulary, parallel_map(count, batches(texts)))
+
+
+def _sample(texts: pl.Series, frequencies: Floats) -> Bools:
+    """Which documents to search for boilerplate. No two are equal."""
+    present = np.flatnonzero(frequencies > 0)
+    distinct = present[texts.gather(present).is_first_distinct().to_numpy()]
+    share = _SAMPLE_BYTES / max(1, texts.str.len_bytes().to_numpy()[distinct].sum(dtype=int))
+    chosen = np.zeros(len(texts), bool)
+    chosen[distinct] = np.random.default_rng(0).random(len(distinct)) < share
+    return chosen
 
 
 def _shared_words(parts: Sequence[Tokens], frequencies: Sequence[Floats]) -> pl.Series:
@@ -66,15 +83,15 @@ def _stress(sample: Sequence[Tokens], n_fields: int) -> tuple[float, ...]:
     return tuple(np.minimum(np.sqrt(sizes.max() / sizes).round(), _MOST_STRESS).tolist())
 
 
-def _count(vocabulary: Vocabulary, prose: Prose, parts: Iterable[Tokens]) -> Counts:
-    plain, stressed, unknown = [], [], []
-    for tokens in parts:
-        checkpoint()
-        kept = without_boilerplate(tokens, prose.boilerplate)
-        stress = np.array(prose.stress, np.float32)[tokens.fields] * kept
-        stress[tokens.quoted] *= _QUOTED
-        plain.append(tokens.tally(kept))
-        stressed.append(tokens.tally(stress))
-        unknown.append(np.diff(tokens.counted(kept & (tokens.codes == UNKNOWN))))
+def _tallies(prose: Prose, tokens: Tokens) -> _Tallies:
+    kept = without_boilerplate(tokens, prose.boilerplate)
+    stress = np.array(prose.stress, np.float32)[tokens.fields] * kept
+    stress[tokens.quoted] *= _QUOTED
+    unknown = np.diff(tokens.counted(kept & (tokens.codes == UNKNOWN)))
+    return tokens.tally(kept), tokens.tally(stress), unknown
+
+
+def _stacked(vocabulary: Vocabulary, parts: list[_Tallies]) -> Counts:
+    plain, stressed, unknown = zip(*parts, strict=True)
     counts = Counts.of_matrix(sparse.vstack(plain, "csr"), vocabulary)
     return replace(counts, unknown=np.concatenate(unknown), stressed=sparse.vstack(stressed, "csr"))

@@ -17,15 +17,11 @@ _UNSPACED = (
     r"&&[\p{L}\p{M}]]"
 )
 _FIELD = "\x1f"
-_TOKEN = "|".join(
-    [
-        _FIELD,
-        r"\n[ \t]*(?:>|-{2,} ?(?:original|forwarded) message)?",
-        rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}][\w--{_UNSPACED}]*",
-        rf"{_UNSPACED}+",
-        r"\p{Emoji_Presentation}",
-    ]
-)
+_LINE = r"\n[ \t]*(?:>|-{2,} ?(?:original|forwarded) message)?"
+_WORD = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}][\w--{_UNSPACED}]*"
+_TOKEN = rf"{_FIELD}|{_LINE}|{_WORD}|{_UNSPACED}+|\p{{Emoji_Presentation}}"
+_ASCII_TOKEN = rf"{_FIELD}|{_LINE}|[a-z0-9][a-z0-9_]*"
+"""The same for plain ASCII, and much quicker to compile."""
 _MARKUP = r"</?[a-z][a-z0-9]{0,9}(?:\s[^<>]{0,300}=[^<>]{0,300})?\s?/?>|&(?:[a-z]{2,6}|#\d{2,5});"
 _BATCH_BYTES = 1 << 22
 
@@ -51,6 +47,16 @@ class Tokens:
     def documents(self) -> Ints:
         """The document of each token."""
         return np.repeat(np.arange(self.n_documents, dtype=np.int32), np.diff(self.starts))
+
+    def only(self, chosen: Bools) -> Self:
+        """With just the chosen documents."""
+        if chosen.all():
+            return self
+        lengths = np.diff(self.starts)
+        kept, starts = np.repeat(chosen, lengths), np.append(0, np.cumsum(lengths[chosen]))
+        return type(self)(
+            self.words, self.codes[kept], starts, self.fields[kept], self.quoted[kept]
+        )
 
     def recoded(self, words: pl.Series) -> Self:
         """Under another list of words."""
@@ -90,36 +96,49 @@ def batches(texts: pl.Series) -> list[slice]:
 
 def tokenize(texts: pl.Series) -> Tokens:
     """Fold case and width, keep accents, and cut unspaced scripts into pairs of characters."""
-    plain = (
-        ("\n" + texts + "\n")
-        .str.normalize("NFKC")
-        .str.to_lowercase()
-        .str.replace_all("[\u00ad\ufeff]", "")
+    # Normalizing costs as much as all the rest, and leaves ASCII as it is.
+    wide = (texts.str.len_bytes() > texts.str.len_chars()).arg_true()
+    if len(wide):
+        normal = texts.gather(wide).str.normalize("NFKC").str.replace_all("[\u00ad\ufeff]", "")
+        texts = texts.clone().scatter(wide, normal)
+    cleaning = (
+        pl.concat_str(pl.lit("\n"), pl.first().str.to_lowercase(), pl.lit("\n"))
         .str.replace_all(r"\r\n?|<br ?/?>|</(?:p|div|li)>", "\n")
         .str.replace_all(_MARKUP, " ")
         .str.replace_all(r"\n\s*\n", "\n")
     )
-    found = plain.str.extract_all(_TOKEN)
+    plain = texts.to_frame().select(cleaning).to_series()
+    found = plain.str.extract_all(_TOKEN if len(wide) else _ASCII_TOKEN)
     starts = np.concatenate([[0], np.cumsum(found.list.len().to_numpy(), dtype=np.int64)])
     tokens = found.explode()
-    if plain.str.contains(_UNSPACED).any():
+    if len(wide) and plain.str.contains(_UNSPACED).any():
         pieces = _pairs(tokens)
         starts = np.concatenate([[0], np.cumsum(pieces.list.len().to_numpy(), dtype=int)])[starts]
         tokens = pieces.explode()
     words = tokens.unique()
     codes = tokens.cast(pl.Enum(words)).to_physical().cast(pl.Int32).to_numpy()
-    is_field, is_line = words == _FIELD, words.str.starts_with("\n")
-    # Long numbers and long strings of letters are identifiers or encoded files.
-    is_noise = words.str.contains(r"\d{6}|^\d{5}") | (words.str.len_chars() > 40)
-    final = np.select([(is_field | is_line).to_numpy(), is_noise.to_numpy()], [BREAK, UNKNOWN], 0)
+    word = pl.first()
+    is_field, is_line, is_forward, is_quote, is_noise = (
+        words.to_frame()
+        .select(
+            field=word == _FIELD,
+            line=word.str.starts_with("\n"),
+            forward=word.str.starts_with("\n") & word.str.ends_with("e"),
+            quote=word.str.ends_with(">"),
+            # Long numbers and long strings of letters are identifiers or encoded files.
+            noise=word.str.contains(r"\d{6}|^\d{5}") | (word.str.len_chars() > 40),
+        )
+        .to_numpy()
+        .T
+    )
+    final = np.select([is_field | is_line, is_noise], [BREAK, UNKNOWN], 0)
     final = np.where(final, final, np.arange(len(words))).astype(np.int32)[codes]
 
     breaks = np.flatnonzero(final == BREAK)
     marks, lengths = codes[breaks], np.diff(breaks, append=len(codes))
-    opens, turns = np.isin(breaks, starts), is_field.to_numpy()[marks]
+    opens, turns = np.isin(breaks, starts, kind="table"), is_field[marks]
     fields = _since(turns, opens).astype(np.uint16)
-    forwards = (is_line & words.str.ends_with("e")).to_numpy()[marks]
-    quoted = words.str.ends_with(">").to_numpy()[marks] | (_since(forwards, opens | turns) > 0)
+    quoted = is_quote[marks] | (_since(is_forward[marks], opens | turns) > 0)
     return Tokens(words, final, starts, np.repeat(fields, lengths), np.repeat(quoted, lengths))
 
 

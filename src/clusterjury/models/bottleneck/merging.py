@@ -69,12 +69,12 @@ def merged_by_loss(partition: Partition, k: int) -> Ints:
 
 
 def cold_start(rows: Rows, k: int, rng: np.random.Generator, index: int) -> Partition:
-    """Even starts are annealed. Odd ones merge twice too many clusters, and so fail differently.
+    """Two starts in four merge twice too many clusters. The others are only annealed.
 
-    Annealing alone can cut a large group in two before it parts two small ones, and on many rows
-    it does so every time.
+    Annealing alone may cut a large group in two before it parts two small ones, but it can do
+    better where the groups are faint.
     """
-    if index % 2 == 0 or rows.n_rows < 8 * k:
+    if index % 4 > 1 or rows.n_rows < 4 * k:
         return anneal(rows, k, rng)
     labels = merged_by_loss(anneal(rows, 2 * k, rng, 4), k)
     return reheat(Partition(rows, labels, k), rng, 4, 0.6)

@@ -10,7 +10,7 @@ from clusterjury.runtime.arrays import Ints
 
 
 def cocluster(
-    matrix: Matrix, k: int, k_columns: int, rng: np.random.Generator, index: int = 1
+    matrix: Matrix, k: int, k_columns: int, rng: np.random.Generator, index: int = 0
 ) -> tuple[Ints, Ints]:
     """Rows against single columns, by the cold start of that index; then columns; then both."""
     rows = Rows.of(matrix)
