@@ -129,7 +129,7 @@ def test_marks_inside_prose_are_no_separators(opened, separator, names):
 @pytest.mark.parametrize(
     ("late", "cells"),
     [
-        ("NA,São Paulo à Málaga\n" * 9, ("NA", "São Paulo à Málaga")),
+        ("NA,Zürich\nNA,y\n", ("NA", "y")),
         ("0.5,\n", (0.5, None)),
         ("0.5\n0.25,x\n", None),
     ],
