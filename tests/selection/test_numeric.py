@@ -298,3 +298,8 @@ def test_wide_gaps_between_hollow_shapes_need_no_mixture():
     for points, fitted in ((rings, False), (blobs(2, 1500, 2, 14)[0], True)):
         methods = {each.method for each in search(points)[0].candidates}
         assert any(method.startswith("mixture") for method in methods) == fitted
+
+
+def test_sparse_spiral_arms_are_followed_across_their_gaps():
+    draws = [drawn_shapes.spirals(np.random.default_rng(seed), 300) for seed in range(6)]
+    assert np.mean([adjusted_rand(truth, search(points)[1]) for points, truth in draws]) > 0.7

@@ -8,6 +8,7 @@ from scipy.special import chdtri
 
 from clusterjury.criteria.valleys import deepest_valley
 from clusterjury.data.table import Table
+from clusterjury.models.shapes.curves import along_curves
 from clusterjury.models.shapes.neighbours import Neighbours, nearest, nearest_by
 from clusterjury.models.shapes.pieces import NEIGHBOURS
 from clusterjury.models.shapes.sample import Sample, draw_sample
@@ -72,7 +73,9 @@ class View:
         if pairwise is not None and np.diff(rows).all():
             return nearest_by(lambda block: pairwise[rows[block]][:, rows], len(rows), NEIGHBOURS)
         # On a line one chance gap is enough to break a sparse graph.
-        return nearest(self.points, NEIGHBOURS * (2 if self.space.n_axes == 1 else 1), self.metric)
+        found = nearest(self.points, NEIGHBOURS * (2 if self.space.n_axes == 1 else 1), self.metric)
+        plain = 1 < self.space.n_axes < MANY_AXES and self.metric == "euclidean"
+        return along_curves(self.points, found) if plain else found
 
     def keeping(self, wanted: Bools | Ints) -> "View":
         """With the wanted ones of its features."""
@@ -142,6 +145,18 @@ def principal_axes(points: Floats) -> Floats:
     axes = centred.T @ axes if n < d else axes
     axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
     return axes / np.maximum(np.linalg.norm(axes, axis=0), 1e-300)
+
+
+def across_layers(points: Floats) -> Floats | None:
+    """[point, 1]: along the principal axis with the deepest valley, if any has one.
+
+    Groups that are long and parallel lie closer to each other than to their own ends, so that
+    neighbours and round cells both miss them.
+    """
+    centred = points - points.mean(axis=0)
+    lines = np.linalg.eigh(centred.T @ centred)[1].T @ centred.T
+    strengths = [deepest_valley(line).strength for line in np.sort(lines, axis=1)]
+    return lines[np.argmax(strengths), :, None] if max(strengths) > np.log(len(points)) else None
 
 
 def relevant_features(points: Floats) -> Bools:

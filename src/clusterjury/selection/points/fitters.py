@@ -19,7 +19,7 @@ from clusterjury.models.shapes.prototypes import fit_prototypes
 from clusterjury.models.shapes.regions import find_regions, leakage
 from clusterjury.models.shapes.regrouping import merged_groups, regrouped
 from clusterjury.models.shapes.space import Placed
-from clusterjury.models.shapes.views import MANY_AXES, View
+from clusterjury.models.shapes.views import MANY_AXES, View, across_layers
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator, scattered
 from clusterjury.selection.outcome import Level
@@ -80,16 +80,16 @@ def polished(view: View, design: Design, fit: em.Fit) -> em.Fit:
     return em.transfer(design_of(points, design.layout.encoding), fit, 0.5, POLISH_STEPS)
 
 
-def _best_start(view: View, design: Design, form: em.Form, labels: Ints, seed: int) -> em.Fit:
+def _best_start(points: Floats, design: Design, form: em.Form, labels: Ints, seed: int) -> em.Fit:
     """From k-means's labels; if those components overlap, from other starts until two agree."""
     best = em.run(design, form, em.fit_within(design, form, labels).statistics, 0.5, 12)
     if np.all(best.statistics[ENTROPY] < CRISP * best.sizes):
         return best
 
     def starts(k: int) -> Iterator[Floats]:
-        if 1 < view.space.n_axes < MANY_AXES:
-            # Every start from round cells cuts across groups that are long and parallel.
-            yield em.fit_within(design, form, _dense_groups(view, k, seed)).statistics
+        if (line := across_layers(points)) is not None:
+            layers = fit_kmeans(line, k, seed=seed, patience=1).labels
+            yield em.fit_within(design, form, layers).statistics
         for attempt in range(4 if k <= 10 else 0):
             yield fresh_start(design, form, k, generator(seed, attempt))
 
@@ -109,7 +109,9 @@ def mixture(covariances: tuple[em.Covariance, ...], spare: int = 0) -> Fitter:
         design = design_for(view.smooth_points)
         labels = fit_kmeans(view.smooth_points, k + spare, seed=seed, patience=2).labels
         forms = [em.Form.free(design.layout, covariance) for covariance in covariances]
-        fit, *others = (_best_start(view, design, form, labels, seed) for form in forms)
+        fit, *others = (
+            _best_start(view.smooth_points, design, form, labels, seed) for form in forms
+        )
         if others:
             fit = min(fit, *others, key=lambda fit: shortest_code(design.layout, fit)[0])
         groups = _most_overlapping(view, em.posterior(design, fit)[0], k)
@@ -130,7 +132,7 @@ def _most_overlapping(view: View, chances: Floats, k: int) -> Ints:
     return groups
 
 
-def _dense_groups(view: View, k: int, seed: int) -> Ints:
+def density(view: View, k: int, seed: int) -> Level:
     neighbours, axes = view.neighbours, view.space.n_axes
     labels = neighbours.islands()
     if labels.max() + 1 < k:
@@ -139,11 +141,7 @@ def _dense_groups(view: View, k: int, seed: int) -> Ints:
         options += [classic.spanning_tree(neighbours, k)] if axes < MANY_AXES else []
         options = [regrouped(view.points, each, k, seed) for each in options]
         labels = min(options, key=lambda each: leakage(neighbours, each))
-    return regrouped(view.points, labels, k, seed)
-
-
-def density(view: View, k: int, seed: int) -> Level:
-    return from_labels("density", view, _dense_groups(view, k, seed), seed)
+    return from_labels("density", view, regrouped(view.points, labels, k, seed), seed)
 
 
 def spanning_tree(view: View, k: int, seed: int) -> Level:

@@ -86,7 +86,9 @@ def _hear_valleys(hearing: Hearing, views: list[View], request: Request) -> None
         hearing.pieces = max(hearing.pieces, int(proposal.scores["pieces"]))
         held, support = hearing.valleys, proposal.scores["support"]
         stronger = held is None or support > MARGIN * held.scores["support"]
-        if held and held.k > 1 and held.view is not proposal.view:
+        if held and held.k == 1 and held.view is proposal.view:
+            stronger = support > CLEAR
+        elif held and held.k > 1 and held.view is not proposal.view:
             # A distorted scale shows more valleys, but fainter ones.
             ratio = support / max(held.scores["support"], 1e-9)
             stronger = ratio > 0.6 and ratio * (held.k - 1) > MARGIN * (proposal.k - 1)
@@ -98,7 +100,14 @@ def _hear_valleys(hearing: Hearing, views: list[View], request: Request) -> None
         challenge("density", partial(by_valleys.by_linkage, view, request.seed))
     held = hearing.valleys
     # With many axes these methods draw ragged borders, along which the test is not valid.
-    if held is None or held.k == 1 or held.view.space.n_axes >= MANY_AXES:
+    if held is None or held.view.space.n_axes >= MANY_AXES:
+        return
+    if held.k == 1:
+        # A border that nearly passed may have been drawn a little beside its valley.
+        if held.scores["near_misses"] and request.effort != "low":
+            challenge(
+                "spanning_tree", partial(by_valleys.by_spanning_tree, held.view, 2, request.seed)
+            )
         return
     if held.scores["weakest_valley"] >= by_valleys.CONVINCING:
         hearing.curved = request.effort != "high" and by_valleys.is_curved(held)

@@ -17,9 +17,11 @@ from clusterjury.models.mixture.search import (
     best_at_each_k,
     sweep,
 )
-from clusterjury.models.shapes.pieces import thinness
-from clusterjury.models.shapes.views import MANY_AXES, View
-from clusterjury.runtime.arrays import Ints
+from clusterjury.models.shapes.neighbours import nearest
+from clusterjury.models.shapes.pieces import NEIGHBOURS, thinness
+from clusterjury.models.shapes.regions import find_regions
+from clusterjury.models.shapes.views import MANY_AXES, View, across_layers
+from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
 from clusterjury.selection.points.by_components import Mixtures
 from clusterjury.selection.points.fitters import design_for
@@ -64,9 +66,18 @@ def _crowd(view: View, about: int, seed: int) -> Mixtures | None:
     return Mixtures(view, np.arange(len(points)), design, dict(sorted(found.items())), seed)
 
 
-def _chain_from(labels: Ints, *arguments: Any) -> Chain:
+def _starts(points: Floats, regions: Ints) -> list[Ints]:
+    """The regions, and any more numerous layers."""
+    starts = [without_gaps(regions)]
+    if points.shape[1] > 1 and (line := across_layers(points)) is not None:
+        layers = find_regions(nearest(line, 2 * NEIGHBOURS), 1)
+        starts += [layers.labels(layers.k)] if layers.k > regions.max() + 1 else []
+    return [labels for labels in starts if labels.any()]
+
+
+def _chain_from(starts: list[Ints], *arguments: Any) -> Chain:
     chain = Chain(*arguments)
-    if labels.any():
+    for labels in starts:
         start = em.fit_within(chain.design, chain.form, labels).statistics
         chain.offer(em.run(chain.design, chain.form, start, chain.tolerance, SETTLE_STEPS))
     return chain
@@ -100,7 +111,7 @@ def fit_mixtures(view: View, labels: Ints, pieces: int, request: Request) -> Mix
             max_k=limit,
             seed=request.seed,
             restarts=request.budget(1),
-            chain=partial(_chain_from, without_gaps(labels[rows])),
+            chain=partial(_chain_from, _starts(points[rows], labels[rows])),
         )
         mixtures = Mixtures(view, rows, design, best_at_each_k(chains), request.seed)
         if mixtures.best.k < most - 1 or most == MAX_COMPONENTS:
