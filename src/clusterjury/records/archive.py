@@ -8,12 +8,13 @@ import hashlib
 import io
 import json
 import math
-import pkgutil
+import re
 import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import fields
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -104,15 +105,20 @@ def write(path: PathLike, record: object) -> None:
         archive.writestr(_member(_DIGEST), digest.hexdigest())
 
 
+@cache
+def _homes() -> dict[str, str]:
+    """The module that defines each tag. Reading our sources is far quicker than importing them."""
+    root = Path(clusterjury.__file__).parent
+    return {
+        tag: ".".join(path.relative_to(root.parent).with_suffix("").parts)
+        for path in root.rglob("*.py")
+        for tag in re.findall(r'@stored\("(\w+)"\)', path.read_text("utf-8"))
+    }
+
+
 def _class_of(tag: str) -> type:
-    """Import our own modules, never one that the file names, until one defines the tag."""
     if tag not in STORED_CLASSES:
-        for layer in ("api", "records", "models", "selection", "evidence", "data"):
-            package = import_module(f"{clusterjury.__name__}.{layer}")
-            for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-                import_module(module.name)
-                if tag in STORED_CLASSES:
-                    return STORED_CLASSES[tag]
+        import_module(_homes()[tag])
     return STORED_CLASSES[tag]
 
 
