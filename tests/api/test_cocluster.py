@@ -11,6 +11,7 @@ import clusterjury as cj
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.ratings import Ratings
 from clusterjury.models.grid import model as rating_model
+from tests.corpora import planted as planted_counts
 
 CENTRES = np.array([[1.2, 4.0, 3.0, 4.8], [4.6, 2.0, 3.0, 4.5], [3.0, 3.2, 1.3, 1.5]])
 EVERY_PAIR = np.argwhere(np.ones((90, 60)))
@@ -190,3 +191,15 @@ def test_clusters_that_share_their_medians_are_still_told_apart():
     liked = np.random.default_rng(0).random(len(chances)) < chances
     model = cj.RatingCoClustering().fit(EVERY_PAIR, liked)
     assert adjusted_rand(model.row_labels_, np.arange(90) % 2) == 1
+
+
+def test_empty_columns_keep_their_places_and_need_no_hash(tmp_path):
+    counts, topics = planted_counts(120, n_words=40, strength=0.9)
+    wide = sparse.csr_array((counts.data, 5000 * counts.indices, counts.indptr), (120, 200_000))
+    cj.cocluster(wide, 4, 4).save(tmp_path / "model.cj")
+    model = cj.load(tmp_path / "model.cj")
+    assert adjusted_rand(model.labels, topics) == 1
+    assert np.flatnonzero(model.column_labels >= 0).tolist() == list(range(0, 200_000, 5000))
+    found = model.axes[1].clusters_of(["5000", "1", "200000", "-1", "x"])
+    assert found.tolist() == [model.column_labels[5000], -1, -1, -1, -1]
+    assert len(model.axes[1].index.digests) == 0

@@ -113,3 +113,12 @@ def test_degenerate_corpora_get_an_answer(data, k):
     result = cj.cluster(data, k)
     assert sorted(set(result.labels)) == list(range(result.k))
     assert result.k <= 2
+
+
+@pytest.mark.parametrize("frequency", [1e3, 1e6, 1e12])
+def test_one_row_of_huge_frequency_leaves_the_topics_to_be_found(frequency):
+    counts, topics = planted()
+    result = cj.cluster(counts, frequencies=np.append(frequency, np.ones(239)))
+    assert (result.k == 1) == (result.verdict == "none")
+    found = [normalized_information(result.at(k).labels, topics) for k in result.levels]
+    assert max(found) > 0.8

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from clusterjury import CoClustering, Deliberation, InformationBottleneck, InputError
@@ -118,3 +119,43 @@ def test_deliberation_improves_weak_members():
         for members in (model.members_before_, model.members_after_)
     )
     assert min(after, adjusted_rand(model.labels_, topics)) > before
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+@pytest.mark.parametrize("profiles", [[[1]], [[1, 2, 0]], [[3, 1, 0], [0, 1, 3]]], ids=str)
+def test_rows_in_proportion_share_a_cluster_in_fit_and_predict(estimator, profiles):
+    counts = np.kron(np.arange(1, 13)[:, None], profiles)
+    model = clone(estimator).fit(counts)
+    assert model.n_clusters_ == len(profiles)
+    assert adjusted_rand(model.labels_, np.arange(len(counts)) % len(profiles)) == 1
+    np.testing.assert_array_equal(model.predict(counts), model.labels_)
+
+
+@pytest.mark.parametrize("kind", [InformationBottleneck, CoClustering, Deliberation])
+def test_empty_columns_change_nothing(kind):
+    counts, _ = planted()
+    wide = sparse.csr_array((counts.data, 7 * counts.indices, counts.indptr), (240, 1400))
+    narrow, model = kind(4).fit(counts), kind(4).fit(wide)
+    np.testing.assert_array_equal(model.labels_, narrow.labels_)
+    np.testing.assert_array_equal(model.predict(wide), narrow.predict(counts))
+    if kind is InformationBottleneck:
+        np.testing.assert_array_equal(model.cluster_centers_[:, ::7], narrow.cluster_centers_)
+    else:
+        np.testing.assert_array_equal(model.column_labels_[::7], narrow.column_labels_)
+        assert (model.column_labels_[1::7] == -1).all()
+
+
+@pytest.mark.parametrize("kind", [InformationBottleneck, CoClustering])
+def test_a_large_topic_is_not_cut_while_two_small_ones_stay_joined(kind):
+    counts, topics = planted(3000, 8, length=10, strength=0.9)
+    is_kept = np.random.default_rng(0).random(3000) < 1 / np.sqrt(1 + topics)
+    for seed in range(3):
+        model = kind(8, n_init=1, random_state=seed).fit(counts[is_kept])
+        assert adjusted_rand(model.labels_, topics[is_kept]) > 0.98
+
+
+def test_members_that_agree_do_not_deliberate():
+    plain, faint = (Deliberation(4).fit(planted(strength=s)[0]) for s in (0.8, 0.15))
+    np.testing.assert_array_equal(plain.members_after_, plain.members_before_)
+    assert (len(plain.members_before_), len(faint.members_before_)) == (2, 8)
+    assert len(Deliberation(4, n_members=5).fit(planted()[0]).members_before_) == 5

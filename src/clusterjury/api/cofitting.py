@@ -110,10 +110,14 @@ def fit_counts(relation: Relation, options: Options) -> CoClusters:
     allowed, repeats = _within_reach(options, entries.sizes).allowed, options.repeats(2, 1, entries)
     labels = counting.choose_grid(fitted, allowed, repeats, options.seed)
     model = Density.of(fitted, labels).certified(fitted, held, options.delta)
-    axes = [
-        _axis(relation, side, *placed, entries.counts(side) > 0, options.seed)
-        for side, placed in enumerate(counting.place_counts(matrix, labels, options.seed))
-    ]
+    used = [entries.counts(side) > 0 for side in (0, 1)]
+    # Hashed features leave millions of columns empty.
+    core = [own[is_used] for own, is_used in zip(labels, used, strict=True)]
+    placed, axes = counting.place_counts(matrix[used[0]][:, used[1]], core, options.seed), []
+    for side, is_used in enumerate(used):
+        own, sure = np.zeros(len(is_used), np.int32), np.zeros(len(is_used), np.float32)
+        own[is_used], sure[is_used] = placed[side]
+        axes.append(_axis(relation, side, own, sure, is_used, options.seed))
     counts = _totals(entries, axes, entries.values)
     lifts = counts / counts.sum(axis=1, keepdims=True) / (counts.sum(axis=0) / counts.sum())
     notes = [*relation.notes, *_size_notes(axes, options.allowed, counting.WIDEST)]

@@ -79,13 +79,22 @@ class IdIndex:
     digests: Ints
     by_number: bool
     """Whether "007" and 7 are one id: so they are, unless the data told such ids apart."""
+    positions: int = 0
+    """So many ids come first that are just 0, 1, 2 and on, and need no hash."""
 
     def __post_init__(self) -> None:
-        if self.digests.ndim != 1 or self.digests.dtype != np.int64 or not len(self.digests):
+        if (
+            self.digests.ndim != 1
+            or self.digests.dtype != np.int64
+            or not 0 <= self.positions < 2**31
+            or not len(self)
+        ):
             raise ValueError("the hashes of ids are malformed")
 
     @classmethod
     def of(cls, ids: Ids, seed: int) -> Self:
+        if ids.dtype != object and np.array_equal(ids, np.arange(len(ids))):
+            return cls(str(seed), np.zeros(0, np.int64), by_number=True, positions=len(ids))
         by_number = (
             ids.dtype != object or _as_numbers(pl.Series(ids.tolist(), dtype=pl.String)) is not None
         )
@@ -94,7 +103,7 @@ class IdIndex:
         return cls(salt, _digests(salt, keys), by_number)
 
     def __len__(self) -> int:
-        return len(self.digests)
+        return self.positions + len(self.digests)
 
     @cached_property
     def _order(self) -> Ints:
@@ -102,10 +111,17 @@ class IdIndex:
 
     def find(self, ids: Ids) -> Ints:
         """The place of each of some distinct ids, or ABSENT."""
-        digests = _digests(self.salt, _keys(ids, self.by_number))
-        ranks = np.searchsorted(self.digests, digests, sorter=self._order)
-        nearest = self._order[np.minimum(ranks, len(self) - 1)]
-        return np.where(self.digests[nearest] == digests, nearest, ABSENT).astype(np.int32)
+        keys, places = _keys(ids, self.by_number), np.full(len(ids), ABSENT, np.int32)
+        if len(self.digests):
+            digests = _digests(self.salt, keys)
+            ranks = np.searchsorted(self.digests, digests, sorter=self._order)
+            nearest = self._order[np.minimum(ranks, len(self.digests) - 1)]
+            places[:] = np.where(self.digests[nearest] == digests, self.positions + nearest, ABSENT)
+        if self.positions:
+            numbers = pl.Series(keys, dtype=pl.String).cast(pl.Int64, strict=False)
+            numbers = numbers.fill_null(ABSENT).to_numpy()
+            np.copyto(places, numbers, where=(numbers >= 0) & (numbers < self.positions))
+        return places
 
     def look_up(self, values: pl.Series | NDArray[Any]) -> Ints:
         """The place of each value of a column, or ABSENT where it is blank or new."""

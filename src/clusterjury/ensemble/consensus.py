@@ -51,7 +51,8 @@ def answer(
     seed: int,
 ) -> Answer:
     """Deliberate if there is data, then vote. Labels have no gaps, and -1 abstains."""
-    labels, method = vote(labelings, weights, ks, methods, seed)
+    # A vote before deliberation is only a guide, so one method is enough.
+    labels, method = vote(labelings, weights, ks, methods if data is None else methods[:1], seed)
     after = None
     if data is not None and labels.max() > 0:
         if isinstance(data, Table):
@@ -78,10 +79,13 @@ def vote(
 ) -> tuple[Ints, str]:
     """Of the methods and the values of k, the outcome that is most like the labelings."""
     ballots = Ballots.of(labelings, weights)
+    first, kinds = ballots.first, [labels[ballots.first] for labels in labelings]
 
     def best(options: list[tuple[str, int]]) -> tuple[Ints, str, int]:
         found = parallel_map(lambda each: VOTES[each[0]](ballots, each[1], seed), options)
-        scores = [sum(likeness(labels, each, weights) for each in labelings) for labels in found]
+        if len(options) == 1:
+            return found[0], *options[0]
+        scores = [sum(likeness(x[first], each, ballots.weights) for each in kinds) for x in found]
         # A method that returns fewer clusters than were asked for has not done the job.
         place = max(
             range(len(found)), key=lambda i: (found[i].max() + 1 == options[i][1], scores[i])

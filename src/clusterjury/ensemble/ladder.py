@@ -13,9 +13,10 @@ from clusterjury.models.bottleneck.annealing import reheat
 from clusterjury.models.bottleneck.emphasis import Corpus
 from clusterjury.models.bottleneck.merging import cut, merge_by_overlap, merged_by_loss
 from clusterjury.models.bottleneck.moves import Partition
+from clusterjury.models.bottleneck.restarts import Starts, restart
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
-from clusterjury.runtime.tasks import parallel_map, spread_map
+from clusterjury.runtime.tasks import parallel_map
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +30,14 @@ class Rung:
     """Nats that a row's topic tells about one of its words, with the row itself left out."""
 
 
-def descend(corpus: Corpus, ks: Sequence[int], seed: int, size: int) -> tuple[Corpus, list[Rung]]:
-    """A rung for each of the ascending `ks`, and the corpus with its words weighed."""
-    descents = spread_map(partial(_descent, corpus, ks, seed), range(size), "trying each k")
+def descend(
+    corpus: Corpus, ks: Sequence[int], seed: int, size: Starts, likely: int
+) -> tuple[Corpus, list[Rung]]:
+    """A rung for each of the ascending `ks`, and the corpus with its words weighed.
+
+    The descents end early if they agree at the `likely` k.
+    """
+    descents = restart(partial(_descent, corpus, ks, likely, seed), size, "trying each k").findings
     corpus = corpus.stressing(np.mean([relevance for _, relevance in descents], axis=0))
     rows = corpus.rows
     alone = Partition(rows, np.zeros(rows.n_rows), 1).gains()[:, 0]
@@ -48,15 +54,15 @@ def descend(corpus: Corpus, ks: Sequence[int], seed: int, size: int) -> tuple[Co
 
 
 def _descent(
-    corpus: Corpus, ks: Sequence[int], seed: int, member: int
-) -> tuple[dict[int, Ints], Floats]:
+    corpus: Corpus, ks: Sequence[int], likely: int, seed: int, member: int
+) -> tuple[Ints, tuple[dict[int, Ints], Floats]]:
     rng = generator(seed, "descent", member)
     partition, relevance = pilot(corpus, ks[-1], rng)
     found = {ks[-1]: reheat(partition, rng, 2).labels}
     for k in ks[-2::-1]:
         partition = Partition(partition.rows, merged_by_loss(partition, k), k)
         found[k] = reheat(partition, rng, 2, 0.45).labels
-    return found, relevance
+    return found[likely], (found, relevance)
 
 
 def finest(corpus: Corpus, coder: WordCoder, most: int, seed: int) -> Ints:

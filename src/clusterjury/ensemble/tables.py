@@ -15,7 +15,7 @@ from clusterjury.criteria.partitions import likeness
 from clusterjury.data.table import Table
 from clusterjury.models.bottleneck.moves import membership
 from clusterjury.models.mixture.design import Design, plain_design
-from clusterjury.models.mixture.em import fit_within, posterior, transfer
+from clusterjury.models.mixture.em import fit_within, labels_of, posterior, transfer
 from clusterjury.models.mixture.scoring import shortest_code
 from clusterjury.models.mixture.search import default_forms
 from clusterjury.runtime.arrays import Floats, Ints
@@ -26,6 +26,7 @@ Witness = Callable[[Ints], Floats]
 """From labels without gaps, of which some may be -1, to the data's [row, cluster] chances."""
 
 _ROUNDS, _EM_STEPS = 6, 40
+_ROWS_A_CLUSTER, _SETTLED = 1_000, 0.001
 _NEIGHBOURS = 10
 _MOST_SHAPE_COLUMNS = 8
 _DOUBT = 0.3
@@ -52,7 +53,7 @@ def deliberate_on_table(table: Table, labelings: Sequence[Ints], vote: Ints) -> 
             lifts = np.log(_DOUBT + (1 - _DOUBT) * (shared + 1e-9) / (expected + 1e-9))
             scores = np.log(witness(labels) + _MISFIT) + marks @ (voices * lifts)
             labels, before = without_gaps(scores.argmax(axis=1)), labels
-            if (labels == before).all():
+            if np.mean(labels != before) <= _SETTLED:
                 break
         return labels
 
@@ -62,25 +63,35 @@ def deliberate_on_table(table: Table, labelings: Sequence[Ints], vote: Ints) -> 
 def _witness(table: Table, vote: Ints) -> Witness:
     """A mixture, unless a row's neighbours explain the vote clearly better, as in curved shapes."""
     design = plain_design(table)
-    forms = default_forms(design)
-    form = min(forms, key=lambda f: shortest_code(design.layout, fit_within(design, f, vote))[0])
+    sample, voted = _sample(design, vote)
+    fits = {form: fit_within(sample, form, voted) for form in default_forms(design)}
+    form = min(fits, key=lambda form: shortest_code(design.layout, fits[form])[0])
 
     def mixture(labels: Ints) -> Floats:
-        known = np.flatnonzero(labels >= 0)
-        given = fit_within(design.take(known), form, labels[known])
-        chances = posterior(design, transfer(design, given, 1e-4 * design.size, _EM_STEPS))[0]
+        part, known = _sample(design, labels)
+        given = fit_within(part, form, known)
+        fit = transfer(sample, given, 1e-4 * design.size, _EM_STEPS)
         # A mixture that has wandered off to another answer is no witness to this one.
-        is_faithful = likeness(chances.argmax(axis=1), vote) > 0.3
-        return chances if is_faithful else posterior(design, given)[0]
+        is_faithful = likeness(labels_of(sample, fit), voted) > 0.3
+        return posterior(design, fit if is_faithful else given)[0]
 
     def hits(chances: Floats) -> float:
         return float(np.average(chances.argmax(axis=1) == vote, weights=table.weights))
 
-    to_beat = hits(posterior(design, fit_within(design, form, vote))[0]) + 0.025
+    to_beat = hits(posterior(design, fits[form])[0]) + 0.025
     if to_beat > 1 or not 0 < design.layout.d <= _MOST_SHAPE_COLUMNS:
         return mixture
     neighbours = _neighbours(design)
     return neighbours if hits(neighbours(vote)) > to_beat else mixture
+
+
+def _sample(design: Design, labels: Ints) -> tuple[Design, Ints]:
+    """Enough labelled rows to fit each cluster, weighted to stand for all; and their labels."""
+    shares = np.minimum(_ROWS_A_CLUSTER / np.maximum(np.bincount(labels + 1), 1), 1)
+    shares[0] = 0
+    chances = shares[labels + 1]
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(labels)) < chances)
+    return design.take(rows).reweighted(design.weights[rows] / chances[rows]), labels[rows]
 
 
 def _neighbours(design: Design) -> Witness:

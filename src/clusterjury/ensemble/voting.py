@@ -5,20 +5,19 @@ A label of -1 abstains. Every function gives labels from 0 without gaps, and at 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.criteria.partitions import likeness
 from clusterjury.data.equal_rows import group_equal_rows
-from clusterjury.models.bottleneck.moves import Matrix, membership
+from clusterjury.models.bottleneck.moves import membership
+from clusterjury.models.bottleneck.rows import Matrix
 from clusterjury.models.kmeans import fit_kmeans
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.seeds import generator
-from clusterjury.runtime.tasks import checkpoint
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +29,8 @@ class Ballots:
     weights: Floats
     place: Ints
     """Each row's kind."""
+    first: Ints
+    """One row of each kind."""
 
     @classmethod
     def of(cls, labelings: Sequence[Ints], weights: Floats | None = None) -> Self:
@@ -37,75 +38,62 @@ class Ballots:
         first, place = group_equal_rows(np.empty((len(labels), 0), np.uint16), labels.astype(float))
         marks = membership(*labels[first].T).astype(float)
         weights = np.bincount(place, weights).astype(float)
-        return cls(marks[:, np.flatnonzero(weights @ marks)], weights, place)
+        return cls(marks[:, np.flatnonzero(weights @ marks)], weights, place, first)
 
+    @cached_property
     def shared(self) -> Floats:
         """[cluster, cluster]: the weight that they have in common."""
         return (self.marks.T @ (self.marks * self.weights[:, None])).toarray()
+
+    def along(self, axes: Floats) -> Floats:
+        """The kinds of row as points, for [cluster, axis] directions."""
+        return self.marks.astype(np.float32) @ axes.astype(np.float32)
 
     def spread(self, labels: Ints) -> Ints:
         return without_gaps(labels)[self.place]
 
 
-def hbgf(ballots: Ballots, k: int, seed: int = 0, patience: int = 2) -> Ints:
+def hbgf(ballots: Ballots, k: int, seed: int = 0) -> Ints:
     """Fern and Brodley: cut the graph of rows and clusters by its leading singular vectors."""
-    from scipy.linalg import eigh
-
-    shared = ballots.shared()
-    scales, width = shared.diagonal() ** -0.5, len(shared)
-    leading = [max(0, width - k), width - 1]
-    strengths, axes = eigh(shared * np.outer(scales, scales), subset_by_index=leading)
-    axes = axes * scales[:, None] / np.sqrt(np.maximum(strengths, 1e-6))
-    points = ballots.marks.astype(np.float32) @ axes.astype(np.float32)
+    shared = ballots.shared
+    scales = shared.diagonal() ** -0.5
+    strengths, axes = _leading(shared * np.outer(scales, scales), k)
+    points = ballots.along(axes * scales[:, None] / np.sqrt(np.maximum(strengths, 1e-6)))
     points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-30)
-    return ballots.spread(fit_kmeans(points, k, ballots.weights, seed, patience=patience).labels)
+    return ballots.spread(fit_kmeans(points, k, ballots.weights, seed, patience=2).labels)
 
 
 def mcla(ballots: Ballots, k: int, seed: int = 0) -> Ints:
     """Strehl and Ghosh: group the clusters by Jaccard overlap; each row joins its likeliest."""
     from scipy.cluster.hierarchy import cut_tree, linkage
 
-    shared = ballots.shared()
+    shared = ballots.shared
     if len(shared) < 2:
         return np.zeros(len(ballots.place), int)
     jaccard = shared / (np.add.outer(shared.diagonal(), shared.diagonal()) - shared)
     distances = np.maximum(1 - jaccard[np.triu_indices(len(shared), 1)], 0)
-    groups = membership(cut_tree(linkage(distances, "average"), min(k, len(shared))).ravel())
+    groups = membership(
+        cut_tree(linkage(distances, "average"), min(k, len(shared))).ravel()
+    ).toarray()
     # Without the constant, a stray cluster that stands alone would win all of its rows.
     sizes = groups.sum(axis=0)
-    votes = sparse.csr_array(ballots.marks @ (groups / (sizes + np.median(sizes))))
-    return ballots.spread(votes.argmax(axis=1))
+    return ballots.spread(ballots.along(groups / (sizes + np.median(sizes))).argmax(axis=1))
 
 
 def cspa(ballots: Ballots, k: int, seed: int = 0) -> Ints:
     """Strehl and Ghosh: group the rows that often share a cluster.
 
-    That similarity is the inner product of the rows' marks, so this is k-means on the marks.
+    That similarity is the inner product of the rows' marks, so this is k-means on the marks,
+    along their main axes.
     """
-    fits = [_sparse_kmeans(ballots, k, generator(seed, "cspa", start)) for start in range(4)]
-    return ballots.spread(max(fits, key=lambda fit: fit[0])[1])
+    points = ballots.along(_leading(ballots.shared, 2 * k)[1])
+    return ballots.spread(fit_kmeans(points, k, ballots.weights, seed, patience=2).labels)
 
 
-def _sparse_kmeans(ballots: Ballots, k: int, rng: np.random.Generator) -> tuple[float, Ints]:
-    marks, weights = ballots.marks, ballots.weights
-    norms = marks.sum(axis=1)
-    gaps, labels = np.full(len(weights), 4.0 * norms.max() + 1), np.zeros(len(weights), int)
-    for cluster in range(k):
-        if not (chances := weights * gaps).any():
-            break
-        picks = rng.choice(len(weights), 8, p=chances / chances.sum())
-        trials = norms[:, None] + norms[picks] - 2 * (marks @ marks[picks].T.toarray())
-        best = trials[:, (weights @ np.minimum(trials, gaps[:, None])).argmin()]
-        labels, gaps = np.where(best < gaps, cluster, labels), np.minimum(best, gaps)
-    for _ in range(30):
-        checkpoint()
-        members = membership(labels) * weights[:, None]
-        centres = (marks.T @ members).toarray() / np.maximum(members.sum(axis=0), 1e-30)
-        closeness = marks @ (2 * centres) - (centres**2).sum(axis=0)
-        labels, before = closeness.argmax(axis=1), labels
-        if (labels == before).all():
-            break
-    return float(weights @ closeness.max(axis=1)), labels
+def _leading(matrix: Floats, count: int) -> tuple[Floats, Floats]:
+    from scipy.linalg import eigh
+
+    return eigh(matrix, subset_by_index=[max(0, len(matrix) - count), len(matrix) - 1])
 
 
 VOTES = {"hbgf": hbgf, "mcla": mcla, "cspa": cspa}

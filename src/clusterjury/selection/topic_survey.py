@@ -14,6 +14,7 @@ from clusterjury.data.counts import Counts
 from clusterjury.ensemble.ladder import Rung, descend, finest
 from clusterjury.models.bottleneck.annealing import anneal, spaced
 from clusterjury.models.bottleneck.emphasis import Corpus
+from clusterjury.models.bottleneck.restarts import Starts
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.seeds import derive, generator
 from clusterjury.runtime.tasks import parallel_map
@@ -49,7 +50,7 @@ class Survey:
         sample = spaced(counts.n_rows, max(_ROWS, 20 * max(request.ks or (most,))))
         counts, part = counts.take(sample), corpus.take(sample)
         coder, ks = WordCoder(counts.matrix, counts.weights), _ladder(len(sample), request.ks)
-        most, finer = min(most, len(sample) // 8), {}
+        most, finer, likely = min(most, len(sample) // 8), {}, 0
         if most > 10:  # Up to there the ladder has every k.
             # Many more clusters are tried only if the data has a use for half of the first few.
             for limit in sorted({min(most, request.budget(_FIRST_TRY)), most}):
@@ -66,8 +67,10 @@ class Survey:
                 k = int(fits[0].max()) + 1
                 finer[k] = Rung(k, fits[0], fits, likeness(*fits) if again else np.nan, np.nan)
             elif k > 1:
-                ks = sorted({*ks, k})
-        weighed, found = descend(part, ks, request.seed, max(2, request.budget(_DESCENTS)))
+                ks, likely = sorted({*ks, k}), k
+        count = max(2, request.budget(_DESCENTS))
+        size = Starts(max(2, count // 2) if likely else count, count)
+        weighed, found = descend(part, ks, request.seed, size, likely or ks[0])
         rungs = finer | {rung.k: rung for rung in found}
         costs = parallel_map(lambda rung: coder.bits(rung.labels), rungs.values())
         bits = {1: coder.bits(np.zeros(len(sample), int)), **dict(zip(rungs, costs, strict=True))}
@@ -127,7 +130,7 @@ class Survey:
 
 
 def beats_shuffled(counts: Counts, k: int, seed: int) -> bool:
-    """Whether clusters tell clearly more than they do once the words are dealt to rows at random."""
+    """Whether clusters tell clearly more than once the words are dealt to rows at random."""
     rng, cells = generator(seed, "shuffled"), counts.matrix.tocoo()
     dealt = sparse.csr_array((cells.data, (rng.permutation(cells.row), cells.col)), cells.shape)
 

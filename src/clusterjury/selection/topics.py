@@ -142,7 +142,7 @@ class _Search:
         return found and _Fit(method, *found)
 
     def verdict(self, fit: _Fit, agreement: float, reason: str | None) -> tuple[Verdict, str]:
-        """`reason` is None where the rows have no topics. One topic is "none" unless it was forced."""
+        """`reason` is None where the rows have no topics. One topic is "none" unless forced."""
         request = self.request
         if reason is None:
             return "none", _NONE

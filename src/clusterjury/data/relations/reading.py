@@ -26,7 +26,7 @@ def read_relation(
         raise InputError("The data is one column of text; give pairs of ids, or a matrix.")
     if (rows is None) != (columns is None):
         raise InputError("Give both rows and columns: the two columns that hold the ids.")
-    values = find_columns(source.names, value, "value")
+    values = () if value is None else find_columns(source.names, value, "value")
     if len(values) > 1:
         raise InputError(f"value names {listed(values)}; give one column.")
     if rows is not None:

@@ -24,7 +24,8 @@ from clusterjury.runtime.errors import InputError
 
 
 def read_wide(source: Source, roles: Roles, kind: Kind | None) -> Relation:
-    row_names, names = source.row_names, source.names
+    row_names, (_, width) = source.row_names, source.content.shape
+    names = source.names if source.named or source.kind != "matrix" else ()
     if source.kind == "matrix":
         cells = sparse.coo_array(source.matrix)
         rows, columns, values = cells.row, cells.col, cells.data.astype(float)
@@ -37,6 +38,7 @@ def read_wide(source: Source, roles: Roles, kind: Kind | None) -> Relation:
             row_names, names = source.column(names[0]), names[1:]
         if not names:
             raise InputError("No column is left to hold values; check id and ignore.")
+        width = len(names)
         table = np.column_stack([read_values(source, name, roles) for name in names])
         is_scale = table.min() >= 1 and table.max() <= 10
         shown = "counts" if are_counts(table) and not is_scale else "ratings"
@@ -46,16 +48,16 @@ def read_wide(source: Source, roles: Roles, kind: Kind | None) -> Relation:
         values = table[rows, columns]
     notes = kind_note(shown, kind is None)
     column_names = pl.Series(names) if source.named else None
-    ids = [_side_ids(row_names, source.n_rows), _side_ids(column_names, len(names))]
+    ids = [_side_ids(row_names, source.n_rows), _side_ids(column_names, width)]
     directed = None
     if kind == "graph":
-        if source.n_rows != len(names):
+        if source.n_rows != width:
             raise InputError(
-                f"The matrix is {source.n_rows:,} x {len(names):,}; a graph needs a square one, or "
+                f"The matrix is {source.n_rows:,} x {width:,}; a graph needs a square one, or "
                 "a list of edges with the columns source and target."
             )
         columns, ids = _aligned(columns, ids, row_names is not None)
-        directed = _is_directed(sparse.csr_array((values, (rows, columns)), (len(names),) * 2))
+        directed = _is_directed(sparse.csr_array((values, (rows, columns)), (width,) * 2))
     entries = Ratings.of(
         [(rows.astype(np.int32), ids[0]), (columns.astype(np.int32), ids[1])], values
     )

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 from scipy import sparse
 from scipy.special import rel_entr
 
 from clusterjury.data.text.tokens import BREAK, UNKNOWN, Tokens
 from clusterjury.runtime.arrays import Bools, Ints
+from clusterjury.runtime.jit import kernel
 from clusterjury.runtime.tasks import checkpoint, row_blocks
 
 _RUN = 4
@@ -31,7 +31,7 @@ def without_boilerplate(tokens: Tokens, passages: Ints) -> Bools:
     """Which tokens to keep. A document that holds no other known word keeps them all."""
     if not len(passages):
         return np.ones(len(tokens.codes), bool)
-    covered = _covered(_places(_hashes(_shapes(tokens), _RUN), passages) >= 0)
+    covered = _covered(_places(_hashes(_shapes(tokens), _RUN), passages.astype(np.int64)) >= 0)
     # A few words in the middle of a line are a turn of phrase.
     edges = np.append(0, np.flatnonzero(np.diff(covered)) + 1)
     lengths = np.diff(edges, append=len(covered))
@@ -101,18 +101,17 @@ def _shapes(tokens: Tokens) -> Ints:
     return shapes
 
 
+@kernel
 def _hashes(shapes: Ints, length: int) -> Ints:
     """Of the run that starts at each token; zero where it would leave its document."""
-    padded = np.append(shapes, np.full(length - 1, BREAK - 1, shapes.dtype))
-    hashes, leaves = np.zeros(len(shapes), np.uint64), np.zeros(len(shapes), bool)
-    for step in range(length):
-        part = padded[step : step + len(shapes)]
-        hashes += (part + 4).astype(np.uint32)
-        hashes *= _MIX
-        if step < length - 1:
-            leaves |= part == BREAK - 1
-    hashes[leaves] = 0
-    return hashes.view(np.int64)
+    hashes = np.zeros(len(shapes), np.int64)
+    for first in range(len(shapes) - length + 1):
+        mixed, leaves = np.uint64(0), False
+        for step in range(length):
+            mixed = (mixed + np.uint64(shapes[first + step] + 4)) * _MIX
+            leaves |= (step < length - 1) & (shapes[first + step] == BREAK - 1)
+        hashes[first] = 0 if leaves else np.int64(mixed)
+    return hashes
 
 
 def _frequent(hashes: Ints) -> tuple[Ints, Ints]:
@@ -123,11 +122,19 @@ def _frequent(hashes: Ints) -> tuple[Ints, Ints]:
     return values, counts + lag
 
 
+@kernel
 def _places(hashes: Ints, wanted: Ints) -> Ints:
-    """Where each hash is in the sorted `wanted`, or -1."""
-    table = pl.DataFrame({"hash": wanted, "place": np.arange(len(wanted), dtype=np.int32)})
-    found = pl.DataFrame({"hash": hashes}).join(table, "hash", "left", maintain_order="left")
-    return found["place"].fill_null(-1).to_numpy()
+    """Where each hash is in the sorted `wanted`, or -1. Its top bits say where to start looking."""
+    bits = int(np.log2(len(wanted) + 1)) + 2
+    buckets = np.arange(-(1 << bits - 1), 1 << bits - 1) << 64 - bits
+    firsts, places = np.searchsorted(wanted, buckets), np.full(len(hashes), -1, np.int32)
+    for token, value in enumerate(hashes):
+        place = firsts[(value >> 64 - bits) + (1 << bits - 1)]
+        while place < len(wanted) and wanted[place] < value:
+            place += 1
+        if place < len(wanted) and wanted[place] == value:
+            places[token] = place
+    return places
 
 
 def _covered(opens_run: Bools) -> Bools:

@@ -93,6 +93,21 @@ def tabulate(starts: Ints, columns: Ints, values: Floats, labels: Ints, table: F
 
 
 @kernel
+def tally(margins: Floats, labels: Ints, k: int, totals: Floats) -> Ints:
+    """Write the [margin, cluster] totals, and return how many rows each cluster has."""
+    sums, members = np.zeros(totals.shape), np.zeros(k, np.int64)
+    for row, label in enumerate(labels):
+        if label >= 0:
+            members[label] += 1
+            for margin in range(len(totals)):
+                sums[margin, label] += margins[row, margin]
+    for margin in range(len(totals)):
+        for cluster in range(k):
+            totals[margin, cluster] = sums[margin, cluster]
+    return members
+
+
+@kernel
 def shuffled(n_rows: int, seed: int) -> Ints:
     """All rows, in short runs of neighbours that let the processor read ahead."""
     run, draw = min(16, 1 + n_rows // 512), np.uint64(seed)

@@ -59,13 +59,10 @@ class Partition:
     def __init__(self, rows: Rows, labels: Ints, k: int) -> None:
         self.rows, self.k = rows, k
         self.labels = labels.astype(np.int32)
-        self.table = aligned_zeros(rows.n_columns, padded(k))
+        sums = aligned_zeros(rows.n_columns + len(rows.signs), padded(k))
+        self.table, self.totals = sums[: rows.n_columns], sums[rows.n_columns :]
         kernels.tabulate(*rows.cells, self.labels, self.table)
-        shifted = np.add(self.labels, 1, dtype=np.intp)
-        self.members = np.bincount(shifted, minlength=k + 1)[1:]
-        self.totals = aligned_zeros(len(rows.signs), padded(k))
-        for total, margin in zip(self.totals, rows.margins.T, strict=True):
-            total[:k] = np.bincount(shifted, margin, k + 1)[1:]
+        self.members = kernels.tally(rows.margins, self.labels, k, self.totals)
 
     @property
     def _state(self) -> _State:

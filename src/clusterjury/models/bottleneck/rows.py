@@ -58,6 +58,19 @@ def _weighed(
     return ends, new_columns[:kept], new_values[:kept]
 
 
+@kernel
+def _compressed(table: Floats) -> tuple[Ints, Ints, Floats]:
+    room = np.count_nonzero(table) + 1
+    ends, kept = np.zeros(len(table) + 1, np.int64), np.uint64(0)
+    columns, values = np.empty(room, np.uint32), np.empty(room, np.float32)
+    for row in range(len(table)):
+        for column in range(table.shape[1]):
+            columns[kept], values[kept] = column, table[row, column]
+            kept += np.uint64(table[row, column] != 0)
+        ends[row + 1] = kept
+    return ends, columns[:kept], values[:kept]
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """What is to be clustered: rows of one or more tables, laid out for the kernel.
@@ -147,11 +160,9 @@ class Rows:
 
 def _cells(table: Matrix | Floats) -> tuple[Ints, Ints, Floats]:
     if isinstance(table, np.ndarray):
-        rows, columns = np.nonzero(table)
-        starts, values = np.searchsorted(rows, np.arange(len(table) + 1)), table[rows, columns]
-    else:
-        table = table.tocsr()
-        starts, columns, values = table.indptr, table.indices, table.data
+        return _compressed(np.require(table, np.float32, "CW"))
+    table = table.tocsr()
+    starts, columns, values = table.indptr, table.indices, table.data
     # Read-only or strided arrays would have the kernels compiled again.
     columns, values = np.require(columns, np.int32, "CW"), np.require(values, np.float32, "CW")
     if not values.all():

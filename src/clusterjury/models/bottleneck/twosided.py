@@ -20,7 +20,7 @@ def cocluster(
 
 def group_columns(rows: Rows, labels: Ints, k: int, rng: np.random.Generator) -> Ints:
     """Clusters of the columns, by how their sums spread over the clusters of the rows."""
-    return anneal(Rows.of(rows.pooled(labels, int(labels.max()) + 1)), k, rng).labels
+    return anneal(Rows.of(rows.pooled(labels, int(labels.max()) + 1)), k, rng, 4).labels
 
 
 def improve_both(
@@ -40,15 +40,14 @@ def improve_both(
     """
     by_other_side = Rows.of(matrix.T), Rows.of(matrix)
     labels = [row_labels, column_labels]
-    for _ in range(rounds):
-        moved = 0.0
-        for side in (0, 1):
+    is_restless = [True, True]
+    for side in [0, 1] * rounds:
+        if is_restless[side]:
             mine, other = labels[side], labels[1 - side]
             pooled = by_other_side[side].pooled(other, int(other.max()) + 1)
             rows = Rows.of(pooled, penalty=penalty, sizes=np.ones(len(mine)))
             partition = Partition(rows, mine, int(mine.max()) + 1).settle(rng, 2, exact=True)
-            moved = max(moved, float(np.mean(partition.labels != mine)))
+            is_restless[side] = bool(np.mean(partition.labels != mine) > tolerance)
+            is_restless[1 - side] |= is_restless[side]
             labels[side] = partition.labels
-        if moved <= tolerance:
-            break
     return labels[0], labels[1]
