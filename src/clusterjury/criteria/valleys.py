@@ -23,10 +23,10 @@ NO_VALLEY = Valley(0.0, 1.0)
 
 
 @kernel
-def _scan(values: Floats, low: float, high: float, width: float) -> tuple[float, float]:
+def _scan(values: Floats, low: float, high: float, width: float, least: float) -> tuple:
     n = len(values)
     later = np.zeros(n + 1, np.int64)
-    strength, floor = 0.0, 1.0
+    strength, floor = least, 1.0
     for _ in range(MOST_WIDTHS):
         # The fullest window so far grows by at most one with each value.
         fullest = 0
@@ -61,15 +61,19 @@ def _scan(values: Floats, low: float, high: float, width: float) -> tuple[float,
     return strength, floor
 
 
-def deepest_valley(values: Floats, low: float = -np.inf, high: float = np.inf) -> Valley:
+def deepest_valley(
+    values: Floats, low: float = -np.inf, high: float = np.inf, least: float = 0
+) -> Valley:
     """Of ascending values: the window that touches [low, high] and is most clearly a dip.
 
     Under a unimodal density, a window is expected to hold no fewer values than any equally wide
     window on one of its two sides. So each window is tested, as a binomial, against the fullest
-    window to its left and the fullest to its right, whichever holds less.
+    window to its left and the fullest to its right, whichever holds less. A valley no
+    stronger than `least` counts as none, which shortens the search.
     """
     trim = min(3, len(values) // 8)
     width = float(values[-1 - trim] - values[trim]) / 2 if len(values) else 0.0
     if not width > 0:
         return NO_VALLEY
-    return Valley(*_scan(np.array(values, np.float64), float(low), float(high), width))
+    found = Valley(*_scan(np.array(values, float), float(low), float(high), width, float(least)))
+    return found if found.strength > least else NO_VALLEY

@@ -119,10 +119,10 @@ def gather(
     first = math.ceil(FIRST_SHARE * rounds)
     played = play(scheme, range(first))
     complete = len(played) == 2 * first
-    if not complete or any(each.jaccard[sizes > 0].min() < ALIKE for each, _ in played):
-        played += play(scheme, range(first, rounds))
+    alike = complete and all(each.jaccard[sizes > 0].min() >= ALIKE for each, _ in played)
+    played += [] if alike else play(scheme, range(first, rounds))
     stability = stability_in(played)
-    null = null_reference(data, labels, units, seed) if stability.resamples else None
+    null = null_reference(data, labels, units, 2 - alike, seed) if stability.resamples else None
     evidence = Evidence(stability, null, surrogate=surrogate)
     if evidence.fails_on_halves:
         kept = min(round(0.9 * units.total), 4 * most)

@@ -15,11 +15,12 @@ from clusterjury.models.mixture import moves
 from clusterjury.models.mixture.design import plain_design
 from clusterjury.models.mixture.em import Form, labels_of, run
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.seeds import derive, generator
+from clusterjury.runtime.seeds import derive, generator, scattered
 
 _COMMON_LEVELS = 32
 _NULL_ROWS = 2000
 _NULL_COLUMNS = 50
+_NULL_CELLS = 1_000_000
 
 
 def points_of(table: Table, *, standard: bool = True) -> Floats:
@@ -50,7 +51,9 @@ def matched_gaussian(
     return mean + rng.standard_normal((size, len(root))) @ root
 
 
-def null_reference(data: Dataset, labels: Ints, units: Units, seed: int) -> NullReference:
+def null_reference(
+    data: Dataset, labels: Ints, units: Units, draws: int, seed: int
+) -> NullReference:
     """How stable as many clusters are in one population, by a quick method fit for its kind."""
     k, rng = int(labels.max()) + 1, generator(seed, "null")
     size = min(units.total, max(_NULL_ROWS, 20 * k))
@@ -66,11 +69,12 @@ def null_reference(data: Dataset, labels: Ints, units: Units, seed: int) -> Null
         refits = [_on_independent_columns(table, k, size, rng)]
         description = "a mixture fitted to the same columns, made independent"
     else:
-        points = points_of(table)
+        few = table.take(scattered(table.n_rows, _NULL_CELLS // len(table.schema.columns)))
+        points = points_of(few)
         if points.shape[1] > _NULL_COLUMNS:
             # A random projection keeps the shape that matters to k-means, and costs less.
             points = points @ rng.standard_normal((points.shape[1], _NULL_COLUMNS))
-        clouds = (matched_gaussian(points, table.weights, size, rng) for _ in range(2))
+        clouds = (matched_gaussian(points, few.weights, size, rng) for _ in range(draws))
         refits = [KMeansRefit(cloud, k, patience=1) for cloud in clouds]
         description = "k-means on one Gaussian with the same correlations"
     figures = [fresh_stability(refit, even, 1, derive(seed, i)) for i, refit in enumerate(refits)]

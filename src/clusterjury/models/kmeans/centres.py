@@ -10,6 +10,14 @@ from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.stored import stored
 
 
+def chances_from(squares: Floats, variance: float) -> Floats:
+    """From squared distances, under equally likely round Gaussians."""
+    squares = np.minimum(squares, np.finfo(float).max)
+    with np.errstate(over="ignore"):
+        chances = np.exp((squares.min(axis=1, keepdims=True) - squares) / variance / 2)
+    return chances / chances.sum(axis=1, keepdims=True)
+
+
 @stored("centres")
 class Centres:
     """Equally likely round Gaussians, so that the likeliest is the one with the nearest centre.
@@ -50,10 +58,7 @@ class Centres:
         return distances
 
     def proba(self, data: Table | Floats) -> Floats:
-        distances = np.minimum(self.squared_distances(data), np.finfo(float).max)
-        with np.errstate(over="ignore"):
-            chances = np.exp((distances.min(axis=1, keepdims=True) - distances) / self.variance / 2)
-        return chances / chances.sum(axis=1, keepdims=True)
+        return chances_from(self.squared_distances(data), self.variance)
 
     def strangeness(self, data: Table | Floats) -> Floats:
         return np.sqrt(self.squared_distances(data).min(axis=1))

@@ -1,42 +1,81 @@
 """Neighbours along thin curves, where a chance gap may be wider than the way to the next curve."""
 
+import math
+
 import numpy as np
 
-from clusterjury.models.shapes.neighbours import Neighbours, nearest
-from clusterjury.runtime.arrays import Floats
+from clusterjury.models.shapes.neighbours import Neighbours, insert
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.jit import kernel
 
 NEAR = 6
 """The neighbours that give a point's direction."""
 THIN = 0.18
-"""On curves, under this share of those neighbours' scatter lies off their line. In a plane, 0.27."""
+"""On curves less of those neighbours' scatter than this lies off their line; in a plane, 0.27."""
 STRETCH = 3
 """How much longer a step across a curve counts than one along it."""
+POWER_STEPS = 8
 
 
-def _directions(points: Floats, near: Floats) -> tuple[Floats, Floats]:
-    """Of each point with its [point, rank, axis] neighbours: their line, and the share off it."""
-    patches = np.concatenate([points[:, None], near], axis=1)
-    patches -= patches.mean(axis=1, keepdims=True)
-    squares, axes = np.linalg.eigh(patches.transpose(0, 2, 1) @ patches)
-    return axes[:, :, -1], 1 - squares[:, -1] / (squares.sum(axis=1) + 1e-300)
+@kernel
+def _trace(points: Floats, indices: Ints, stride: int, lines: Floats, off: Floats) -> None:
+    """For every so many points, the line through their neighbours and the share that is off it."""
+    d, near = points.shape[1], min(NEAR, indices.shape[1])
+    scatter, mean, image = np.empty((d, d)), np.empty(d), np.empty(d)
+    for point in range(0, len(points), stride):
+        total = length = 0.0
+        for a in range(d):
+            mean[a] = 0.0
+            for rank in range(near):
+                lines[point, a] = points[indices[point, rank], a] - points[point, a]
+                mean[a] += lines[point, a] / (near + 1)
+            for b in range(a + 1):
+                product = -(near + 1) * mean[a] * mean[b]
+                for rank in range(near):
+                    other = indices[point, rank]
+                    step = points[other, a] - points[point, a]
+                    product += step * (points[other, b] - points[point, b])
+                scatter[a, b] = scatter[b, a] = product
+            total += scatter[a, a]
+        for _ in range(POWER_STEPS):
+            length = 1e-300
+            for a in range(d):
+                image[a] = 0.0
+                for b in range(d):
+                    image[a] += scatter[a, b] * lines[point, b]
+                length += image[a] ** 2
+            length = math.sqrt(length)
+            for a in range(d):
+                lines[point, a] = image[a] / length
+        off[point] = 1 - length / (total + 1e-150)
+
+
+@kernel
+def _stretch(points: Floats, lines: Floats, distances: Floats, indices: Ints) -> None:
+    """Measure each point's neighbours afresh, and keep them in order."""
+    for point in range(len(points)):
+        for rank in range(indices.shape[1]):
+            other = indices[point, rank]
+            square = here = there = 0.0
+            for axis in range(points.shape[1]):
+                step = points[other, axis] - points[point, axis]
+                square += step * step
+                here += step * lines[point, axis]
+                there += step * lines[other, axis]
+            along = min((here * here + there * there) / 2, square)
+            length = math.sqrt(along + STRETCH**2 * (square - along))
+            insert(distances, indices, point, rank, length, other)
 
 
 def along_curves(points: Floats, neighbours: Neighbours) -> Neighbours:
     """With steps across a curve stretched, if most points lie on thin ones."""
-    n, count = neighbours.indices.shape
-    some = slice(None, None, 1 + n // 100)
-    if np.median(_directions(points[some], points[neighbours.indices[some, :NEAR]])[1]) > THIN:
+    distances, indices = (np.array(part, order="C") for part in neighbours)
+    lines, off, stride = np.empty(points.shape), np.empty(len(points)), 1 + len(points) // 100
+    _trace(points, indices, stride, lines, off)
+    if np.median(off[::stride]) > THIN:
         return neighbours
-    distances, indices = nearest(points, 2 * count)
-    steps, chosen = points[indices] - points[:, None], indices
+    # The second round takes its lines from neighbours that are surely on the same curve.
     for _ in range(2):
-        lines = _directions(points, points[chosen[:, :NEAR]])[0]
-        ends = (
-            np.einsum("prx,px->pr", steps, lines),
-            np.einsum("prx,prx->pr", steps, lines[indices]),
-        )
-        along = (ends[0] ** 2 + ends[1] ** 2) / 2
-        squares = along + STRETCH**2 * np.maximum(distances**2 - along, 0)
-        order = np.argsort(squares, axis=1)[:, :count]
-        chosen = np.take_along_axis(indices, order, 1)
-    return Neighbours(np.sqrt(np.take_along_axis(squares, order, 1)), chosen)
+        _trace(points, indices, 1, lines, off)
+        _stretch(points, lines, distances, indices)
+    return Neighbours(distances, indices)

@@ -7,7 +7,7 @@ import numpy as np
 
 from clusterjury.models.shapes.forests import forest_of
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.jit import kernel
+from clusterjury.runtime.jit import helper, kernel
 from clusterjury.runtime.tasks import checkpoint, row_blocks
 
 TREE_COLUMNS = 5  # With more, a matrix product beats a k-d tree.
@@ -30,6 +30,16 @@ class Neighbours(NamedTuple):
         return forest_of(len(self.indices), *self.edges).labels
 
 
+@helper
+def insert(least: Floats, indices: Ints, point: int, place: int, value: float, other: int) -> None:
+    """Put a neighbour into a point's ascending list, at `place` or before it."""
+    while place and least[point, place - 1] > value:
+        least[point, place] = least[point, place - 1]
+        indices[point, place] = indices[point, place - 1]
+        place -= 1
+    least[point, place], indices[point, place] = value, other
+
+
 @kernel
 def _keep_least(block: Floats, first: int, least: Floats, indices: Ints) -> None:
     last = least.shape[1] - 1
@@ -38,12 +48,7 @@ def _keep_least(block: Floats, first: int, least: Floats, indices: Ints) -> None
         for other in range(block.shape[1]):
             value = block[row, other]
             if value < bar and other != point:
-                place = last
-                while place and least[point, place - 1] > value:
-                    least[point, place] = least[point, place - 1]
-                    indices[point, place] = indices[point, place - 1]
-                    place -= 1
-                least[point, place], indices[point, place] = value, other
+                insert(least, indices, point, last, value, other)
                 bar = least[point, last]
 
 
@@ -64,7 +69,9 @@ def nearest(points: Floats, count: int, metric: str = "euclidean") -> Neighbours
     if metric != "euclidean":
         return nearest_by(lambda rows: distance.cdist(points[rows], points, metric), n, count)
     if d <= TREE_COLUMNS:
-        distances, indices = KDTree(points).query(points, min(count + 1, n))
+        distances, indices = KDTree(points, 16, balanced_tree=False).query(
+            points, min(count + 1, n)
+        )
         # Among equal points, a point need not come first in its own list.
         own = indices == np.arange(n)[:, None]
         return Neighbours(distances[:, 1:], np.where(own, indices[:, :1], indices)[:, 1:])

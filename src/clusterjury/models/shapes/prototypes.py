@@ -4,6 +4,7 @@ import numpy as np
 
 from clusterjury.data.table import Table
 from clusterjury.models.kmeans import fit_kmeans
+from clusterjury.models.kmeans.centres import chances_from
 from clusterjury.models.shapes.space import Space
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import kernel
@@ -90,16 +91,6 @@ class Prototypes:
         return np.sqrt(self._distances(data).min(axis=1))
 
 
-def chances_from(squares: Floats, variance: float) -> Floats:
-    """Overwrites `squares`."""
-    squares -= squares.min(axis=1, keepdims=True)
-    squares.clip(None, 1000 * variance, out=squares)
-    squares /= -2 * variance
-    chances = np.exp(squares, out=squares)
-    chances /= chances.sum(axis=1, keepdims=True)
-    return chances
-
-
 def _means(points: Floats, members: Ints, count: int, seed: int) -> Floats:
     """Up to `count` means of the members, none of which is a row itself."""
     fit = fit_kmeans(points[members], count, seed=seed, patience=0, tolerance=1e-2, max_steps=4)
@@ -119,7 +110,8 @@ def _means(points: Floats, members: Ints, count: int, seed: int) -> Floats:
 
 def _pair_mean(points: Floats, members: Ints, row: int) -> Floats:
     """Halfway from a row to the nearest other in its cluster, or nothing if there is none."""
-    squares = np.sum((points[members] - points[row]) ** 2, axis=1)
+    steps = points.take(members, 0) - points[row]
+    squares = np.einsum("ij,ij->i", steps, steps)
     if not squares.any():
         return points[:0]
     return (points[[row]] + points[members[np.where(squares > 0, squares, np.inf).argmin()]]) / 2
@@ -137,8 +129,7 @@ def fit_prototypes(
 
     Their chances are softened until they expect to misplace the share `doubt` of the points.
     """
-    members = [np.flatnonzero(labels == cluster) for cluster in np.unique(labels)]
-    labels = np.unique(labels, return_inverse=True)[1]
+    members = [np.flatnonzero(labels == cluster) for cluster in range(labels.max() + 1)]
     groups, erring = [points[:0]] * len(members), np.arange(len(members))
     for rows_each in ROWS_PER_PROTOTYPE:
         for cluster in erring.tolist():
@@ -163,8 +154,8 @@ def fit_prototypes(
         found = squares.argmin(axis=1)
     variance = np.mean(squares.min(axis=1)) / np.sqrt(points.shape[1]) * SOFTNESS
     variance = max(float(variance), 1e-30)
-    for _ in range(MOST_SOFTENINGS):
-        if 1 - chances_from(squares.copy(), variance).max(axis=1).mean() >= doubt:
+    for _ in range(MOST_SOFTENINGS if doubt else 0):
+        if 1 - chances_from(squares, variance).max(axis=1).mean() >= doubt:
             break
         variance *= 1.5
     return Prototypes(space, centres, owners, variance, metric)

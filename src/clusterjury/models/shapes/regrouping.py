@@ -4,6 +4,7 @@ import numpy as np
 
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.models.kmeans import fit_kmeans
+from clusterjury.models.ward import join_centres
 from clusterjury.runtime.arrays import Floats, Ints
 
 
@@ -16,19 +17,7 @@ def _sizes_and_means(points: Floats, labels: Ints, count: int) -> tuple[Floats, 
 def merged_groups(points: Floats, labels: Ints, count: int, k: int) -> Ints:
     """For each of `count` labels, its group among the k that Ward's criterion leaves."""
     sizes, means = _sizes_and_means(points, labels, count)
-    groups = np.arange(count)
-    for _ in range(count - k):
-        alive = np.unique(groups)
-        centres, masses = means[alive], sizes[alive]
-        squares = np.sum(centres**2, axis=1)
-        costs = squares + squares[:, None] - 2 * centres @ centres.T
-        costs /= 1 / masses + 1 / masses[:, None]
-        costs[np.tril_indices(len(alive))] = np.inf
-        pair = alive[list(np.unravel_index(costs.argmin(), costs.shape))]
-        means[pair[0]] = np.average(means[pair], axis=0, weights=sizes[pair])
-        sizes[pair[0]] = sizes[pair].sum()
-        groups[groups == pair[1]] = pair[0]
-    return without_gaps(groups)
+    return without_gaps(join_centres(np.array(means.T, order="C"), sizes, k))
 
 
 def regrouped(points: Floats, labels: Ints, k: int, seed: int) -> Ints:

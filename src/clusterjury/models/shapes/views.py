@@ -37,6 +37,8 @@ class View:
     metric: str = "euclidean"
     pairwise: Floats | None = None
     """Distances between the table's rows, where the user gave those in place of points."""
+    is_resample: bool = False
+    """A model fitted to a resample is never saved, and so may hold rows."""
 
     @cached_property
     def points(self) -> Floats:
@@ -95,7 +97,7 @@ class View:
         """The same coordinates, on up to `size` rows of the table under other weights."""
         space, table = self._source
         sample = draw_sample(table.reweighted(weights), size, rng)
-        return replace(self, space=space, sample=sample)
+        return replace(self, space=space, sample=sample, is_resample=True)
 
     @cached_property
     def _source(self) -> tuple[Space, Table]:
@@ -155,8 +157,11 @@ def across_layers(points: Floats) -> Floats | None:
     """
     centred = points - points.mean(axis=0)
     lines = np.linalg.eigh(centred.T @ centred)[1].T @ centred.T
-    strengths = [deepest_valley(line).strength for line in np.sort(lines, axis=1)]
-    return lines[np.argmax(strengths), :, None] if max(strengths) > np.log(len(points)) else None
+    best, least = None, np.log(len(points))
+    for line in lines[::-1]:
+        if strength := deepest_valley(np.sort(line), least=least).strength:
+            best, least = line[:, None], strength
+    return best
 
 
 def relevant_features(points: Floats) -> Bools:
@@ -172,7 +177,7 @@ def relevant_features(points: Floats) -> Bools:
     chance = 0.01 / d**2
     linked = (squares > chdtri((BINS - 1) ** 2, chance)) | (correlations > chdtri(1, chance))
     relevant = (linked & ~np.eye(d, dtype=bool)).any(axis=1)
+    least = 2 + np.log(n) + 0.7 * np.log(d)
     for feature in np.flatnonzero(~relevant):
-        valley = deepest_valley(np.sort(points[:, feature]))
-        relevant[feature] = valley.strength > 2 + np.log(n) + 0.7 * np.log(d)
+        relevant[feature] = deepest_valley(np.sort(points[:, feature]), least=least).strength > 0
     return relevant

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from clusterjury.criteria.labels import joined
+from clusterjury.criteria.labels import joined, without_gaps
 from clusterjury.data.table import Table
 from clusterjury.models.kmeans import Centres, fit_kmeans
 from clusterjury.models.mixture import em
@@ -15,7 +15,7 @@ from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.mixture.moves import fresh_start
 from clusterjury.models.mixture.scoring import shortest_code
 from clusterjury.models.shapes import classic
-from clusterjury.models.shapes.prototypes import fit_prototypes
+from clusterjury.models.shapes.prototypes import Prototypes, fit_prototypes
 from clusterjury.models.shapes.regions import find_regions, leakage
 from clusterjury.models.shapes.regrouping import merged_groups, regrouped
 from clusterjury.models.shapes.space import Placed
@@ -29,6 +29,10 @@ Fitter = Callable[[View, int, int], Level]
 
 POLISH_CELLS = 2_000_000
 POLISH_STEPS = 10
+NEAREST_ROW_WORK = 5e8
+"""Up to this many subtractions, following the nearest row is quicker than fitting prototypes."""
+TIGHT = 1e-3
+"""No other partition could improve much on one that leaks less."""
 CRISP = 0.05
 """Nats of doubt for each of a component's rows. Halves of one Gaussian have far more."""
 
@@ -36,9 +40,11 @@ CRISP = 0.05
 def from_labels(method: str, view: View, labels: Ints, seed: int, doubt: float = 0) -> Level:
     """Labels of the view's points, with -1 for those that should not shape the prototypes."""
     known = labels >= 0
-    model = fit_prototypes(
-        view.space, view.exact_points[known], labels[known], seed, view.metric, doubt
-    )
+    points, labels = view.exact_points[known], without_gaps(labels[known])
+    if view.is_resample and points.size * view.sample.table.n_rows < NEAREST_ROW_WORK:
+        model = Prototypes(view.space, points, labels, 1e-3, view.metric)
+    else:
+        model = fit_prototypes(view.space, points, labels, seed, view.metric, doubt)
     return Level(method, model, np.arange(model.owners.max() + 1))
 
 
@@ -137,10 +143,14 @@ def density(view: View, k: int, seed: int) -> Level:
     labels = neighbours.islands()
     if labels.max() + 1 < k:
         # Average linkage copes better with noise, and a spanning tree with sparse curves.
-        options = [find_regions(neighbours, axes).labels(k)]
-        options += [classic.spanning_tree(neighbours, k)] if axes < MANY_AXES else []
-        options = [regrouped(view.points, each, k, seed) for each in options]
-        labels = min(options, key=lambda each: leakage(neighbours, each))
+        options = [classic.spanning_tree(neighbours, k)] if axes < MANY_AXES else []
+        leaks = [leakage(neighbours, each) for each in options]
+        if min(leaks, default=1) > TIGHT:
+            options.append(
+                regrouped(view.points, find_regions(neighbours, axes).labels(k), k, seed)
+            )
+            leaks.append(leakage(neighbours, options[-1]))
+        labels = options[np.argmin(leaks)]
     return from_labels("density", view, regrouped(view.points, labels, k, seed), seed)
 
 

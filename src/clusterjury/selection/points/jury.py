@@ -9,6 +9,7 @@ import numpy as np
 
 from clusterjury.criteria.partitions import contingency
 from clusterjury.models.mixture.search import EVERY_K, MAX_COMPONENTS
+from clusterjury.models.shapes.regions import DOUBT
 from clusterjury.models.shapes.views import MANY_AXES, View
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection.outcome import Candidate
@@ -87,7 +88,7 @@ def _hear_valleys(hearing: Hearing, views: list[View], request: Request) -> None
         held, support = hearing.valleys, proposal.scores["support"]
         stronger = held is None or support > MARGIN * held.scores["support"]
         if held and held.k == 1 and held.view is proposal.view:
-            stronger = support > CLEAR
+            stronger = support > DOUBT
         elif held and held.k > 1 and held.view is not proposal.view:
             # A distorted scale shows more valleys, but fainter ones.
             ratio = support / max(held.scores["support"], 1e-9)

@@ -1,13 +1,13 @@
 """Search for the best mixture, no further than it could still be a clustering."""
 
-from functools import cache, partial
-from typing import Any
+from functools import cache
 
 import numpy as np
 
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.models.kmeans import fit_kmeans
 from clusterjury.models.mixture import em
+from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.scoring import shortest_code
 from clusterjury.models.mixture.search import (
     MAX_COMPONENTS,
@@ -32,6 +32,7 @@ CROWD = 30
 CURVE = 0.6
 """Points this thin lie along curves, which fall into many pieces without being blobs."""
 LEAP = 1.5
+FAR_BEHIND = 100.0  # Nats.
 
 
 def _crowd(view: View, about: int, seed: int) -> Mixtures | None:
@@ -69,18 +70,26 @@ def _crowd(view: View, about: int, seed: int) -> Mixtures | None:
 def _starts(points: Floats, regions: Ints) -> list[Ints]:
     """The regions, and any more numerous layers."""
     starts = [without_gaps(regions)]
-    if points.shape[1] > 1 and (line := across_layers(points)) is not None:
+    sought = points.shape[1] > 1 and (points.shape[1] < MANY_AXES or not regions.any())
+    if sought and (line := across_layers(points)) is not None:
         layers = find_regions(nearest(line, 2 * NEIGHBOURS), 1)
         starts += [layers.labels(layers.k)] if layers.k > regions.max() + 1 else []
     return [labels for labels in starts if labels.any()]
 
 
-def _chain_from(starts: list[Ints], *arguments: Any) -> Chain:
-    chain = Chain(*arguments)
-    for labels in starts:
-        start = em.fit_within(chain.design, chain.form, labels).statistics
-        chain.offer(em.run(chain.design, chain.form, start, chain.tolerance, SETTLE_STEPS))
-    return chain
+def _chains(design: Design, starts: list[Ints], request: Request) -> dict[em.Form, Chain]:
+    """One for each form, but none for a richer form than one that already leads by far."""
+    chains: dict[em.Form, Chain] = {}
+    # Round components would depend on how the columns were standardized.
+    for covariance in em.COVARIANCES[1:] if design.layout.d > 1 else em.COVARIANCES[1:2]:
+        form = em.Form.free(design.layout, covariance)
+        chain = Chain(design, form, request.seed, restarts=request.budget(1))
+        for labels in starts:
+            start = em.fit_within(design, form, labels).statistics
+            chain.offer(em.run(design, form, start, chain.tolerance, SETTLE_STEPS))
+        if not starts or all(chain.best.cost < x.best.cost + FAR_BEHIND for x in chains.values()):
+            chains[form] = chain
+    return chains
 
 
 def fit_mixtures(view: View, labels: Ints, pieces: int, request: Request) -> Mixtures:
@@ -97,21 +106,17 @@ def fit_mixtures(view: View, labels: Ints, pieces: int, request: Request) -> Mix
     # Along few axes, valleys miss few clusters.
     most = min(int(1.3 * regions) + (7 if regions > 1 and few_axes else 14), MAX_COMPONENTS)
     order = generator(request.seed, "mixture rows").permutation(len(points))
-    # Round components would depend on how the columns were standardized.
-    covariances = em.COVARIANCES[1:] if points.shape[1] > 1 else em.COVARIANCES[1:2]
     while True:
         rows = np.sort(order[: max(request.budget(SEARCH_ROWS), ROWS_PER_COMPONENT * most)])
         design = design_for(points[rows])
-        forms = [em.Form.free(design.layout, covariance) for covariance in covariances]
         limit = max(1, min(most, len(rows) // 4))
+        begun = _chains(design, _starts(points[rows], labels[rows]), request)
         chains = sweep(
             design,
-            forms,
+            list(begun),
             min_k=max(regions - 1, 1),
             max_k=limit,
-            seed=request.seed,
-            restarts=request.budget(1),
-            chain=partial(_chain_from, _starts(points[rows], labels[rows])),
+            chain=lambda _, form, *__, begun=begun: begun[form],
         )
         mixtures = Mixtures(view, rows, design, best_at_each_k(chains), request.seed)
         if mixtures.best.k < most - 1 or most == MAX_COMPONENTS:
