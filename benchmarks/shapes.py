@@ -1,5 +1,6 @@
 """Quality, caution, power and speed of `cj.cluster` on numeric tables."""
 
+import time
 import tracemalloc
 import warnings
 from collections import defaultdict
@@ -9,9 +10,16 @@ import numpy as np
 import polars as pl
 
 import clusterjury as cj
-from benchmarks import drawn_shapes, structureless
+from benchmarks import drawn_shapes, features, structureless
 from benchmarks.common import arguments, print_row, suite, timed
+from benchmarks.planted import number
+from clusterjury.api.fitting import select
+from clusterjury.api.kinds import prepare
 from clusterjury.criteria.partitions import adjusted_rand
+from clusterjury.data.roles import Roles
+from clusterjury.data.table import Table
+from clusterjury.runtime.tasks import running
+from clusterjury.selection.request import Request
 
 SEEDS = (0, 1, 2)
 FRESH = 1000
@@ -63,7 +71,9 @@ def _bic_sweep(points):
     from sklearn.mixture import GaussianMixture
 
     def cost(k):
-        return GaussianMixture(k, random_state=0).fit(points).bic(points)
+        covariance = "full" if points.shape[1] < 100 else "diag"
+        model = GaussianMixture(k, covariance_type=covariance, random_state=0)
+        return model.fit(points).bic(points)
 
     return _sweep(cost, 1, len(points), patience=5, reach=2)
 
@@ -187,6 +197,67 @@ def speed(data):
     print_row(*seconds, (seconds[1] + seconds[2]) / seconds[0])
 
 
+def sizes(_):
+    """The whole call beside the BIC sweep alone, each on all cores."""
+    wide = [(200, 1000), (1000, 1000), (10_000, 1000), (1000, 8000)]
+    inputs = {f"{n:,} x 20": partial(features.array(), n) for n in (200, 1000, 10_000)}
+    inputs |= {f"{n:,} x {d:,}": partial(features.array(d, 0.5), n) for n, d in wide}
+    inputs |= {f"rings, {n:,}": partial(features.rings, n) for n in (1000, 10_000)}
+    print_row("Input", "cluster, s", "ARI", "BIC sweep, s", "its k", "ratio")
+    for name, make in inputs.items():
+        points, truth, _ = make()
+        ours, result = timed(partial(cj.cluster, points), 4 if points.size < 2e6 else 2)
+        theirs, k = timed(partial(_bic_sweep, points), 2 if points.size <= 2e5 else 1)
+        print_row(name, ours, adjusted_rand(truth, result.labels), theirs, k, theirs / ours)
+
+
+def rings(_):
+    """The search alone, and its labels for all rows, beside fast_hdbscan."""
+
+    def labels(points):
+        with running():
+            found = select(prepare(points, Roles.of()), Request())
+        return next(x for x in found.levels if x.k == found.k).labels(Table.of_numbers(points))
+
+    print_row("Rows", "search, ms", "ARI", "fast_hdbscan, ms", "ARI", "ratio")
+    for rows in (1000, 3000, 10_000, 30_000):
+        given, repeats = features.rings(rows), 1 + 20_000 // rows
+        ours, found = timed(partial(labels, given.data), repeats)
+        theirs, other = timed(partial(features.fast_hdbscan, given), repeats)
+        scores = [adjusted_rand(given.truth, each + 1) for each in (found, other)]
+        print_row(rows, 1e3 * ours, scores[0], 1e3 * theirs, scores[1], theirs / ours)
+
+
+def _faint(rng, rows):
+    """3 to 8 Gaussians whose centres are typically 2.2 to 3.4 deviations apart."""
+    columns, k = rng.choice([6, 10, 20, 40]), rng.integers(3, 9)
+    labels, strength = rng.integers(k, size=rows), rng.uniform(2.2, 3.4) / np.sqrt(2 * columns)
+    return np.column_stack([number(rng, labels, k, strength) for _ in range(columns)]), labels
+
+
+def _unequal(rng, rows):
+    """6 to 14 Gaussians of very unequal size, of which the smallest holds about 1 row in 300."""
+    columns, k = rng.choice([4, 8, 16]), rng.integers(6, 15)
+    shares = np.geomspace(1, 0.012, k)
+    labels, strength = rng.choice(k, rows, p=shares / shares.sum()), 6.5 / np.sqrt(2 * columns)
+    return np.column_stack([number(rng, labels, k, strength) for _ in range(columns)]), labels
+
+
+def effort(_, draws=12, rows=20_000):
+    """Means over hard tables, in processor seconds."""
+    print_row("Tables", "effort", "seconds", "ARI", "clusters missed")
+    for kind in (_faint, _unequal):
+        tables = [kind(np.random.default_rng([FRESH, draw]), rows) for draw in range(draws)]
+        for level in ("low", "normal", "high"):
+            figures = []
+            for points, truth in tables:
+                work = partial(cj.cluster, points, effort=level, n_jobs=1)
+                seconds, result = timed(work, clock=time.process_time)
+                missed = max(truth.max() + 1 - result.k, 0)
+                figures.append((seconds, adjusted_rand(truth, result.labels), missed))
+            print_row(kind.__name__[1:], level, *np.mean(figures, axis=0).tolist())
+
+
 PARTS = {
     "shapes": partial(quality, "shapes"),
     "measurements": partial(quality, "measurements"),
@@ -198,6 +269,9 @@ PARTS = {
     "birch": birch,
     "large": large,
     "speed": speed,
+    "sizes": sizes,
+    "rings": rings,
+    "effort": effort,
 }
 
 if __name__ == "__main__":
