@@ -1,5 +1,7 @@
 """Graph clustering with k unknown, beside Leiden's modularity."""
 
+import random
+
 import networkx as nx
 import numpy as np
 import polars as pl
@@ -59,6 +61,9 @@ COMMUNITIES = {
     "10 x 100, mixing 0.5": lambda rng: planted([100] * 10, 12, 0.5, rng),
     "60 x 15, mixing 0.3": lambda rng: planted([15] * 60, 10, 0.3, rng),
     "unequal sizes": lambda rng: planted([400, 200, 100, 50, 25], 25, 0.3, rng),
+    "two large, four small": lambda rng: blocks(
+        [500] * 2 + [20] * 4, 1 + np.diag([6] * 2 + [100] * 4), 14, rng
+    ),
     "skewed degrees": lambda rng: planted([200] * 5, 12, 0.3, rng, skew=0.9),
     "directed": lambda rng: planted([100] * 6, 6, 0.4, rng, directed=True),
     "weights only": lambda rng: weighted(200, 40, rng),
@@ -102,13 +107,13 @@ def ours(matrix, seed=0):
 
 
 def leiden(matrix, seed=0):
+    """igraph's, which is several times as fast as leidenalg and agrees as well."""
     import igraph
-    import leidenalg
 
+    random.seed(seed)  # igraph draws from Python's generator.
     edges = sparse.triu(matrix + matrix.T, 1).tocoo()
     graph = igraph.Graph(matrix.shape[0], np.column_stack(edges.coords))
-    kind = leidenalg.ModularityVertexPartition
-    return np.array(leidenalg.find_partition(graph, kind, weights=edges.data, seed=seed).membership)
+    return np.array(graph.community_leiden("modularity", weights=edges.data).membership)
 
 
 def real(data, name):

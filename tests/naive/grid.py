@@ -43,3 +43,14 @@ def modularity(matrix, labels, resolution):
     degrees = matrix.sum(axis=1)
     surplus = matrix - resolution * np.outer(degrees, degrees) / degrees.sum()
     return surplus[labels[:, None] == labels].sum() / degrees.sum()
+
+
+def block_odds(matrix, labels, rates, degrees, given_edges):
+    """[node, cluster]: the log chance of the cluster, and of where the node's edges go."""
+    odds = np.tile(np.log(np.bincount(labels) + 0.5), (len(labels), 1))
+    for node, cluster in np.ndindex(odds.shape):
+        for weights, table, far in ((matrix, rates, degrees[1]), (matrix.T, rates.T, degrees[0])):
+            counted = weights[node] > 0 if given_edges else np.arange(len(labels)) != node
+            theirs = table[cluster, labels]
+            odds[node, cluster] += weights[node] @ np.log(theirs / (theirs * far @ counted))
+    return odds

@@ -1,13 +1,19 @@
+from itertools import combinations, pairwise
+
 import networkx as nx
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.spatial.distance import pdist, squareform
 
 import clusterjury as cj
 from benchmarks import graphs
+from clusterjury.criteria.labels import joined
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.models.blocks.communities import descend
+from clusterjury.models.blocks.merging import merged
 from clusterjury.models.blocks.network import Network
+from clusterjury.models.blocks.predictor import Odds
 from tests.naive import grid as naive
 
 
@@ -117,7 +123,86 @@ def test_heavy_tailed_weights_reveal_clusters_among_random_edges():
     assert adjusted_rand(cj.GraphClustering().fit_predict(matrix), truth) > 0.9
 
 
-def test_a_ring_of_neighbours_is_not_called_separated():
-    result = cj.cluster(nx.watts_strogatz_graph(200, 6, 0))
-    assert result.verdict != "separated"
-    assert "continuum" in result.reason
+def within_reach(points, degree):
+    distances = pdist(points)
+    return squareform(distances < np.quantile(distances, degree / len(points))) * 1.0
+
+
+SHEETS = {
+    "ring": nx.watts_strogatz_graph(200, 6, 0),
+    "cycle": nx.cycle_graph(60),
+    "square lattice": nx.grid_2d_graph(12, 15),
+    "honeycomb": nx.hexagonal_lattice_graph(8, 8),
+    "cube": nx.grid_graph((6, 6, 6)),
+    "random geometric": within_reach(np.random.default_rng(0).random((400, 2)), 12),
+}
+
+
+@pytest.mark.parametrize("name", SHEETS)
+def test_a_continuous_sheet_is_one_cluster_that_can_still_be_cut(name):
+    result = cj.cluster(SHEETS[name], kind="graph")
+    assert (result.k, result.verdict) == (1, "none")
+    cut = cj.cluster(SHEETS[name], 3, kind="graph")
+    assert (cut.k, cut.verdict) == (3, "none")
+
+
+def test_sheets_that_barely_touch_are_separate_clusters():
+    graph = nx.disjoint_union(nx.grid_2d_graph(15, 15), nx.grid_2d_graph(15, 15))
+    graph.add_edges_from([(0, 225), (1, 226)])
+    result = cj.cluster(graph)
+    assert result.verdict == "separated"
+    assert adjusted_rand(result.labels, np.arange(450) // 225) > 0.98
+    assert result.stability.min() > 0.75
+
+
+@pytest.mark.parametrize(
+    ("graph", "k"), [(nx.ring_of_cliques(30, 5), 30), (nx.barbell_graph(15, 3), 2)]
+)
+def test_blocks_along_a_line_are_no_sheet(graph, k):
+    assert cj.cluster(graph).k == k
+
+
+def test_small_blocks_beside_large_ones_are_kept():
+    matrix, truth = graphs.COMMUNITIES["two large, four small"](np.random.default_rng(0))
+    assert adjusted_rand(cj.GraphClustering().fit_predict(matrix)[-80:], truth[-80:]) > 0.9
+
+
+def test_the_two_sides_of_each_community_are_told_apart():
+    rates = np.kron(np.eye(3) + 0.02, 1 - np.eye(2))
+    matrix, truth = graphs.blocks([50] * 6, rates, 20, np.random.default_rng(0))
+    assert adjusted_rand(cj.GraphClustering().fit_predict(matrix), truth) > 0.98
+
+
+def test_the_bound_is_close_on_a_sparse_graph():
+    labels, rng = np.arange(600) % 6, np.random.default_rng(0)
+    chances = np.where(labels[:, None] == labels, 0.12, 0.008)
+    upper, off = np.triu(rng.random(chances.shape) < chances, 1), ~np.eye(600, dtype=bool)
+    model = cj.GraphClustering().fit(upper | upper.T)
+    errors = (model.predict(np.argwhere(off)) - chances[off]) ** 2 + (chances * (1 - chances))[off]
+    assert (
+        1
+        < model.bound_ / np.sqrt(errors.mean())
+        < 1.15
+        < model.result_.published_bound / np.sqrt(errors.mean())
+    )
+
+
+@pytest.mark.parametrize("given_edges", [False, True])
+def test_the_odds_of_clusters_agree_with_sums_over_pairs(given_edges):
+    rng = np.random.default_rng(0)
+    matrix = rng.uniform(1, 3, (40, 40)) * (rng.random((40, 40)) < 0.3) * ~np.eye(40, dtype=bool)
+    labels, rates, degrees = np.arange(40) % 18, rng.uniform(1, 9, (18, 18)), rng.random((2, 40))
+    sides = [sparse.csr_array(side) for side in (matrix, matrix.T)]
+    odds = Odds(sides, np.arange(40), labels, rates, degrees, given_edges).of(slice(0, 40))
+    expected = naive.block_odds(matrix, labels, rates, degrees, given_edges)
+    np.testing.assert_allclose(odds[:, :18], expected, rtol=1e-4)
+
+
+def test_each_merge_is_the_one_that_adds_most_modularity():
+    matrix = graphs.weighted(40, 12, np.random.default_rng(0))[0]
+    network = Network.of(matrix, False, 1)
+    start = network.fit(np.arange(40) % 9, "")
+    for finer, coarser in pairwise([start, *merged(network, start, range(8, 1, -1))]):
+        options = [joined(finer.labels, *pair) for pair in combinations(range(finer.k), 2)]
+        best = max(map(network.modularity, options))
+        assert network.modularity(coarser.labels) == pytest.approx(best)

@@ -101,7 +101,7 @@ class CoClusters:
     @property
     def published_bound(self) -> float | None:
         """Seldin and Tishby's bound, on the predictor that their paper defines."""
-        return self.bound if isinstance(self.model, EdgeModel) else self.model.published_bound
+        return self.model.published_bound
 
     @property
     def levels(self) -> Floats:

@@ -9,13 +9,12 @@ from scipy import sparse
 
 from clusterjury.api.coclusters import CoClusters
 from clusterjury.api.kinds.graphs import checked_graph
-from clusterjury.api.labelling import assign
 from clusterjury.criteria.partitions import ranks_by_size
 from clusterjury.data.cells import quoted
 from clusterjury.data.ids import IdIndex
 from clusterjury.data.ratings import Ratings
 from clusterjury.data.relations.relation import Relation
-from clusterjury.models.blocks.edges import EdgeModel
+from clusterjury.models.blocks.edges import EdgeModel, cell_figures
 from clusterjury.models.grid import counting
 from clusterjury.models.grid.density import Density, hold_out
 from clusterjury.models.grid.model import fit_ratings
@@ -24,7 +23,7 @@ from clusterjury.records.axis import Axis
 from clusterjury.runtime.arrays import Bools, Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
-from clusterjury.selection.graphs import select_graph
+from clusterjury.selection.graphs import choose
 from clusterjury.selection.request import Request
 
 MOST_CLUSTERS = 512
@@ -130,19 +129,10 @@ def fit_graph(
     relation: Relation, request: Request, directed: bool | None, delta: float
 ) -> CoClusters:
     graph, notes = checked_graph(relation, directed)
-    selection = select_graph(graph.take(np.flatnonzero(graph.usable)), request)
-    ((labels, sure),) = assign([x for x in selection.levels if x.k == selection.k], graph)
-    nodes = _axis(relation, 0, labels, sure, graph.usable, request.seed)
-    axes = nodes, replace(nodes, name=relation.names[1])
-    links = graph.outgoing.tocoo()
-    edges = Ratings(links.coords, links.shape, links.data)
-    n_pairs = np.outer(nodes.sizes, nodes.sizes) - np.diag(nodes.sizes)
-    means, counts = (
-        _totals(edges, axes, edges.values) / np.maximum(n_pairs, 1),
-        _totals(edges, axes, None),
-    )
-    if not graph.directed:
-        counts /= 1 + np.eye(nodes.k)
-    model = EdgeModel.of(graph, nodes.labels, delta)
-    notes += selection.notes
-    return CoClusters("graph", axes, relation.value, model, means, counts, notes, selection.reason)
+    usable = graph.usable
+    choice, sure = choose(graph.take(np.flatnonzero(usable)), request), np.zeros(graph.n_nodes)
+    sure[usable] = choice.confidence
+    nodes = _axis(relation, 0, choice.model.labels, sure, usable, request.seed)
+    axes, notes = (nodes, replace(nodes, name=relation.names[1])), notes + choice.notes
+    model, cells = EdgeModel.of(graph, nodes.labels, delta), cell_figures(graph, nodes.labels)
+    return CoClusters("graph", axes, relation.value, model, *cells, notes, choice.reason)

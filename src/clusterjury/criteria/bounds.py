@@ -16,8 +16,10 @@ FEWEST_EXAMPLES = 8
 
 def binary_kl(seen: float, true: float) -> float:
     """The divergence between coins that land heads with chances `seen` and `true`."""
-    sides = ((seen, true), (1 - seen, 1 - true))
-    return sum(p * math.log(p / q) if q > 0 else math.inf for p, q in sides if p > 0)
+    if not 0 < true < 1:
+        return 0.0 if seen == true else math.inf
+    heads = seen * math.log(seen / true) if seen > 0 else 0.0
+    return heads + ((1 - seen) * math.log((1 - seen) / (1 - true)) if seen < 1 else 0.0)
 
 
 def kl_upper(seen: float, radius: float) -> float:

@@ -1,5 +1,7 @@
 """A graph, as a dataset whose rows are nodes and whose columns are the nodes they link to."""
 
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,6 +10,7 @@ from scipy import sparse
 
 from clusterjury.runtime.arrays import Bools, Floats, Ints
 from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.jit import kernel
 
 Matrix = Any
 """A SciPy CSR array of float64."""
@@ -25,27 +28,40 @@ class Graph:
 
     @classmethod
     def of_edges(
-        cls, sources: Ints, targets: Ints, weights: Floats, n_nodes: int, directed: bool | None
+        cls,
+        ends: Sequence[Ints],
+        weights: Floats,
+        n_nodes: int,
+        directed: bool | None,
+        is_matrix: bool = False,
     ) -> Self:
         """Repeated edges add up. A list that mirrors every edge gives each of them once.
 
-        Unless `directed` says, edges have a direction if only some are listed both ways.
+        Unless `directed` says, the edges of a list have a direction if only some go both ways,
+        and those of a matrix if it is neither symmetric nor triangular.
         """
         if (weights < 0).any():
             raise InputError(
                 "An edge's weight is negative. Give weights of zero or more, "
                 'or use cocluster with kind="ratings" for signed values.'
             )
+        sources, targets = ends
         kept = (sources != targets) & (weights > 0)
-        ends = sources[kept].astype(np.int32), targets[kept].astype(np.int32)
-        forward = sparse.csr_array((weights[kept].astype(float), ends), (n_nodes, n_nodes))
-        backward = forward.T.tocsr()
-        is_mirrored = is_symmetric(forward, backward)
-        if directed is None:
-            directed = not is_mirrored and forward.multiply(backward).nnz > 0
-        if not directed:
-            forward = (forward + backward) / (2 if is_mirrored else 1)
-        return cls(forward, backward if directed else None, np.arange(n_nodes), np.ones(n_nodes))
+        if not kept.all():
+            sources, targets, weights = sources[kept], targets[kept], weights[kept]
+        forward = _compressed(sources, targets, weights.astype(float), n_nodes)
+        asymmetry = _asymmetry(*unpacked(forward))
+        if asymmetry == np.inf:
+            asymmetry = abs(forward - forward.T).max()
+        # Up to rounding, such as a kernel matrix has.
+        is_mirrored = asymmetry <= 1e-6 * forward.data.max(initial=0)
+        if directed is None and not is_mirrored:
+            is_half = (sources < targets).all() or (sources > targets).all()
+            directed = not is_half if is_matrix else forward.multiply(forward.T).nnz > 0
+        if asymmetry and not directed:
+            forward = (forward + forward.T) / (2 if is_mirrored else 1)
+        backward = forward.T.tocsr() if directed else None
+        return cls(forward, backward, np.arange(n_nodes), np.ones(n_nodes))
 
     @property
     def n_rows(self) -> int:
@@ -68,6 +84,8 @@ class Graph:
         return np.any([np.diff(side.indptr) > 0 for side in self.sides], axis=0)
 
     def take(self, rows: Ints | slice) -> Self:
+        if np.array_equal(np.arange(self.n_rows)[rows], np.arange(self.n_rows)):
+            return self
         incoming = None if self.incoming is None else self.incoming[rows]
         return type(self)(self.outgoing[rows], incoming, self.nodes[rows], self.weights[rows])
 
@@ -80,9 +98,45 @@ class Graph:
 
     def among_rows(self) -> Matrix:
         """[row, row]: the edges whose ends are both rows."""
+        if np.array_equal(self.nodes, np.arange(self.n_nodes)):
+            return self.outgoing
         return self.outgoing[:, self.nodes].sorted_indices()
 
 
-def is_symmetric(matrix: Matrix, transposed: Matrix) -> bool:
-    """Up to rounding, such as a kernel matrix has."""
-    return not matrix.nnz or abs(matrix - transposed).max() <= 1e-6 * matrix.max()
+def with_values(links: Matrix, values: Floats) -> Matrix:
+    """The same edges with other weights."""
+    links = copy(links)
+    links.data = values
+    return links
+
+
+def unpacked(links: Matrix) -> tuple[Ints, Ints, Floats]:
+    """Where each row starts, and each edge's far end and weight, as kernels take them."""
+    return (
+        links.indptr.astype(np.uint32),
+        links.indices.astype(np.int32, copy=False).view(np.uint32),
+        links.data,
+    )
+
+
+def _compressed(sources: Ints, targets: Ints, weights: Floats, n_nodes: int) -> Matrix:
+    if (sources[1:] < sources[:-1]).any():
+        return sparse.csr_array((weights, (sources, targets)), (n_nodes, n_nodes))
+    starts = np.searchsorted(sources, np.arange(n_nodes + 1, dtype=sources.dtype))
+    links = sparse.csr_array((weights, targets.copy(), starts.astype(np.int32)), (n_nodes, n_nodes))
+    links.sum_duplicates()
+    return links
+
+
+@kernel
+def _asymmetry(starts: Ints, neighbours: Ints, weights: Floats) -> float:
+    """The largest gap between the two weights of a pair, or infinity if an edge goes one way."""
+    places, gap = starts.copy(), 0.0
+    for node in range(len(starts) - 1):
+        for edge in range(starts[node], starts[node + 1]):
+            other = neighbours[edge]
+            back = places[other]
+            if back == starts[other + 1] or neighbours[back] != node:
+                return np.inf
+            places[other], gap = back + 1, max(gap, abs(weights[edge] - weights[back]))
+    return gap

@@ -141,5 +141,10 @@ def _keys(ids: Ids, by_number: bool) -> list[str]:
 
 
 def _digests(salt: str, keys: list[str]) -> Ints:
-    hashes = [hashlib.blake2s((salt + key).encode(), digest_size=8).digest() for key in keys]
+    # Copying a hash is quicker than starting one.
+    salted, hashes = hashlib.blake2s(salt.encode(), digest_size=8).copy, []
+    for key in map(str.encode, keys):
+        each = salted()
+        each.update(key)
+        hashes.append(each.digest())
     return np.frombuffer(b"".join(hashes), "<i8").astype(np.int64)

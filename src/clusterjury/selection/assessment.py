@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from clusterjury.data.dataset import Dataset
+from clusterjury.data.graph import Graph
 from clusterjury.data.table import Table
 from clusterjury.evidence.held_out import Part, held_out
 from clusterjury.evidence.record import Evidence
@@ -23,6 +24,8 @@ ROUNDS, COSTLY_ROUNDS = 5, 3
 """Each round refits on two disjoint halves."""
 COSTLY_ROWS, COSTLY_COLUMNS = 2000, 500
 """Past either, searches work on samples or projections, and a refit is large beside them."""
+GRAPH_ROUNDS = 2
+"""Half of the nodes have three quarters of the edges, so a refit is nearly a whole search."""
 FIRST_SHARE, ALIKE = 0.4, 0.95
 """If in this share of the rounds every cluster comes back so nearly whole, the rest are skipped."""
 SAMPLE_ROWS = (5_000, 50_000)
@@ -77,6 +80,7 @@ def assess_level(
         labels = level.labels(data)
     wide = isinstance(data, Table) and len(data.schema.columns) > COSTLY_COLUMNS
     rounds = COSTLY_ROUNDS if wide or data.n_rows > COSTLY_ROWS else ROUNDS
+    rounds = GRAPH_ROUNDS if isinstance(data, Graph) else rounds
     return gather(data, labels, level.refit, request.budget(rounds), request.seed)
 
 

@@ -3,21 +3,27 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from clusterjury.criteria.plateau import most_lasting
-from clusterjury.data.graph import Graph
+from clusterjury.data.graph import Graph, with_values
+from clusterjury.models.blocks.merging import merged
 from clusterjury.models.blocks.network import MOST_CLUSTERS, Blocks, Network, compacted
 from clusterjury.models.blocks.predictor import BlockModel
-from clusterjury.models.blocks.search import merged, partition, propose, settle
-from clusterjury.models.blocks.triangles import has_surplus_triangles
+from clusterjury.models.blocks.search import (
+    Search,
+    first_look,
+    found_again,
+    partition,
+    settle,
+    widen,
+)
 from clusterjury.models.blocks.weights import can_stand_alone, tempering_power
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
-from clusterjury.runtime.seeds import generator, scattered
-from clusterjury.runtime.tasks import parallel_map, spread_map
+from clusterjury.runtime.seeds import generator
+from clusterjury.runtime.tasks import parallel_map, spread_map, unthreaded
 from clusterjury.selection.outcome import Candidate, Level, Selection, Verdict
 from clusterjury.selection.request import Request
 
@@ -26,12 +32,24 @@ LEAST_SAVING = 3.0
 SEPARATED = 0.9
 """The mean chance of a node's cluster from which clusters count as separated."""
 GAP = 0.02
-"""The share of weight between clusters, below which they are more than patches."""
+"""The share of weight between the regions of a sheet, below which they count as separated."""
 MOST_LEVELS = 12
-JUDGED_NODES = 4000
+THREADED_EDGES = 10_000
 
 
-def select_graph(graph: Graph, request: Request) -> Selection:
+class Choice(NamedTuple):
+    network: Network
+    by_k: dict[int, Blocks]
+    headline: Blocks
+    model: BlockModel
+    confidence: Floats
+    """Of each row, in the headline."""
+    verdict: Verdict
+    reason: str
+    notes: tuple[str, ...]
+
+
+def choose(graph: Graph, request: Request) -> Choice:
     """`graph` holds the nodes that have edges."""
     if request.method not in (None, "blocks"):
         raise InputError(
@@ -39,62 +57,58 @@ def select_graph(graph: Graph, request: Request) -> Selection:
         )
     if request.metric or request.column_weights:
         raise InputError("metric and column_weights do not apply to a graph; leave them out.")
-    repeats = request.budget(3)
     networks = _networks(graph)
-    searches = spread_map(lambda x: propose(x, repeats, request.seed), networks, "searching")
-    network, found = max(zip(networks, searches, strict=True), key=lambda x: _best(x[1]).saving)
-    has_clusters = _best(found).saving > LEAST_SAVING
-    natural = _most_lasting(found) if has_clusters else found[0]
-    is_local = (
-        natural.k > 1
-        and not network.given_edges
-        and has_surplus_triangles(network, natural, request.seed)
-    )
-    if is_local:
-        # Where neighbours share neighbours, any small patch looks like a block.
-        coarser = [blocks for blocks in found if blocks.k > 1 and blocks.cost <= natural.cost]
-        natural = max(coarser, key=lambda blocks: network.modularity(blocks.labels))
-    by_k = _best_at_each_k(network, found, natural, request)
-    headline = by_k.get(natural.k) or _most_lasting(list(by_k.values()))
-    others = sorted(by_k.values(), key=lambda x: (x is not headline, x.k > 1, -x.saving))
-    coarse = [x for x in others if x.k < headline.k and x.k <= 4]
-    offered = sorted(
-        list(dict.fromkeys([*others[:2], *coarse, *others]))[:MOST_LEVELS], key=lambda x: x.k
-    )
-    levels = tuple(
-        Level(
-            x.method,
-            BlockModel.of(graph, network, x),
-            np.arange(x.k),
-            partial(_refit, network, x.k),
-        )
-        for x in offered
-    )
-    verdict, reason = _judge(graph, network, natural, _best(found), is_local)
-    candidates = tuple(
-        Candidate(
-            x.method, k, (network.plain_length - x.saving) / math.log(2), chosen=x is headline
-        )
-        for k, x in sorted(by_k.items())
-    )
+    with unthreaded(graph.outgoing.nnz < THREADED_EDGES):
+        search = _search(networks, request)
+    network, natural = search.network, _natural(search)
+    by_k = _best_at_each_k(search, natural, request)
+    headline = by_k.get(natural.k) or Search(network, list(by_k.values())).most_lasting
+    model = BlockModel.of(graph, network, headline)
+    confidence = sure = model.confidence(graph)
+    if natural is not headline:
+        sure = BlockModel.of(graph, network, natural).confidence(graph)
     notes = []
-    if len(networks) > 1 and not network.power and has_clusters:
+    if len(networks) > 1 and not network.power and natural.k > 1:
         notes.append("The clusters show in which edges exist, more than in their weights.")
-    if network.given_edges and has_clusters:
+    if network.given_edges and natural.k > 1:
         notes.append("The clusters show in the edges' weights, more than in which edges exist.")
     if headline.k == MOST_CLUSTERS:
         notes.append(f"The limit is {MOST_CLUSTERS:,} clusters; the smallest were joined into one.")
-    return Selection(levels, headline.k, verdict, reason, candidates, tuple(notes))
+    judgement = _judge(search, natural, float(sure.mean()))
+    return Choice(network, by_k, headline, model, confidence, *judgement, tuple(notes))
+
+
+def select_graph(graph: Graph, request: Request) -> Selection:
+    """The choice, with other levels on offer."""
+    network, by_k, headline, model, _, verdict, reason, notes = choose(graph, request)
+    others = sorted(by_k.values(), key=lambda x: (x is not headline, x.k > 1, -x.saving))
+    coarse = [x for x in others if x.k < headline.k and x.k <= 4]
+    offered = list(dict.fromkeys([*others[:2], *coarse, *others]))[:MOST_LEVELS]
+    levels = tuple(
+        Level(
+            x.method,
+            model if x is headline else BlockModel.of(graph, network, x),
+            np.arange(x.k),
+            partial(_refit, network, x),
+        )
+        for x in sorted(offered, key=lambda x: x.k)
+    )
+    candidates = tuple(
+        Candidate(x.method, k, _bits(network, x), chosen=x is headline)
+        for k, x in sorted(by_k.items())
+    )
+    return Selection(levels, headline.k, verdict, reason, candidates, notes)
 
 
 def graph_accountant(graph: Graph) -> Callable[[Ints], tuple[float, dict[str, float]]]:
     """Prices labels of the rows: bits for them, and for the edges given them and the degrees."""
-    network = _networks(graph)[0]
+    links = graph.among_rows()
+    network = Network.of(links, graph.directed, tempering_power(links.data))
+    return lambda labels: (_bits(network, network.fit(compacted(labels), "")), {})
 
-    def account(labels: Ints) -> tuple[float, dict[str, float]]:
-        return (network.plain_length - network.fit(compacted(labels), "").saving) / math.log(2), {}
 
-    return account
+def _bits(network: Network, blocks: Blocks) -> float:
+    return (network.plain_length - blocks.saving) / math.log(2)
 
 
 def _networks(graph: Graph) -> list[Network]:
@@ -109,30 +123,42 @@ def _networks(graph: Graph) -> list[Network]:
     return networks
 
 
-def _best(found: list[Blocks]) -> Blocks:
-    return max(found, key=lambda blocks: blocks.saving)
+def _search(networks: list[Network], request: Request) -> Search:
+    """Of the reading that saves most."""
+    searches = spread_map(partial(first_look, seed=request.seed), networks)
+    leader = max(searches, key=lambda search: search.best.saving)
+    if leader.regions or (leader.is_final and request.effort != "high"):
+        return leader
+    wider = partial(widen, repeats=request.budget(1), seed=request.seed)
+    return max(spread_map(wider, searches, "searching"), key=lambda search: search.best.saving)
 
 
-def _most_lasting(found: list[Blocks]) -> Blocks:
-    best = _best(found)
-    if best.beliefs is not None:
-        return best
-    rivals = [blocks for blocks in found if blocks.beliefs is None]
-    return rivals[most_lasting([(blocks.k, blocks.gain, blocks.cost) for blocks in rivals])]
+def _natural(search: Search) -> Blocks:
+    """The partition that the graph itself suggests."""
+    network, natural = search.network, search.regions or search.most_lasting
+    if natural.saving <= LEAST_SAVING:
+        return search.found[0]
+    if search.regions or not search.is_local or natural.inside <= natural.between:
+        return natural
+    # The code would favour ever smaller patches.
+    coarser = [blocks for blocks in search.found if blocks.k > 1 and blocks.cost <= natural.cost]
+    return max(coarser, key=lambda blocks: network.modularity(blocks.labels))
 
 
-def _best_at_each_k(
-    network: Network, found: list[Blocks], natural: Blocks, request: Request
-) -> dict[int, Blocks]:
+def _best_at_each_k(search: Search, natural: Blocks, request: Request) -> dict[int, Blocks]:
     def is_allowed(blocks: Blocks) -> bool:
-        return request.allows(blocks.k) and np.bincount(blocks.labels).min() >= request.min_size
+        is_large = request.min_size <= 1 or np.bincount(blocks.labels).min() >= request.min_size
+        return request.allows(blocks.k) and is_large
 
-    rng, most = generator(request.seed, "levels"), min(network.n_nodes, MOST_CLUSTERS)
+    network, most = search.network, min(search.network.n_nodes, MOST_CLUSTERS)
     ks = sorted({min(k, most) for k in request.ks or ()})
-    found = found + parallel_map(lambda k: partition(network, k, request.seed, natural), ks)
+    others = [k for k in ks if k != natural.k or not is_allowed(natural)]
+    found = search.found + parallel_map(
+        lambda k: partition(network, k, request.seed, natural), others
+    )
     if not is_allowed(natural) and natural.k > 1:
         large = int((np.bincount(natural.labels) >= request.min_size).sum())
-        k = max(1, min(large, request.max_k or large))
+        k, rng = max(1, min(large, request.max_k or large)), generator(request.seed, "levels")
         found.append(settle(network, merged(network, natural, [k])[0], rng))
     allowed = [
         blocks for blocks in found if is_allowed(blocks) or (blocks.k == most and most in ks)
@@ -143,32 +169,34 @@ def _best_at_each_k(
     return {blocks.k: blocks for blocks in ranked}
 
 
-def _judge(
-    graph: Graph, network: Network, natural: Blocks, best: Blocks, is_local: bool
-) -> tuple[Verdict, str]:
+def _judge(search: Search, natural: Blocks, sure: float) -> tuple[Verdict, str]:
+    if search.regions:
+        sheet = "The graph is a continuous sheet, like a lattice"
+        if natural.k == 1:
+            return "none", f"{sheet}, and narrows nowhere. Any clusters are mere patches of it."
+        seen = search.network.cells(natural.labels)[0]
+        between = 1 - seen.trace() / seen.sum()
+        reason = f"{sheet}. It narrows between {natural.k} regions, which {between:.1%} of its "
+        return "separated" if between < GAP else "overlapping", f"{reason}weight joins."
     if natural.k == 1:
         return "none", "No partition describes the edges more briefly than the nodes' degrees do."
-    sample = graph.take(scattered(graph.n_rows, JUDGED_NODES))
-    sure = float(BlockModel.of(graph, network, natural).proba(sample).max(axis=1).mean())
     reason = (
         f"{natural.k} clusters describe the edges in {natural.saving / math.log(2):,.0f} bits less "
         f"than the degrees alone, and nodes are placed with mean confidence {sure:.2f}."
     )
-    if best.k > natural.k:
-        reason += f" Finer levels, up to {best.k} clusters, add ever less."
-    seen = network.cells(natural.labels)[0]
-    is_patchwork = is_local and seen.trace() < (1 - GAP) * seen.sum()
-    if is_patchwork:
-        reason += " Neighbours tend to share neighbours, so these may be patches of a continuum."
-    is_clear = sure >= SEPARATED and natural.beliefs is None and not is_patchwork
-    return "separated" if is_clear else "overlapping", reason
+    if search.best.k > natural.k:
+        reason += f" Finer levels, up to {search.best.k} clusters, add ever less."
+    return "separated" if sure >= SEPARATED and natural.beliefs is None else "overlapping", reason
 
 
-def _refit(network: Network, k: int, weights: Floats, seed: int) -> Ints:
+def _refit(network: Network, like: Blocks, weights: Floats, seed: int) -> Ints:
     """From the edges of the nodes that have weight, topped up to half of all nodes."""
-    draws = generator(seed, "half").random(len(weights)) + (weights > 0)
-    kept = (weights > 0) | (draws >= np.median(draws))
-    edges = network.links.tocoo()
-    stays = kept[edges.row] | kept[edges.col]
-    links = sparse.csr_array((edges.data[stays], (edges.row[stays], edges.col[stays])), edges.shape)
-    return partition(Network.of(links, network.directed, 1, network.given_edges), k, seed).labels
+    kept, links = weights > 0, network.links
+    if 2 * kept.sum() + 1 < len(kept):
+        draws = generator(seed, "half").random(len(kept)) + kept
+        kept = draws >= np.median(draws)
+    stays = np.repeat(kept, np.diff(links.indptr)) | kept.take(links.indices)
+    links = with_values(links, links.data * stays)
+    links.indices, links.indptr = links.indices.copy(), links.indptr.copy()
+    links.eliminate_zeros()
+    return found_again(Network.of(links, network.directed, 1, network.given_edges), like, seed)

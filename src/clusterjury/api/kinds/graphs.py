@@ -58,7 +58,7 @@ def checked_graph(
     graph, notes = relation.graph(directed), relation.notes
     if not graph.outgoing.nnz:
         raise InputError("The graph has no edge between two different nodes; check the data.")
-    if graph.directed and directed is None and relation.directed is None:
+    if graph.directed and directed is None and relation.directed is None and not relation.is_matrix:
         notes += ("Edges were read as directed, since some but not all are listed both ways.",)
     return graph, notes
 

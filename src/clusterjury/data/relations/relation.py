@@ -31,11 +31,11 @@ class Relation:
     directed: bool | None = None
     """Where the input itself says."""
     notes: tuple[str, ...] = ()
+    is_matrix: bool = False
 
     def graph(self, directed: bool | None = None) -> Graph:
-        sources, targets = self.entries.codes
-        directed = self.directed if directed is None else directed
-        return Graph.of_edges(sources, targets, self.entries.values, len(self.ids[0]), directed)
+        edges, directed = self.entries, self.directed if directed is None else directed
+        return Graph.of_edges(edges.codes, edges.values, len(self.ids[0]), directed, self.is_matrix)
 
 
 def holds_numbers(source: Source, name: str) -> bool:

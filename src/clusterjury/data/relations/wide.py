@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
-from clusterjury.data.graph import is_symmetric
 from clusterjury.data.ids import Ids, code_ids
 from clusterjury.data.ratings import Ratings
 from clusterjury.data.relations.relation import (
@@ -19,7 +17,7 @@ from clusterjury.data.relations.relation import (
 )
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source
-from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 
 
@@ -27,8 +25,9 @@ def read_wide(source: Source, roles: Roles, kind: Kind | None) -> Relation:
     row_names, (_, width) = source.row_names, source.content.shape
     names = source.names if source.named or source.kind != "matrix" else ()
     if source.kind == "matrix":
-        cells = sparse.coo_array(source.matrix)
-        rows, columns, values = cells.row, cells.col, cells.data.astype(float)
+        matrix = source.matrix
+        rows: Ints = np.repeat(np.arange(source.n_rows, dtype=np.int32), np.diff(matrix.indptr))
+        columns, values = matrix.indices, matrix.data.astype(float)
         shown: Kind = "counts" if (values >= 0).all() else "ratings"
     else:
         names = roles.clustered(names)
@@ -49,7 +48,6 @@ def read_wide(source: Source, roles: Roles, kind: Kind | None) -> Relation:
     notes = kind_note(shown, kind is None)
     column_names = pl.Series(names) if source.named else None
     ids = [_side_ids(row_names, source.n_rows), _side_ids(column_names, width)]
-    directed = None
     if kind == "graph":
         if source.n_rows != width:
             raise InputError(
@@ -57,12 +55,11 @@ def read_wide(source: Source, roles: Roles, kind: Kind | None) -> Relation:
                 "a list of edges with the columns source and target."
             )
         columns, ids = _aligned(columns, ids, row_names is not None)
-        directed = _is_directed(sparse.csr_array((values, (rows, columns)), (width,) * 2))
     entries = Ratings.of(
         [(rows.astype(np.int32), ids[0]), (columns.astype(np.int32), ids[1])], values
     )
     return Relation(
-        kind or shown, entries, tuple(ids), ("row", "column"), "value", directed, tuple(notes)
+        kind or shown, entries, tuple(ids), ("row", "column"), notes=tuple(notes), is_matrix=True
     )
 
 
@@ -83,12 +80,6 @@ def _aligned(columns: Floats, ids: list[Ids], has_row_names: bool) -> tuple[Floa
     if places.keys() == set(ids[1].tolist()):
         columns = np.array([places[name] for name in ids[1].tolist()])[columns]
     return columns, [ids[0], ids[0]]
-
-
-def _is_directed(matrix: Any) -> bool:
-    """Half a matrix is taken for an undirected graph, like a symmetric one."""
-    is_half = not (sparse.triu(matrix, 1).nnz and sparse.tril(matrix, -1).nnz)
-    return not is_half and not is_symmetric(matrix, matrix.T)
 
 
 def from_networkx(graph: Any) -> Relation:

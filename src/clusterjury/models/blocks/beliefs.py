@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from clusterjury.models.blocks.network import Blocks, Network, compacted, pooled_rates
+from clusterjury.models.blocks.network import Blocks, Network, compacted
 from clusterjury.runtime import lanes
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import helper, kernel
@@ -84,7 +84,7 @@ def believe(network: Network, start: Blocks) -> Blocks | None:
     beliefs[:, :k] = 0.2 / k + 0.8 * np.eye(k)[start.labels]
     messages = beliefs[links.indices]
     state[0], state[1] = -1e30, degrees @ beliefs / links.nnz
-    inside, between = pooled_rates(*network.cells(start.labels), "uniform")[0, :2]
+    inside, between = start.inside, start.between
     for _ in range(SWEEPS):
         checkpoint()
         shares = beliefs[:, :k].mean(axis=0, dtype=float)

@@ -8,127 +8,187 @@ import math
 
 import numpy as np
 
-from clusterjury.models.blocks.network import Blocks, Network, compacted, pooled_rates
-from clusterjury.models.bottleneck.moves import membership
+from clusterjury.data.graph import unpacked
+from clusterjury.models.blocks.network import Blocks, Network, best_of, compacted
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.jit import kernel
+from clusterjury.runtime.jit import helper, kernel
 from clusterjury.runtime.tasks import checkpoint
 
 POLISHES = 3
+SLIGHT = 0.01
+"""A polish that adds less than this share to the gain hardly changes the rates."""
 VISITS_PER_NODE = 12
 
 
-@kernel
-def move_nodes(
+@helper
+def _move_nodes(
     starts: Ints,
     neighbours: Ints,
     weights: Floats,
-    masses: Floats,
-    totals: Floats,
+    strengths: Floats,
+    sizes: Ints,
     labels: Ints,
     queue: Ints,
     repulsion: float,
-    crowding: float,
-    largest: int,
-) -> None:
+    crowding: Floats,
+) -> int:
     """Move each queued node to its best cluster, and queue its neighbours again if it moved.
 
-    `masses` is [node, (degree, size)] and `totals` the same for clusters. A node may join a
-    neighbour's cluster or, where labels cost something, the `largest`.
+    A node may join a neighbour's cluster or, where labels cost something, the largest.
+    `crowding` is the worth of a cluster of each size. Returns k, with labels from 0 to k - 1.
     """
     n = len(labels)
-    pull, near, waiting = np.zeros(n), np.zeros(n + 2, np.int32), np.zeros(n, np.int32)
-    head, tail = 0, n
-    while head < tail and head < VISITS_PER_NODE * n:
-        node = queue[head % n]
-        head += 1
-        waiting[node] = 1
-        own, degree, size = labels[node], masses[node, 0], masses[node, 1]
-        totals[own, 0] -= degree
-        totals[own, 1] -= size
-        near[0], near[1], n_near = own, largest if crowding > 0 else own, 2
+    pull, volumes, counts = np.zeros(n), np.zeros(n), np.zeros(n, np.uint32)
+    near, is_idle = np.zeros(n + 2, np.uint32), np.zeros(n, np.uint32)
+    largest = labels[0]
+    for node in range(n):
+        volumes[labels[node]] += strengths[node]
+        counts[labels[node]] += sizes[node]
+        largest = labels[node] if counts[labels[node]] > counts[largest] else largest
+    head, tail, waiting = 0, 0, n
+    for _ in range(VISITS_PER_NODE * n):
+        if waiting == 0:
+            break
+        node = queue[head]
+        head, waiting = (head + 1) * (head + 1 < n), waiting - 1
+        is_idle[node] = 1
+        own, strength, size = labels[node], strengths[node], sizes[node]
+        volumes[own] -= strength
+        counts[own] -= size
+        near[0], near[1], n_near = own, largest if len(crowding) else own, np.uint64(2)
         for edge in range(starts[node], starts[node + 1]):
-            if neighbours[edge] != node:
-                cluster = labels[neighbours[edge]]
-                near[n_near] = cluster
-                n_near += pull[cluster] == 0
-                pull[cluster] += weights[edge]
+            cluster = labels[neighbours[edge]]
+            near[n_near] = cluster
+            n_near += np.uint64(pull[cluster] == 0)
+            pull[cluster] += weights[edge]
         best, best_gain = own, -np.inf
         for place in range(n_near):
             cluster = near[place]
-            gain = pull[cluster] - repulsion * degree * totals[cluster, 0]
-            if crowding > 0:
-                before = totals[cluster, 1]
-                gain += crowding * ((before + size) * math.log(before + size))
-                gain -= crowding * (before * math.log(max(before, 1.0)))
-            if gain > best_gain + 1e-9:
-                best, best_gain = cluster, gain
+            gain = pull[cluster] - repulsion * strength * volumes[cluster]
+            if len(crowding):
+                gain += crowding[counts[cluster] + size] - crowding[counts[cluster]]
+            is_better = gain > best_gain + 1e-9
+            best, best_gain = cluster if is_better else best, gain if is_better else best_gain
         for place in range(n_near):
             pull[near[place]] = 0
-        totals[best, 0] += degree
-        totals[best, 1] += size
+        volumes[best] += strength
+        counts[best] += size
         labels[node] = best
         if best != own:
             for edge in range(starts[node], starts[node + 1]):
                 other = neighbours[edge]
-                if waiting[other] == 1 and labels[other] != best:
-                    waiting[other], queue[tail % n] = 0, other
-                    tail += 1
+                if is_idle[other] & (labels[other] != best):
+                    is_idle[other], queue[tail] = 0, other
+                    tail, waiting = (tail + 1) * (tail + 1 < n), waiting + 1
+    k, numbers = 0, np.zeros(n, np.uint32)
+    for node in range(n):
+        if numbers[labels[node]] == 0:
+            k += 1
+            numbers[labels[node]] = k
+        labels[node] = numbers[labels[node]] - 1
+    return k
+
+
+@helper
+def _contract(
+    starts: Ints, neighbours: Ints, weights: Floats, labels: Ints, k: int
+) -> tuple[Ints, Ints, Floats]:
+    """The graph whose nodes are the clusters, without loops."""
+    first, following = np.zeros(k, np.uint32), np.zeros(len(labels), np.uint32)
+    for node in range(len(labels)):
+        following[node], first[labels[node]] = first[labels[node]], node + 1
+    most = min(len(weights), k * k)
+    ends, others, sums = np.zeros(k + 1, np.uint32), np.empty(most + 1, np.uint32), np.empty(most)
+    pull, met_by, filled = np.zeros(k), np.zeros(k, np.uint32), np.uint64(0)
+    for cluster in range(k):
+        member, met_by[cluster] = first[cluster], cluster + 1
+        while member:
+            for edge in range(starts[member - 1], starts[member]):
+                other = labels[neighbours[edge]]
+                others[filled] = other
+                filled += np.uint64(met_by[other] != cluster + 1)
+                met_by[other] = cluster + 1
+                pull[other] += weights[edge]
+            member = following[member - 1]
+        ends[cluster + 1], pull[cluster] = filled, 0
+        for edge in range(ends[cluster], ends[cluster + 1]):
+            sums[edge], pull[others[edge]] = pull[others[edge]], 0
+    return ends, others[:filled], sums[:filled]
+
+
+@kernel
+def _descend(
+    starts: Ints,
+    neighbours: Ints,
+    weights: Floats,
+    strengths: Floats,
+    labels: Ints,
+    order: Ints,
+    repulsion: float,
+    crowding: Floats,
+) -> None:
+    sizes, homes = np.ones(len(labels), np.uint32), labels
+    for level in range(len(labels)):
+        queue, n = np.empty(len(labels) + 1, np.uint32), 0
+        for node in order:
+            queue[n] = node
+            n += node < len(homes)
+        k = _move_nodes(
+            starts, neighbours, weights, strengths, sizes, homes, queue, repulsion, crowding
+        )
+        for node in range(len(labels) if level else 0):
+            labels[node] = homes[labels[node]]
+        if k == n:
+            return
+        starts, neighbours, weights = _contract(starts, neighbours, weights, homes, k)
+        volumes, counts, fresh = np.zeros(k), np.zeros(k, np.uint32), np.zeros(k, np.uint32)
+        for node in range(n):
+            volumes[homes[node]] += strengths[node]
+            counts[homes[node]] += sizes[node]
+            fresh[homes[node]] = homes[node]
+        strengths, sizes, homes = volumes, counts, fresh
 
 
 def descend(
     network: Network, labels: Ints, resolution: float, crowding: float, rng: np.random.Generator
 ) -> Ints:
     """Move nodes from `labels`, then clusters as wholes, and so on until none merge."""
-    links, labels = network.undirected, labels.astype(np.int32)
-    masses = np.column_stack([links.sum(axis=1), np.ones(network.n_nodes)])
-    repulsion, groups = resolution / masses[:, 0].sum(), np.arange(network.n_nodes)
+    checkpoint()
+    links, strengths, n = network.undirected, network.strengths, network.n_nodes
+    repulsion, labels = resolution / strengths.sum(), labels.astype(np.uint32)
     if network.given_edges:
         due = network.due + network.due.T if network.directed else network.due
         links, repulsion = links - resolution * due, 0.0
-    while True:
-        checkpoint()
-        n = len(labels)
-        totals = np.column_stack([np.bincount(labels, part, n) for part in masses.T])
-        starts, neighbours = links.indptr.astype(np.int64), np.asarray(links.indices, np.int32)
-        queue, largest = rng.permutation(n), int(totals[:, 1].argmax())
-        move_nodes(
-            starts,
-            neighbours,
-            links.data,
-            masses,
-            totals,
-            labels,
-            queue,
-            repulsion,
-            crowding,
-            largest,
-        )
-        labels = compacted(labels, n)
-        groups, k = labels[groups], int(labels.max()) + 1
-        if k == n:
-            return groups
-        members = membership(labels)
-        links = members.T.tocsr() @ (links @ members)
-        masses = np.column_stack([np.bincount(labels, part) for part in masses.T])
-        labels = np.arange(k, dtype=np.int32)
+    counts = np.arange(n + 1.0 if crowding else 0.0)
+    worth = crowding * counts * np.log(np.maximum(counts, 1))
+    _descend(*unpacked(links), strengths, labels, rng.permutation(n), repulsion, worth)
+    return compacted(labels.view(np.int32))
 
 
-def communities(network: Network, resolution: float, rng: np.random.Generator) -> list[Blocks]:
-    """Modularity's communities, and then each improvement that their own rates lead to."""
+def resolution_of(blocks: Blocks) -> float | None:
+    """The resolution that the rates imply, or None where the clusters are no communities."""
+    if blocks.k == 1 or blocks.inside <= blocks.between:
+        return None
+    return (blocks.inside - blocks.between) / math.log(blocks.inside / blocks.between)
+
+
+def communities(network: Network, resolution: float, rng: np.random.Generator) -> Blocks:
+    """Modularity's communities."""
     labels = descend(network, np.arange(network.n_nodes), resolution, 0.0, rng)
-    labels = descend(network, labels, resolution, 0.0, rng)
-    found = [network.fit(compacted(labels), "communities")]
+    return network.fit(labels, "communities")
+
+
+def polish(network: Network, blocks: Blocks, rng: np.random.Generator) -> Blocks:
+    """Descend under the clusters' own rates while that shortens the code."""
     for _ in range(POLISHES):
-        if found[-1].k == 1:
+        if (resolution := resolution_of(blocks)) is None:
             break
-        inside, between = pooled_rates(*network.cells(found[-1].labels), "uniform")[0, :2]
-        if inside <= between:
+        crowding = 1 / math.log(blocks.inside / blocks.between)
+        labels = descend(network, blocks.labels, resolution, crowding, rng)
+        if (labels == blocks.labels).all():
             break
-        contrast = math.log(inside / between)
-        labels = descend(network, labels, (inside - between) / contrast, 1 / contrast, rng)
-        polished = network.fit(compacted(labels), "communities")
-        if polished.saving <= found[-1].saving + 1e-6:
+        polished = network.fit(labels, blocks.method)
+        gained, blocks = polished.saving - blocks.saving, best_of([blocks, polished])
+        if gained <= SLIGHT * blocks.gain:
             break
-        found.append(polished)
-    return found
+    return blocks

@@ -1,4 +1,4 @@
-"""Predict the weight between two nodes, with Seldin and Tishby's bound for graphs.
+"""Predict the weight between two nodes, and bound the error on a fresh draw of the graph.
 
 Degrees and rates are rounded to fixed ladders, so that the predictors are countable and the bound
 can charge for the one that was chosen.
@@ -14,10 +14,12 @@ import numpy as np
 from clusterjury.criteria.grid_bounds import graph_bound, partition_cost
 from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.criteria.partitions import entropy
-from clusterjury.data.graph import Graph
+from clusterjury.data.graph import Graph, Matrix, unpacked, with_values
 from clusterjury.data.ids import ABSENT
-from clusterjury.models.blocks.network import pair_sums
+from clusterjury.models.blocks.network import edge_sums, pair_sums
+from clusterjury.models.blocks.weights import totals
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.jit import kernel
 from clusterjury.runtime.stored import stored
 
 DEGREE_RUNGS = 64
@@ -30,18 +32,56 @@ def _rounded(shares: Floats, per_octave: int, n_rungs: int) -> Floats:
     return 2.0 ** (-np.clip(rungs, 0, n_rungs - 1) / per_octave)
 
 
+def _on_ladder(rates: Floats) -> Floats:
+    return 2**24 * _rounded(rates / 2**24, 4, RATE_RUNGS)
+
+
+@kernel
+def _on_edges(starts: Ints, neighbours: Ints, labels: Ints, reach: Floats, rates: Floats) -> Floats:
+    shares = np.empty(len(neighbours))
+    for node in range(len(starts) - 1):
+        for edge in range(starts[node], starts[node + 1]):
+            other = neighbours[edge]
+            shares[edge] = reach[0, node] * reach[1, other] * rates[labels[node], labels[other]]
+    return shares
+
+
+def _reach(links: Matrix, labels: Ints) -> Floats:
+    """[2, node]: degrees over their cluster's mean, shrunk as far as chance explains them."""
+    degrees, n = totals(links), len(labels)
+    means = np.array([np.bincount(labels, side) / np.bincount(labels) for side in degrees])
+    means = np.maximum(means, 1e-300).take(labels, axis=1)
+    spread = np.mean((degrees - means) ** 2) + 1e-300
+    by_chance = links.data @ links.data / n - np.mean(means**2) / n
+    return 1 + max(0.0, 1 - by_chance / spread) * (degrees / means - 1)
+
+
+def cell_figures(graph: Graph, labels: Ints) -> tuple[Floats, Floats]:
+    """[cluster, cluster]: the mean weight of a pair, and the number of edges."""
+    starts, ends, weights = unpacked(graph.outgoing)
+    sizes = np.bincount(labels + 1)[1:]
+    sums, counts = (
+        edge_sums(starts, ends, each, labels, len(sizes)) for each in (weights, np.sign(weights))
+    )
+    if not graph.directed:
+        np.fill_diagonal(counts, counts.diagonal() / 2)
+    return sums / np.maximum(np.outer(sizes, sizes) - np.diag(sizes), 1), counts
+
+
 @stored("edge_model")
 class EdgeModel:
     """The last entry of `labels` and of `reach` stands for an unknown node."""
 
     labels: Ints
     reach: Floats
-    """[2, node]: outgoing and incoming degree, as shares of the largest."""
+    """[2, node]: how readily it sends and receives edges, as shares of the largest."""
     rates: Floats
     heaviest: float
     typical: float
     """The mean weight of an edge."""
     guarantee: Guarantee | None = None
+    published_bound: float | None = None
+    """Seldin and Tishby's bound alone."""
 
     def __post_init__(self) -> None:
         if self.reach.shape != (2, len(self.labels)) or self.labels.max() >= len(self.rates):
@@ -50,59 +90,66 @@ class EdgeModel:
     @classmethod
     def of(cls, graph: Graph, labels: Ints, delta: float) -> Self:
         """`labels` has one for each node, with -1 for a node without edges."""
-        edges, k = graph.outgoing.tocoo(), int(labels.max()) + 1
-        labels, heaviest = np.maximum(labels, 0), float(edges.data.max())
-        degrees = np.stack([edges.sum(axis=1), edges.sum(axis=0)])
-        reach = _rounded(degrees / degrees.max(), 2, DEGREE_RUNGS)
-        cells = labels[edges.row].astype(np.int64) * k + labels[edges.col]
-        seen = np.bincount(cells, edges.data / heaviest, k * k).reshape(k, k)
-        exposure = pair_sums(labels, reach, k)
-        # One more edge, where the degrees alone would put it, keeps empty cells above zero.
-        edge = edges.data.mean() / heaviest
-        rates = (seen + edge) / (exposure + edge * exposure.sum() / seen.sum())
+        labels, k = np.maximum(labels, 0), int(labels.max()) + 1
+        heaviest = float(graph.outgoing.data.max())
+        links = with_values(graph.outgoing, graph.outgoing.data / heaviest)
+        reach = _reach(links, labels)
+        reach = _rounded(reach / reach.max(), 2, DEGREE_RUNGS)
+        seen, exposure = edge_sums(*unpacked(links), labels, k), pair_sums(labels, reach, k)
+        edge, overall = float(links.data.mean()), seen.sum() / exposure.sum()
         # The last cluster stands for an unknown node, which links by degree alone.
-        rates = np.pad(rates, (0, 1), constant_values=seen.sum() / exposure.sum())
+        rates = np.full((k + 1, k + 1), overall)
+        # One more edge, where the degrees alone would put it, keeps empty cells above zero.
+        rates[:k, :k] = (seen + edge) / (exposure + edge / overall)
         model = cls(
-            np.append(labels, k),
-            np.column_stack([reach, np.median(reach, axis=1)]),
-            2**24 * _rounded(rates / 2**24, 4, RATE_RUNGS),
+            np.append(labels, np.int32(k)),
+            np.hstack([reach, np.sort(reach)[:, len(labels) // 2, None]]),
+            _on_ladder(rates),
             heaviest,
-            float(edges.data.mean()),
+            heaviest * edge,
         )
-        return replace(model, guarantee=model._certify(graph, delta))
-
-    def _shares(self, sources: Ints, targets: Ints) -> Floats:
-        rates = self.rates[self.labels[sources], self.labels[targets]]
-        return self.reach[0, sources] * self.reach[1, targets] * rates
+        return model._certified(links, len(graph.sides), delta)
 
     def predict(self, places: Sequence[Ints]) -> Floats:
         """The expected weight of each pair. A node has no edge to itself."""
+        rates = self.rates[self.labels[places[0]], self.labels[places[1]]]
+        shares = self.reach[0, places[0]] * self.reach[1, places[1]] * rates
         is_loop = (places[0] == places[1]) & (places[0] != ABSENT)
-        return self.heaviest * np.minimum(self._shares(*places), 1) * ~is_loop
+        return self.heaviest * np.minimum(shares, 1) * ~is_loop
 
     def proba(self, places: Sequence[Ints]) -> Floats:
         """The chance that each pair has an edge."""
         return np.minimum(self.predict(places) / self.typical, 1)
 
-    def _certify(self, graph: Graph, delta: float) -> Guarantee:
-        edges, n, k = graph.outgoing.tocoo(), graph.n_nodes, len(self.rates) - 1
-        labels, reach = self.labels[:-1], self.reach[:, :-1]
-        weights, guesses = edges.data / self.heaviest, self._shares(edges.row, edges.col)
+    def _certified(self, links: Matrix, n_sides: int, delta: float) -> Self:
+        """`links` holds shares of the heaviest weight. If undirected, it has each edge twice."""
+        n, k, twice = links.shape[0], len(self.rates) - 1, 3 - n_sides
+        labels, reach, n_pairs = self.labels[:-1], self.reach[:, :-1], n * (n - 1) // twice
+        starts, ends, weights = unpacked(links)
+        uncapped = _on_edges(starts, ends, self.labels, self.reach, self.rates)
+        guesses, seen = np.minimum(uncapped, 1), weights @ weights / twice
         # Pairs without an edge are summed by cluster and uncapped, which can only overstate.
         everywhere = float(np.vdot(self.rates[:k, :k] ** 2, pair_sums(labels, reach**2, k)))
-        errors = weights - np.minimum(guesses, 1)
-        n_pairs = n * (n - 1)
-        loss = (max(0.0, everywhere - guesses @ guesses) + errors @ errors) / n_pairs
-        plain = max(0.0, weights @ weights / n_pairs - (weights.sum() / n_pairs) ** 2)
-        further = 0.0
-        for side in reach[: len(graph.sides)]:
+        guessed = (max(0.0, everywhere - uncapped @ uncapped) + guesses @ guesses) / twice
+        loss = max(0.0, seen - 2 * (weights @ guesses) / twice + guessed) / n_pairs
+        plain = max(0.0, seen / n_pairs - (weights.sum() / twice / n_pairs) ** 2)
+
+        shared, further = entropy(np.bincount(labels)), 0.0
+        for side in reach[:n_sides]:
             sizes = np.unique(side, return_counts=True)[1]
             further += partition_cost([n], [len(sizes)], [entropy(sizes)])
             further += len(sizes) * math.log(DEGREE_RUNGS)
-        n_pairs //= 1 if graph.directed else 2
-        shared = entropy(np.bincount(labels))
-        bound = graph_bound(loss, n_pairs, n, k, shared, RATE_RUNGS, delta, further=further)
-        return Guarantee(
+        published, halved = (
+            graph_bound(loss, n_pairs, n, k, shared, RATE_RUNGS, chance, further=further)
+            for chance in (delta, delta / 2)
+        )
+        # The expected loss is E(weight^2) - 2 E(weight x guess) + guess^2, summed over the pairs.
+        doubt = math.log(4 / delta)
+        squares = seen + math.sqrt(2 * seen * doubt) + 2 * doubt
+        cost = partition_cost([n], [k], [shared]) + further + k**2 * math.log(RATE_RUNGS) + doubt
+        products = _least_products(weights / twice, guesses, cost)
+        bound = min(halved, (squares - 2 * products + guessed) / n_pairs)
+        guarantee = Guarantee(
             "root mean squared error of a pair's weight",
             self.heaviest * math.sqrt(bound),
             delta,
@@ -110,8 +157,23 @@ class EdgeModel:
             self.heaviest * math.sqrt(plain),
             trivial=self.heaviest / 2,
             n=float(n_pairs),
-            method="Seldin and Tishby's PAC-Bayes bound for graphs, charged for the degrees too",
+            method="the lower of Seldin and Tishby's PAC-Bayes bound and Chernoff's bounds on the "
+            "terms of the squared error, each charged for the clusters, degrees and rates",
             assumptions=f"Weights lie between 0 and {self.heaviest:g}, an absent edge weighs 0, "
             "and each pair's weight is drawn independently. The bound is on a fresh draw of all "
             "pairs of the same nodes.",
         )
+        published = self.heaviest * math.sqrt(published)
+        return replace(self, guarantee=guarantee, published_bound=published)
+
+
+def _least_products(weights: Floats, guesses: Floats, cost: float) -> float:
+    """A lower bound on the expected sum of weights times guesses, which cost so many nats.
+
+    For a weight in [0, 1], (1 + stake x guess)^weight has a mean of at most
+    exp(stake x guess x the mean weight). The stake is taken from a ladder, and charged for.
+    """
+    total, cost = weights.sum(), cost + math.log(RATE_RUNGS)
+    price = min(cost / total, 20)
+    stake = _on_ladder(math.expm1(math.sqrt(2 * price) + price / 2) * total / (weights @ guesses))
+    return max(0.0, float((weights @ np.log(1 + stake * guesses) - cost) / stake))

@@ -13,26 +13,114 @@ import numpy as np
 from scipy.special import gammaln
 
 from clusterjury.criteria.labels import by_size
-from clusterjury.data.graph import Matrix
+from clusterjury.data.graph import Matrix, unpacked, with_values
 from clusterjury.models.blocks.weights import (
     dispersion_on_edges,
     dispersion_on_pairs,
     mean_weights,
     products,
     scaled_degrees,
-    with_values,
+    totals,
 )
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.jit import helper, kernel
 
 MOST_CLUSTERS = 2000
 
 Family = Literal["uniform", "communities", "blocks"]
 """One rate inside clusters and one between; a rate inside each; a rate for every pair."""
+FAMILIES: tuple[Family, ...] = get_args(Family)
+
+
+@kernel
+def edge_sums(starts: Ints, neighbours: Ints, weights: Floats, labels: Ints, k: int) -> Floats:
+    """[cluster, cluster]: the weight of the edges from the one to the other."""
+    sums = np.zeros((k, k))
+    for node in range(len(labels)):
+        own = np.uint32(labels[node])
+        for edge in range(starts[node], starts[node + 1]):
+            sums[own, np.uint32(labels[neighbours[edge]])] += weights[edge]
+    return sums
+
+
+@kernel
+def pair_sums(labels: Ints, values: Floats, k: int) -> Floats:
+    """[cluster, cluster]: values[0] times values[1], summed over ordered pairs of two nodes."""
+    margins, sums = np.zeros((3, k)), np.zeros((k, k))
+    for node in range(len(labels)):
+        margins[0, labels[node]] += values[0, node]
+        margins[1, labels[node]] += values[1, node]
+        margins[2, labels[node]] += values[0, node] * values[1, node]
+    for one in range(k):
+        for other in range(k):
+            sums[one, other] = margins[0, one] * margins[1, other]
+        sums[one, one] = max(sums[one, one] - margins[2, one], 0.0)
+    return sums
+
+
+@helper
+def _evidence(there: float, due: float, mean: float) -> float:
+    """Of a count, under a rate whose prior is exponential with the given mean."""
+    factorial = math.lgamma(there + 1) + there * math.log(mean) if there else 0.0
+    return factorial - (there + 1) * math.log(1 + due * mean)
+
+
+@kernel
+def _weigh(seen: Floats, expected: Floats, directed: bool) -> tuple[float, ...]:
+    """The pooled rates inside and between clusters, then the nats that each family saves.
+
+    A rate is expected to be one, but a cluster's own to be halfway to the most that its degrees
+    allow. Otherwise small clusters, whose rates are high, would be priced out.
+    """
+    share, total = 1.0 if directed else 0.5, 0.0
+    for cell in seen.flat:
+        total += share * cell
+    inside = due_inside = between = due_between = each_inside = each_between = 0.0
+    for one in range(len(seen)):
+        there, due = share * seen[one, one], share * expected[one, one]
+        inside, due_inside = inside + there, due_inside + due
+        each_inside += _evidence(there, due, (1 + math.sqrt(total / (due + 1e-12))) / 2)
+        for other in range(len(seen) if directed else one):
+            if other != one:
+                there, due = seen[one, other], expected[one, other]
+                between, due_between = between + there, due_between + due
+                each_between += _evidence(there, due, 1.0)
+    plain, apart = _evidence(total, total, 1.0), _evidence(between, due_between, 1.0)
+    return (
+        (inside + share) / (due_inside + share),
+        (between + share) / (due_between + share),
+        _evidence(inside, due_inside, 1.0) + apart - plain,
+        each_inside + apart - plain,
+        each_inside + each_between - plain,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    labels: Ints
+    k: int
+    method: str
+    family: Family
+    inside: float
+    between: float
+    """The pooled rates: weight as a multiple of what the degrees alone would give."""
+    gain: float
+    """Nats saved on the edges."""
+    cost: float
+    """Nats spent on the labels."""
+    beliefs: Floats | None = None
+    """Each node's chance of its label, where the search worked that out."""
+
+    @property
+    def saving(self) -> float:
+        return self.gain - self.cost
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
     links: Matrix
+    degrees: Floats
+    """[2, node]: outgoing and incoming, scaled so that a product is an expected weight."""
     directed: bool
     power: float
     """Weights were raised to this. At 0 only the presence of an edge counts."""
@@ -42,16 +130,19 @@ class Network:
 
     @classmethod
     def of(cls, links: Matrix, directed: bool, power: float, given_edges: bool = False) -> Self:
-        largest = links.max() ** power
+        largest = links.data.max() ** power
         links = with_values(links, links.data**power / largest)
-        measure = dispersion_on_edges if given_edges else dispersion_on_pairs
-        dispersion = measure(links)
-        if directed:  # Edges that are answered are one piece of evidence, not two.
-            answered = 1 + links.sign().multiply(links.T.sign()).nnz / links.nnz
-            dispersion = max(
-                dispersion, dispersion * answered if given_edges else measure(links + links.T)
-            )
-        return cls(links / dispersion, directed, power, float(largest * dispersion), given_edges)
+        degrees = (mean_weights if given_edges else scaled_degrees)(links)
+        dispersion = (dispersion_on_edges if given_edges else dispersion_on_pairs)(links, degrees)
+        # Edges that are answered are one piece of evidence, not two.
+        if directed and given_edges:
+            dispersion *= 1 + links.sign().multiply(links.T.sign()).nnz / links.nnz
+        elif directed:
+            both = links + links.T
+            dispersion = max(dispersion, dispersion_on_pairs(both, scaled_degrees(both)))
+        links.data /= dispersion
+        unit = float(largest * dispersion)
+        return cls(links, degrees / math.sqrt(dispersion), directed, power, unit, given_edges)
 
     @property
     def n_nodes(self) -> int:
@@ -66,9 +157,9 @@ class Network:
         return self.links + self.sides[1] if self.directed else self.links
 
     @cached_property
-    def degrees(self) -> Floats:
-        """[2, node]: outgoing and incoming, scaled so that a product is an expected weight."""
-        return mean_weights(self.links) if self.given_edges else scaled_degrees(self.links)
+    def strengths(self) -> Floats:
+        """The weight of each node's edges, in either direction."""
+        return self.undirected @ np.ones(self.n_nodes)
 
     @cached_property
     def due(self) -> Matrix:
@@ -77,99 +168,66 @@ class Network:
 
     def cells(self, labels: Ints) -> tuple[Floats, Floats]:
         """[cluster, cluster]: the weight that is there, and that the degrees alone would put."""
-        k, links = int(labels.max()) + 1, self.links
-        cells = (
-            np.repeat(labels.astype(np.int64) * k, np.diff(links.indptr)) + labels[links.indices]
-        )
-        seen = np.bincount(cells, links.data, k * k).reshape(k, k)
+        labels, k = labels.astype(np.int32, copy=False), int(labels.max()) + 1
+        seen = edge_sums(*unpacked(self.links), labels, k)
         if self.given_edges:
-            return seen, np.bincount(cells, self.due.data, k * k).reshape(k, k)
+            return seen, edge_sums(*unpacked(self.due), labels, k)
         return seen, pair_sums(labels, self.degrees, k)
 
-    def fit(self, labels: Ints, method: str) -> "Blocks":
+    def fit(self, labels: Ints, method: str) -> Blocks:
         """Score labels from 0 without gaps, under the family of rates that suits them best."""
-        seen, expected = self.cells(labels)
-        gains = {family: self._gain(seen, expected, family) for family in get_args(Family)}
-        family = max(gains, key=lambda name: gains[name])
-        rates = pooled_rates(seen, expected, family)
-        return Blocks(labels, method, rates, gains[family], label_cost(labels))
+        return self.score(labels, *self.cells(labels), method)
 
-    def _gain(self, seen: Floats, expected: Floats, family: Family) -> float:
-        """Nats saved over one cluster, each rate having an exponential prior of mean one."""
+    def score(self, labels: Ints, seen: Floats, expected: Floats, method: str) -> Blocks:
+        """`fit`, given the labels' cells."""
+        inside, between, *gains = _weigh(seen, expected, bool(self.directed))
+        labels = labels.astype(np.int32, copy=False)
+        family, cost = FAMILIES[gains.index(max(gains))], _label_cost(labels, len(seen))
+        # Of equally good partitions the first found should win, whatever the order of the sums.
+        gain, cost = round(max(gains), 6), round(cost, 6)
+        return Blocks(labels, len(seen), method, family, inside, between, gain, cost)
 
-        def evidence(there: Floats, due: Floats) -> float:
-            return float(np.sum(gammaln(there + 1) - (there + 1) * np.log1p(due)))
+    def whole(self) -> Blocks:
+        return Blocks(np.zeros(self.n_nodes, np.int32), 1, "one cluster", "uniform", 1, 1, 0, 0)
 
-        def pools(table: Floats) -> Floats:
-            inside = np.diag(table) / twice
-            if family == "blocks":
-                apart = ~np.eye(len(table), dtype=bool)
-                return np.append(inside, table[apart if self.directed else np.triu(apart)])
-            between = max(0.0, table.sum() / twice - inside.sum())
-            return np.append(inside.sum() if family == "uniform" else inside, between)
-
-        twice = 1 if self.directed else 2
-        whole = seen.sum() / twice
-        return evidence(pools(seen), pools(expected)) - evidence(whole, whole)
+    def rates(self, blocks: Blocks) -> Floats:
+        """[cluster, cluster]: weight as a multiple of what the degrees alone would give."""
+        if blocks.family == "uniform":
+            return np.where(np.eye(blocks.k, dtype=bool), blocks.inside, blocks.between)
+        seen, expected = self.cells(blocks.labels)
+        is_own = np.eye(blocks.k, dtype=bool) | (blocks.family == "blocks")
+        return np.where(is_own, (seen + 1) / (expected + 1), blocks.between)
 
     def modularity(self, labels: Ints) -> float:
         seen, expected = self.cells(labels)
-        return float((seen.trace() - expected.trace()) / seen.sum())
+        return round(float((seen.trace() - expected.trace()) / seen.sum()), 9)
 
     @cached_property
     def plain_length(self) -> float:
         """Nats for the weights, given the degrees and no clusters."""
-        weights = self.links.data
-        length = np.sum(weights * (1 - np.log(self.due.data)) + gammaln(weights + 1))
+        weights, logs = self.links.data, np.log(np.maximum(self.degrees, 1e-300))
+        # Most graphs have one weight, and its factorial is slow to repeat.
+        factorials = gammaln(weights + 1 if np.ptp(weights) else weights[0] + 1).mean()
+        length = weights.sum() + factorials * len(weights) - np.vdot(totals(self.links), logs)
         return float(length) / (1 if self.directed else 2)
 
 
-@dataclass(frozen=True, eq=False)
-class Blocks:
-    labels: Ints
-    method: str
-    rates: Floats
-    """[cluster, cluster]: weight as a multiple of what the degrees alone would give."""
-    gain: float
-    """Nats saved on the edges."""
-    cost: float
-    """Nats spent on the labels."""
-    beliefs: Floats | None = None
-    """Each node's chance of its label, where the search worked that out."""
-
-    @property
-    def k(self) -> int:
-        return len(self.rates)
-
-    @property
-    def saving(self) -> float:
-        return self.gain - self.cost
-
-
-def pair_sums(labels: Ints, values: Floats, k: int) -> Floats:
-    """[cluster, cluster]: values[0] times values[1], summed over ordered pairs of two nodes."""
-    sums = np.outer(*(np.bincount(labels, part, k) for part in values))
-    return np.maximum(sums - np.diag(np.bincount(labels, values.prod(axis=0), k)), 0)
-
-
-def pooled_rates(seen: Floats, expected: Floats, family: Family) -> Floats:
-    if family == "blocks":
-        return (seen + 1) / (expected + 1)
-    between = (seen.sum() - seen.trace() + 1) / (expected.sum() - expected.trace() + 1)
-    rates = np.full(seen.shape, between)
-    there, due = (x.trace() if family == "uniform" else x.diagonal() for x in (seen, expected))
-    np.fill_diagonal(rates, (there + 1) / (due + 1))
-    return rates
-
-
-def label_cost(labels: Ints) -> float:
+@kernel
+def _label_cost(labels: Ints, k: int) -> float:
     """Nats for the number of clusters, their sizes and their members, but not their order."""
-    sizes, n = np.bincount(labels), len(labels)
-    k = len(sizes)
-    choices = gammaln(n) - gammaln(k) - gammaln(n - k + 1)
-    members = gammaln(n + 1) - gammaln(sizes + 1).sum() - gammaln(k + 1)
-    return float(choices + members) + math.log(k)
+    sizes, n = np.zeros(k), len(labels)
+    for label in labels:
+        sizes[label] += 1
+    choices = math.lgamma(n) - math.lgamma(k) - math.lgamma(n - k + 1)
+    members = math.lgamma(n + 1) - math.lgamma(k + 1)
+    for size in sizes:
+        members -= math.lgamma(size + 1)
+    return choices + members + math.log(k)
 
 
 def compacted(labels: Ints, most: int = MOST_CLUSTERS) -> Ints:
     return by_size(labels, most)
+
+
+def best_of(found: list[Blocks]) -> Blocks:
+    return max(found, key=lambda blocks: blocks.saving)

@@ -1,45 +1,99 @@
 """Place nodes in the clusters of a block model, from their edges."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
 
-from clusterjury.data.graph import Graph, Matrix
+from clusterjury.data.graph import Graph, Matrix, unpacked, with_values
 from clusterjury.models.blocks.network import Blocks, Network
-from clusterjury.models.bottleneck.moves import membership
+from clusterjury.models.grid.kernels import soften
+from clusterjury.runtime import lanes
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.jit import kernel
+from clusterjury.runtime.lanes import WIDTH, load, padded, splat
 from clusterjury.runtime.stored import stored
+from clusterjury.runtime.tasks import parallel_map, row_blocks
+
+CELLS_AT_ONCE = 1 << 17
 
 
-def log_odds(
-    sides: Sequence[Matrix],
-    labels: Ints,
-    rates: Floats,
-    degrees: Floats,
+@kernel
+def _add_odds(
+    starts: Ints,
+    neighbours: Ints,
+    weights: Floats,
     nodes: Ints,
+    labels: Ints,
+    far: Floats,
+    tables: Floats,
     given_edges: bool,
-) -> Floats:
-    """[row, cluster], for rows of edges to nodes with the given labels, degrees and rates.
+    odds: Floats,
+) -> None:
+    """`tables` is [2, far cluster, own cluster]: the rates and their logs.
 
-    `nodes` says which node each row is, if any, since a node cannot link to itself. A row's own
-    degree is fitted under each cluster, so only where its edges go counts.
+    A further row of rates holds the weight due to each cluster from all nodes together.
     """
-    members = membership(labels).astype(float)
-    odds = np.tile(np.log(members.sum(axis=0) + 0.5), (len(nodes), 1))
-    for links, table, far in zip(sides, (rates, rates.T), degrees[::-1], strict=False):
-        reached = links @ members
-        if given_edges:
-            exposure = (links.sign() * far @ members) @ table.T
-        else:
-            exposure = np.ascontiguousarray(table.T)[labels[nodes]]
-            exposure *= -np.where(nodes >= 0, far[nodes], 0)[:, None]
-            exposure += table @ (far @ members)
-        np.log(np.maximum(exposure, 1e-12, out=exposure), out=exposure)
-        exposure *= reached.sum(axis=1)[:, None]
-        odds -= exposure
-        odds += reached @ np.log(table.T, order="C")
-    return odds
+    for row in range(len(odds)):
+        node = nodes[row]
+        for lane in range(0, odds.shape[1], WIDTH):
+            strength, logs, exposure = 0.0, splat(0), splat(0)
+            for edge in range(starts[row], starts[row + 1]):
+                other = neighbours[edge]
+                cluster = labels[other]
+                if cluster >= 0:
+                    strength += weights[edge]
+                    logs = lanes.fma(splat(weights[edge]), load(tables, (1, cluster, lane)), logs)
+                    if given_edges:
+                        exposure += splat(far[other]) * load(tables, (0, cluster, lane))
+            if not given_edges:
+                exposure = load(tables, (0, tables.shape[1] - 1, lane))
+                if node >= 0 and labels[node] >= 0:  # A node cannot link to itself.
+                    exposure -= splat(far[node]) * load(tables, (0, labels[node], lane))
+            spent = splat(strength) * lanes.log(lanes.maximum(exposure, splat(1e-12)))
+            lanes.add_to(odds, (row, lane), logs - spent)
+
+
+class Odds:
+    """For rows of edges to nodes with the given labels, rates and degrees.
+
+    `nodes` says which node each row is, if any. A row's own degree is fitted under each cluster,
+    so only where its edges go counts.
+    """
+
+    def __init__(
+        self,
+        sides: Sequence[Matrix],
+        nodes: Ints,
+        labels: Ints,
+        rates: Floats,
+        degrees: Floats,
+        given_edges: bool,
+    ) -> None:
+        k, self._nodes, self._sides = len(rates), nodes.astype(np.int32), []
+        self.priors = np.full(padded(k), -1e30, np.float32)
+        self.priors[:k] = np.log(np.bincount(labels + 1, minlength=k + 1)[1:] + 0.5)
+        for links, table, far in zip(sides, (rates.T, rates), degrees[::-1], strict=False):
+            tables = np.ones((2, k + 1, padded(k)), np.float32)
+            tables[0, :k, :k] = table
+            tables[0, k, :k] = np.bincount(labels + 1, far, k + 1)[1:] @ table
+            np.log(tables[0, :k], out=tables[1, :k])
+            model = labels.astype(np.int32), far.astype(float), tables, bool(given_edges)
+            self._sides.append((*unpacked(links), model))
+
+    def of(self, rows: slice) -> Floats:
+        """[row, cluster] log odds, padded to whole lanes."""
+        nodes = self._nodes[rows]
+        odds = np.empty((len(nodes), len(self.priors)), np.float32)
+        odds[:] = self.priors
+        for starts, neighbours, weights, model in self._sides:
+            _add_odds(starts[rows.start :], neighbours, weights, nodes, *model, odds)
+        return odds
+
+    def by_blocks(self, task: Callable[[Floats, slice], Floats]) -> Floats:
+        """`task(odds, rows)` for all rows, a block at a time."""
+        blocks = row_blocks(len(self._nodes), CELLS_AT_ONCE // len(self.priors)) or [slice(0, 0)]
+        return np.concatenate(parallel_map(lambda rows: task(self.of(rows), rows), blocks))
 
 
 @stored("block_model")
@@ -68,37 +122,48 @@ class BlockModel:
 
         beliefs = None if blocks.beliefs is None else by_node(blocks.beliefs, 0)
         labels, degrees = by_node(blocks.labels, -1), by_node(network.degrees, 0)
-        return cls(
-            labels, blocks.rates, degrees, network.power, network.unit, network.given_edges, beliefs
-        )
+        scaling = network.power, network.unit, network.given_edges
+        return cls(labels, network.rates(blocks), degrees, *scaling, beliefs)
 
     def _scaled(self, data: Graph) -> list[Matrix]:
-        return [
-            (side.power(self.power) if self.power else side.sign()) / self.unit
-            for side in data.sides
-        ]
+        return [with_values(side, side.data**self.power / self.unit) for side in data.sides]
+
+    def _odds(self, data: Graph) -> Odds:
+        model = self.labels, self.rates, self.degrees, self.given_edges
+        return Odds(self._scaled(data), data.nodes, *model)
+
+    def _chances(self, odds: Floats, nodes: Ints) -> Floats:
+        """A fitted node keeps its cluster, which the whole graph settled."""
+        rows = np.flatnonzero((nodes >= 0) & (self.labels[nodes] >= 0))
+        fitted = nodes[rows]
+        own = rows, self.labels[fitted]
+        if self.beliefs is not None:
+            odds[own] = -1e30
+        soften(odds)
+        if self.beliefs is not None:
+            odds[rows] *= 1 - self.beliefs[fitted, None]
+            odds[own] = self.beliefs[fitted]
+        doubted = np.flatnonzero(odds[own] < 0.501)
+        rows, labels = rows[doubted], own[1][doubted]
+        odds[rows, labels] = 1.001 * odds[rows].max(axis=1)
+        odds[rows] /= odds[rows].sum(axis=1, keepdims=True)
+        return odds[:, : len(self.rates)]
 
     def proba(self, data: Graph) -> Floats:
-        """[row, cluster]. A fitted node keeps its cluster, which the whole graph settled."""
-        odds = log_odds(
-            self._scaled(data), self.labels, self.rates, self.degrees, data.nodes, self.given_edges
-        )
-        odds -= odds.max(axis=1, keepdims=True)
-        chances = np.exp(np.maximum(odds, -600, out=odds), out=odds)
-        if len(self.rates) > 1:
-            rows = np.flatnonzero((data.nodes >= 0) & (self.labels[data.nodes] >= 0))
-            own = rows, self.labels[data.nodes[rows]]
-            ahead, chances[own] = chances[own], 0
-            if self.beliefs is not None:
-                sure = self.beliefs[data.nodes[rows]].astype(float)
-                ahead = chances.sum(axis=1)[rows] * sure / np.maximum(1 - sure, 1e-9)
-            chances[own] = np.maximum(ahead, 1.001 * chances.max(axis=1)[rows])
-        chances /= chances.sum(axis=1, keepdims=True)
-        return chances
+        """[row, cluster]."""
+        return self._odds(data).by_blocks(lambda odds, rows: self._chances(odds, data.nodes[rows]))
+
+    def confidence(self, data: Graph) -> Floats:
+        """The chance of each fitted node's own cluster, without a table of all chances."""
+
+        def own(odds: Floats, rows: slice) -> Floats:
+            nodes = data.nodes[rows]
+            return self._chances(odds, nodes)[np.arange(len(nodes)), self.labels[nodes]]
+
+        return self._odds(data).by_blocks(own)
 
     def strangeness(self, data: Graph) -> Floats:
         """Nats for each unit of a row's weight, under the cluster that suits it best."""
-        sides = self._scaled(data)
-        odds = log_odds(sides, self.labels, self.rates, self.degrees, data.nodes, self.given_edges)
-        odds -= np.log(np.bincount(self.labels[self.labels >= 0], minlength=len(self.rates)) + 0.5)
-        return -odds.max(axis=1) / np.maximum(sum(side.sum(axis=1) for side in sides), 1e-12)
+        odds, k = self._odds(data), len(self.rates)
+        best = odds.by_blocks(lambda some, _: (some - odds.priors)[:, :k].max(axis=1))
+        return -best / np.maximum(sum(side.sum(axis=1) for side in self._scaled(data)), 1e-12)

@@ -3,9 +3,8 @@
 import math
 
 import numpy as np
-from scipy import sparse
 
-from clusterjury.data.graph import Matrix
+from clusterjury.data.graph import Matrix, with_values
 from clusterjury.runtime.arrays import Floats
 
 HEAVY_TAIL = 1.6
@@ -13,8 +12,10 @@ HEAVY_TAIL = 1.6
 HEAVY_KURTOSIS = 6.0
 
 
-def with_values(links: Matrix, values: Floats) -> Matrix:
-    return sparse.csr_array((values, links.indices, links.indptr), links.shape)
+def totals(links: Matrix) -> Floats:
+    """[2, node]: the weight that leaves each node, and that reaches it."""
+    n = links.shape[0]
+    return np.array([links @ np.ones(n), np.bincount(links.indices, links.data, n)])
 
 
 def products(links: Matrix, degrees: Floats) -> Floats:
@@ -28,20 +29,20 @@ def tempering_power(weights: Floats) -> float:
     With a heavier tail a few edges would drown the rest, and pass for clusters of their own.
     """
     weights, power = weights / weights.max(), 1.0
-    while np.sum(weights**3) * weights.sum() > HEAVY_TAIL * np.sum(weights**2) ** 2:
+    while (weights**2 @ weights) * weights.sum() > HEAVY_TAIL * (weights @ weights) ** 2:
         weights, power = np.sqrt(weights), power / 2
     return power
 
 
 def scaled_degrees(links: Matrix) -> Floats:
-    degrees = np.stack([links.sum(axis=1), links.sum(axis=0)])
+    degrees = totals(links)
     total = degrees[0].sum()
     return degrees / math.sqrt(total - degrees[0] @ degrees[1] / total)
 
 
-def dispersion_on_pairs(links: Matrix) -> float:
+def dispersion_on_pairs(links: Matrix, degrees: Floats) -> float:
     """Variance over mean of all pairs' weights, around what the degrees give (Pearson)."""
-    outgoing, incoming = scaled_degrees(links)
+    outgoing, incoming = degrees
     squares = float(links.data @ links.data)
     expected = (outgoing @ outgoing) * (incoming @ incoming) - np.sum((outgoing * incoming) ** 2)
     residual = squares - 2 * outgoing @ (links @ incoming) + expected
@@ -55,13 +56,12 @@ def dispersion_on_pairs(links: Matrix) -> float:
 
 def mean_weights(links: Matrix) -> Floats:
     """Like `scaled_degrees`, for the weight of a pair that is known to have an edge."""
-    present = links.sign()
-    means = np.stack([links.sum(axis=a) / np.maximum(present.sum(axis=a), 1) for a in (1, 0)])
+    means = totals(links) / np.maximum(totals(with_values(links, np.ones(links.nnz))), 1)
     return means * math.sqrt(links.data.sum() / products(links, means).sum())
 
 
-def dispersion_on_edges(links: Matrix) -> float:
-    gaps = links.data - products(links, mean_weights(links))
+def dispersion_on_edges(links: Matrix, means: Floats) -> float:
+    gaps = links.data - products(links, means)
     freedom = max(0.1, 1 - 2 * links.shape[0] / links.nnz)
     return (
         max(float(gaps @ gaps) / freedom, 1e-5 * float(links.data @ links.data)) / links.data.sum()
@@ -70,7 +70,7 @@ def dispersion_on_edges(links: Matrix) -> float:
 
 def can_stand_alone(links: Matrix, power: float) -> bool:
     """Whether the weights are many, and evenly enough spread, to be judged without the gaps."""
-    links = links.power(power)
+    links = with_values(links, links.data**power)
     squares = (links.data - products(links, mean_weights(links))) ** 2
     is_even = np.mean(squares**2) < HEAVY_KURTOSIS * np.mean(squares) ** 2
     return bool(is_even and links.nnz > 6 * links.shape[0])
