@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.cluster.hierarchy import fcluster, linkage
 
 import clusterjury as cj
 from benchmarks import drawn_shapes, structureless
@@ -303,3 +304,17 @@ def test_wide_gaps_between_hollow_shapes_need_no_mixture():
 def test_sparse_spiral_arms_are_followed_across_their_gaps():
     draws = [drawn_shapes.spirals(np.random.default_rng(seed), 300) for seed in range(6)]
     assert np.mean([adjusted_rand(truth, search(points)[1]) for points, truth in draws]) > 0.7
+
+
+@pytest.mark.parametrize("columns", [4, 30])
+def test_ward_matches_scipy(columns):
+    points = blobs(1, 400, columns)[0]
+    expected = fcluster(linkage(points, "ward"), 6, "maxclust")
+    assert adjusted_rand(expected, search(points, 6, method="ward", scale="shared")[1]) > 0.99
+
+
+@pytest.mark.parametrize("unit", [1e-310, 1e-300, 1e90])
+@pytest.mark.parametrize("method", [None, "kmeans"])
+def test_extreme_units_hide_nothing_and_raise_no_warning(unit, method):
+    points, truth = blobs()
+    assert adjusted_rand(truth, cj.cluster(points * unit, method=method).labels) == 1

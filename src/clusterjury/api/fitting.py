@@ -7,12 +7,15 @@ import numpy as np
 
 from clusterjury.api.job import Job
 from clusterjury.api.labelling import by_blocks, views_of
+from clusterjury.data.dataset import Dataset
 from clusterjury.data.roles import Roles
+from clusterjury.data.table import Table
 from clusterjury.evidence.record import Evidence
 from clusterjury.models.predictor import OnePopulation
 from clusterjury.records.clustering import Clustering, View
 from clusterjury.report.wording import unusable_notes
 from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.tasks import unthreaded
 from clusterjury.selection.assessment import assess, assess_level
 from clusterjury.selection.outcome import Candidate, Level, Selection, Verdict
 from clusterjury.selection.request import Request
@@ -20,11 +23,19 @@ from clusterjury.selection.targets import TargetSelection
 
 MIN_ROWS = 20
 """With fewer rows the verdict is "too_little_data"."""
+THREADED_ROWS, THREADED_CELLS = 2000, 500_000
 
 
 def _n_observed(job: Job) -> float:
     frequencies = getattr(job.rows, "frequencies", None)
     return float(len(job.kept) if frequencies is None else frequencies.sum())
+
+
+def is_small(rows: Dataset) -> bool:
+    """Whether the work is mostly Python's, so that threads would only wait for each other."""
+    if not isinstance(rows, Table) or rows.schema.coded:
+        return False
+    return rows.n_rows <= THREADED_ROWS and rows.numbers.size <= THREADED_CELLS
 
 
 def _feasible(job: Job, request: Request) -> tuple[Request, tuple[str, ...]]:
@@ -90,7 +101,8 @@ def _assessed(job: Job, request: Request) -> tuple[Selection, tuple[View, ...]]:
 
 
 def fit(job: Job, request: Request, roles: Roles) -> Clustering:
-    selection, views = _assessed(job, request)
+    with unthreaded(is_small(job.rows)):
+        selection, views = _assessed(job, request)
     headline = next(view for view in views if view.level.k == selection.k)
     strangeness = by_blocks(headline.level.predictor.strangeness, job.data).astype(np.float32)
     strangeness[headline.labels < 0] = np.nan

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import gammaln, ndtri
 
+from clusterjury.criteria.ellipsoids import whitening
 from clusterjury.runtime.arrays import Floats
 
 Warp = Callable[..., tuple[Floats, Floats]]
@@ -85,11 +86,6 @@ def make_gaussian(points: Floats) -> tuple[Floats, float]:
     return columns, float(cost)
 
 
-def _whitening(covariance: Floats) -> Floats:
-    variances, axes = np.linalg.eigh(covariance)
-    return axes / np.sqrt(np.maximum(variances, 1e-8 * variances[-1]))
-
-
 def _gaussian_cost(points: Floats) -> float:
     """With independent or with correlated columns, whichever is cheaper."""
     n, d = points.shape
@@ -97,7 +93,7 @@ def _gaussian_cost(points: Floats) -> float:
     independent = n * (d * GAUSSIAN + np.log(spreads).sum()) + d * np.log(n)
     if d == 1 or n <= 2 * d:
         return float(independent)
-    saving = n * np.linalg.slogdet(_whitening(np.corrcoef(points.T)))[1]
+    saving = n * np.linalg.slogdet(whitening(np.corrcoef(points.T)))[1]
     return float(independent - max(saving - d * (d - 1) * np.log(n) / 4, 0))
 
 
@@ -109,8 +105,8 @@ def _copula_cost(points: Floats) -> float:
 def _independent_causes_cost(points: Floats) -> float:
     """The copula's cost along the axes that FastICA (Hyvarinen) finds."""
     n, d = points.shape
-    whitening = _whitening(np.cov(points.T))
-    white, rotation = (points - points.mean(axis=0)) @ whitening, np.eye(d)
+    sphering = whitening(np.cov(points.T))
+    white, rotation = (points - points.mean(axis=0)) @ sphering, np.eye(d)
     single = white[:3000].astype(np.float32)
     for _ in range(30):
         squashed = np.tanh(single @ rotation.astype(np.float32))
@@ -119,7 +115,7 @@ def _independent_causes_cost(points: Floats) -> float:
         rotation, before = left @ right, rotation
         if np.abs(np.sum(rotation * before, axis=0)).min() > 1 - 1e-5:
             break
-    volume = n * np.linalg.slogdet(whitening)[1]
+    volume = n * np.linalg.slogdet(sphering)[1]
     return float(_copula_cost(white @ rotation) - volume + d * (d - 1) * np.log(n) / 4)
 
 
@@ -130,11 +126,11 @@ def _elliptical_cost(points: Floats) -> float:
     centre, weights = points.mean(axis=0), np.ones((n, 1))
     for turn in range(8):
         offsets = points - centre
-        whitening = _whitening((offsets * weights).T @ offsets / n)
-        radii = np.linalg.norm(offsets @ whitening, axis=1, keepdims=True) + 1e-12
+        sphering = whitening((offsets * weights).T @ offsets / n)
+        radii = np.linalg.norm(offsets @ sphering, axis=1, keepdims=True) + 1e-12
         if turn in (0, 7):
             sphere = np.log(2) + d / 2 * np.log(np.pi) - gammaln(d / 2)
-            volume = n * (sphere - np.linalg.slogdet(whitening)[1]) + (d - 1) * np.log(radii).sum()
+            volume = n * (sphere - np.linalg.slogdet(sphering)[1]) + (d - 1) * np.log(radii).sum()
             costs.append(_copula_cost(radii) + volume)
         # Later turns weigh the points as Student's t does.
         weights = (d + 3) / (3 + radii**2)

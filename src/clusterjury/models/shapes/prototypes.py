@@ -13,9 +13,11 @@ from clusterjury.runtime.seeds import derive
 from clusterjury.runtime.stored import stored
 from clusterjury.runtime.tasks import parallel_map, row_blocks
 
-ROWS_PER_PROTOTYPE = (24, 8, 3)
+ROWS_PER_PROTOTYPE = (24, 4)
 """Tried in turn, until the prototypes reproduce the labels."""
 MISSES = 0.003
+FEW_MISSES = 0.02
+"""Up to this share of the rows, patches take fewer prototypes than finer means do."""
 MOST_PER_CLUSTER = 400
 PATCHES = 2
 """Rounds in which each row that is still missed gets a prototype beside it."""
@@ -91,30 +93,31 @@ class Prototypes:
         return np.sqrt(self._distances(data).min(axis=1))
 
 
+def _towards_others(rows: Floats, others: Floats, share: float) -> Floats:
+    """Each row, moved this share of the way to the nearest of the others that differs from it."""
+    moved, origin = rows.copy(), others[0]
+    offsets = others - origin
+    lengths = np.einsum("ij,ij->i", offsets, offsets)
+    for block in row_blocks(len(rows), 32):
+        own = rows[block] - origin
+        sizes = np.einsum("ij,ij->i", own, own)[:, None]
+        squares = -2 * own @ offsets.T + lengths
+        squares[squares <= 1e-10 * lengths.mean() - sizes * (1 - 1e-12)] = np.inf
+        moved[block] += share * (offsets[squares.argmin(axis=1)] - own)
+    return moved
+
+
 def _means(points: Floats, members: Ints, count: int, seed: int) -> Floats:
     """Up to `count` means of the members, none of which is a row itself."""
-    fit = fit_kmeans(points[members], count, seed=seed, patience=0, tolerance=1e-2, max_steps=4)
-    centres, labels = fit.centres.copy(), fit.labels
-    strays = np.abs(points[members] - centres[labels]).max(axis=1)
-    for lone in np.flatnonzero(
-        np.bincount(labels, strays, len(centres)) < 1e-6 * strays.max() + 1e-12
-    ):
-        # A quarter of the way to the next rows, a prototype still wins its own.
-        gaps = np.linalg.norm(points - centres[lone], axis=1)
-        gaps[gaps <= 1e-5 * gaps.mean()] = np.inf
-        pull = points[np.argsort(gaps)[:3]].mean(axis=0) - centres[lone]
-        if gaps.min() < np.inf:
-            centres[lone] += pull * min(1, gaps.min() / (np.linalg.norm(pull) + 1e-300)) / 4
+    own = points[members]
+    fit = fit_kmeans(own, count, seed=seed, patience=0, tolerance=1e-2, max_steps=2)
+    centres, steps = fit.centres.copy(), own - fit.centres[fit.labels]
+    strays = np.einsum("ij,ij->i", steps, steps)
+    lone = np.bincount(fit.labels, strays, len(centres)) < 1e-12 * strays.max() + 1e-24
+    if lone.any():
+        # A quarter of the way to the next row, a prototype still wins its own.
+        centres[lone] = _towards_others(centres[lone], points, 1 / 4)
     return centres
-
-
-def _pair_mean(points: Floats, members: Ints, row: int) -> Floats:
-    """Halfway from a row to the nearest other in its cluster, or nothing if there is none."""
-    steps = points.take(members, 0) - points[row]
-    squares = np.einsum("ij,ij->i", steps, steps)
-    if not squares.any():
-        return points[:0]
-    return (points[[row]] + points[members[np.where(squares > 0, squares, np.inf).argmin()]]) / 2
 
 
 def fit_prototypes(
@@ -141,15 +144,14 @@ def fit_prototypes(
         found = squares.argmin(axis=1)
         missed = np.bincount(labels, found != labels) > MISSES * np.bincount(labels)
         erring = np.union1d(np.flatnonzero(missed), found[missed[labels]])
-        if not len(erring):
+        if not len(erring) or FEW_MISSES * len(points) > np.sum(found != labels):
             break
     for _ in range(PATCHES):
         wrong = np.flatnonzero(found != labels)
         if not 0 < len(wrong) <= MOST_PER_CLUSTER:
             break
-        patches = [_pair_mean(points, members[labels[row]], row) for row in wrong.tolist()]
-        centres = np.vstack([centres, *patches])
-        owners = np.append(owners, np.repeat(labels[wrong], [len(patch) for patch in patches]))
+        centres = np.vstack([centres, _towards_others(points[wrong], points, 1 / 4)])
+        owners = np.append(owners, labels[wrong])
         squares = squared_distances(points, centres, owners, metric)
         found = squares.argmin(axis=1)
     variance = np.mean(squares.min(axis=1)) / np.sqrt(points.shape[1]) * SOFTNESS

@@ -46,9 +46,3 @@ class Spreads:
         offsets /= units
         squares = np.einsum("ij,ij->i", offsets, offsets) / offsets.shape[1]
         return np.sqrt(np.maximum(squares - offsets.mean(axis=1) ** 2, 0)) * self.extents
-
-
-def squared_radii(points: Floats) -> Floats:
-    """Mahalanobis's distances of the points from their mean, squared."""
-    basis = np.linalg.qr(points - points.mean(axis=0))[0]
-    return len(points) * np.einsum("ij,ij->i", basis, basis)

@@ -7,6 +7,7 @@ from itertools import compress
 
 import numpy as np
 
+from clusterjury.criteria.ellipsoids import squared_radii
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.data.table import Table
 from clusterjury.evidence.pairs import Link, Pairs
@@ -16,7 +17,6 @@ from clusterjury.models.mixture import em
 from clusterjury.models.mixture.design import Design, design_of
 from clusterjury.models.mixture.scoring import bic, shortest_code
 from clusterjury.models.mixture.search import EVERY_K, Scored
-from clusterjury.models.shapes.spreads import squared_radii
 from clusterjury.models.shapes.views import View
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator

@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 from scipy.special import chdtri
 
+from clusterjury.criteria.ellipsoids import squared_radii
 from clusterjury.models.kmeans import fit_kmeans
 from clusterjury.models.shapes import classic
 from clusterjury.models.shapes.regions import DOUBT, find_regions
-from clusterjury.models.shapes.spreads import squared_radii
 from clusterjury.models.shapes.views import View
 from clusterjury.runtime.arrays import Ints
 from clusterjury.selection.points import fitters

@@ -29,6 +29,8 @@ Fitter = Callable[[View, int, int], Level]
 
 POLISH_CELLS = 2_000_000
 POLISH_STEPS = 10
+WARD_AXES = 20
+"""Up to here, measuring between centres afresh is quicker than keeping every distance."""
 NEAREST_ROW_WORK = 5e8
 """Up to this many subtractions, following the nearest row is quicker than fitting prototypes."""
 TIGHT = 1e-3
@@ -113,7 +115,7 @@ def mixture(covariances: tuple[em.Covariance, ...], spare: int = 0) -> Fitter:
 
     def fitter(view: View, k: int, seed: int) -> Level:
         design = design_for(view.smooth_points)
-        labels = fit_kmeans(view.smooth_points, k + spare, seed=seed, patience=2).labels
+        labels = fit_kmeans(view.smooth_points, k + spare, seed=seed, patience=1).labels
         forms = [em.Form.free(design.layout, covariance) for covariance in covariances]
         fit, *others = (
             _best_start(view.smooth_points, design, form, labels, seed) for form in forms
@@ -172,6 +174,9 @@ def hdbscan(view: View, k: int, seed: int) -> Level:
 
 
 def linked(view: View, method: str, k: int) -> Ints:
+    if method == "ward" and view.pairwise is None and view.space.n_axes <= WARD_AXES:
+        n = len(view.exact_points)
+        return merged_groups(view.exact_points, np.arange(n), n, k)
     distances = view.distances()
     if view.space.angle and method != "ward":
         distances **= 2  # Between unit vectors, half the squared distance is the cosine distance.

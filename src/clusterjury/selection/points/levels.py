@@ -13,13 +13,15 @@ from clusterjury.runtime.seeds import generator, scattered
 from clusterjury.runtime.tasks import row_blocks
 from clusterjury.selection.outcome import BLOCK, Level
 from clusterjury.selection.points.fitters import Fitter
+from clusterjury.selection.points.forced import ROW_LIMITS
 
-REFIT_ROWS = 3_500
+REFIT_ROWS, QUADRATIC_REFIT_ROWS = 3_500, 1_000
 
 
 def with_refit(level: Level, view: View, fitter: Fitter) -> Level:
     """A refit keeps the view's coordinates and k, and nothing else of the fit."""
-    size = min(len(view.sample.rows), max(REFIT_ROWS, 40 * level.k))
+    most = QUADRATIC_REFIT_ROWS if level.method in ROW_LIMITS else REFIT_ROWS
+    size = min(len(view.sample.rows), max(most, 40 * level.k))
 
     def refit(weights: Floats, seed: int) -> Ints:
         resampled = view.resampled(weights, size, generator(seed))

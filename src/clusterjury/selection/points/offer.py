@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from clusterjury.models.shapes.views import View
-from clusterjury.runtime.arrays import Ints
+from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection.outcome import Level
 from clusterjury.selection.points import fitters
@@ -59,9 +59,12 @@ def _finer(k: int, hearing: Hearing, plain: View, request: Request) -> Level:
     return _at(k, view, fitter, request)
 
 
-def _coarser(k: int, top: Level, labels: Ints, winner: Proposal, request: Request) -> Level:
-    view, table = winner.view, winner.view.sample.table
-    level = without_small(fitters.coarsened(view, top, labels, k), table, request.min_size)
+def _coarser(k: int, top: Level, chances: Floats, winner: Proposal, request: Request) -> Level:
+    """`chances` are those that the top level's predictor gives the view's points."""
+    view = winner.view
+    level = fitters.coarsened(view, top, top.pool(chances).argmax(axis=1), k)
+    if request.min_size or len(np.unique(level.pool(chances).argmax(axis=1))) < k:
+        level = without_small(level, view.sample.table, request.min_size)
     found = top.k
 
     def fitter(resampled: View, k: int, seed: int) -> Level:
@@ -82,8 +85,9 @@ def jury_levels(hearing: Hearing, plain: View, request: Request) -> tuple[list[L
     if winner and found > 1:
         coarser = {found - 1, found - 2, round(found * 2 / 3), found // 2, found // 4, 3, 2}
         steps = [each for each in sorted(coarser | {k}) if 1 < each < found]
-        labels = top.labels(table.take(winner.view.sample.rows)) if steps else winner.labels
-        levels += [_coarser(each, top, labels, winner, request) for each in steps]
+        if steps:
+            chances = top.predictor.proba(table.take(winner.view.sample.rows))
+            levels += [_coarser(each, top, chances, winner, request) for each in steps]
         levels.append(replace(top, groups=np.zeros_like(top.groups)))
         if (winner.method == "mixture" or k > found) and found < len(plain.sample.rows) // 10:
             levels.append(_finer(found + 1, hearing, plain, request))
