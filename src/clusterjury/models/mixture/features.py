@@ -48,6 +48,7 @@ def _standards(tallies: Tallies, *, guarded: bool = False) -> list[list[float]]:
     lows, centres, highs, scales, totals, heaviest = spreads_of(tallies)
     ranges = np.where(highs > lows, highs - lows, np.inf)
     scales = np.where(scales > 0, np.minimum(scales / WIDEST, ranges) * WIDEST, 1.0)
+    scales = np.maximum(scales, 1e-308)  # The reciprocal of a smaller one would overflow.
     steps = FINEST * np.minimum(ranges, scales) / scales
     for index in np.flatnonzero((tallies.lengths > 1) & (totals > 1.2 * tallies.lengths)):
         steps[index] = max(steps[index], _rounding_step(tallies.at(index).values) / scales[index])
