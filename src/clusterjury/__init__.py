@@ -1,9 +1,11 @@
 """Are there clusters, how many, which rows belong where, and can you trust that?"""
 
+import os
 from importlib import import_module
 from typing import Any
 
 __version__ = "0.1.0"
+_FIRST_PROCESS = os.getpid()  # Any other was forked.
 
 # Names load on first use, so that the command line starts without Numba or scikit-learn.
 _HOMES = {

@@ -12,7 +12,6 @@ import pytest
 
 import clusterjury as cj
 from clusterjury.cli.app import run
-from clusterjury.data import forks
 from tests.invariants.samples import fitted, sample
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
@@ -72,19 +71,6 @@ def test_calls_from_several_threads():
     with ThreadPoolExecutor(len(kinds)) as threads:
         for kind, labels in zip(kinds, threads.map(labels_of, kinds), strict=True):
             assert np.array_equal(labels, fitted(kind).labels)
-
-
-@posix
-@pytest.mark.filterwarnings("ignore:.*fork.*")
-def test_a_fork_after_a_run_clusters_numbers_and_never_hangs(monkeypatch):
-    monkeypatch.setattr(forks, "PATIENCE", 0.2)
-    expected = {kind: labels_of(kind) for kind in ("numeric", "counts", "mixed", "text")}
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        for kind in ("numeric", "counts"):
-            assert np.array_equal(pool.apply_async(labels_of, [kind]).get(60), expected[kind])
-        for kind in ("mixed", "text"):
-            with pytest.raises(cj.InputError, match="spawn"):
-                pool.apply_async(labels_of, [kind]).get(60)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from clusterjury.data.forks import needs_polars
 from clusterjury.api.prediction import labels_frame
 from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.data.ids import ABSENT, Ids
@@ -176,6 +177,7 @@ class CoClusters:
         axes[side] = axis.extended(ids[side][is_new], *model.assign(side, theirs, axis.sources))
         return replace(self, axes=tuple(axes), model=model.extended(side, theirs))
 
+    @needs_polars
     def label_frame(self, *, columns: bool = False) -> pl.DataFrame:
         """Each row id, or each column id, with its cluster and confidence."""
         if self.row_ids is None:

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from clusterjury.data.cells import listed, quoted, tidy
+from clusterjury.data.forks import needs_polars
 from clusterjury.data.labelings import code_labels
 from clusterjury.data.roles import suggest
 from clusterjury.data.source import Source
@@ -31,6 +32,7 @@ class Labeling:
     """The column of the data that held them."""
 
 
+@needs_polars
 def read_labelings(given: Any, source: Source | None, n_rows: int) -> dict[str, Labeling]:
     """One labeling, a dict of named ones, or a frame with one in each column."""
     if hasattr(given, "columns"):

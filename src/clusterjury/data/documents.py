@@ -10,6 +10,7 @@ from scipy import sparse
 from clusterjury.data.cells import listed
 from clusterjury.data.counts import Counts, Vocabulary
 from clusterjury.data.encoding import read_numbers
+from clusterjury.data.forks import needs_polars
 from clusterjury.data.loading import encode, load_table, row_ids, side_tables
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source
@@ -85,6 +86,7 @@ def load_counts(source: Source, roles: Roles) -> LoadedCounts:
     return _finish(source, roles, replace(counts, vocabulary=vocabulary), [])
 
 
+@needs_polars
 def encode_counts(vocabulary: Vocabulary, data: Any) -> Counts:
     """New documents, or new rows of a matrix, under a frozen vocabulary."""
     source, prose = open_source(data), vocabulary.prose

@@ -22,6 +22,7 @@ from clusterjury.data.cells import (
     tidy,
 )
 from clusterjury.data.dates import parse_dates, temporal_days
+from clusterjury.data.forks import needs_polars
 from clusterjury.data.limits import MAX_MAGNITUDE
 from clusterjury.data.schema import Column
 from clusterjury.data.source import Source
@@ -72,6 +73,7 @@ def encode_numbers(column: Column, cells: Cells) -> Floats:
     return numbers
 
 
+@needs_polars
 def read_numbers(source: Source, name: str, missing: tuple[str, ...] = ()) -> Floats:
     """A column that must hold numbers, however they are written. NaN where missing."""
     cells, mark, unit = source.cells(name), ".", ""

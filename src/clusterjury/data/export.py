@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from clusterjury.data.forks import check_polars_runs
+from clusterjury.data.forks import needs_polars
 from clusterjury.data.source import Source, unique_names
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.files import PathLike, replacing
@@ -40,12 +40,12 @@ def side_by_side(columns: list[pl.Series]) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(unique_names(c.name for c in columns), columns, strict=True)))
 
 
+@needs_polars
 def write_frame(
     frame: pl.DataFrame, path: PathLike, inputs: Iterable[PathLike | None] = ()
 ) -> None:
     """Write CSV, TSV, Parquet, JSON lines or xlsx, by the extension."""
     check_not_input([path], inputs)
-    check_polars_runs()
     suffix = Path(path).suffix.lower()
     if suffix not in (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx"):
         raise InputError(

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from clusterjury.data.cells import tidy
+from clusterjury.data.forks import needs_polars
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.stored import stored
 
@@ -19,6 +20,7 @@ Ids = NDArray[Any]
 ABSENT = -1
 
 
+@needs_polars
 def code_ids(values: pl.Series | NDArray[Any]) -> tuple[Ints, Ids]:
     """Each value's place among the distinct ids, or ABSENT where it is blank, and those ids.
 
@@ -92,6 +94,7 @@ class IdIndex:
             raise ValueError("the hashes of ids are malformed")
 
     @classmethod
+    @needs_polars
     def of(cls, ids: Ids, seed: int) -> Self:
         if ids.dtype != object and np.array_equal(ids, np.arange(len(ids))):
             return cls(str(seed), np.zeros(0, np.int64), by_number=True, positions=len(ids))
@@ -109,6 +112,7 @@ class IdIndex:
     def _order(self) -> Ints:
         return np.argsort(self.digests)
 
+    @needs_polars
     def find(self, ids: Ids) -> Ints:
         """The place of each of some distinct ids, or ABSENT."""
         keys, places = _keys(ids, self.by_number), np.full(len(ids), ABSENT, np.int32)
@@ -128,6 +132,7 @@ class IdIndex:
         codes, ids = code_ids(values)
         return np.append(self.find(ids), np.int32(ABSENT))[codes]
 
+    @needs_polars
     def extended(self, ids: Ids) -> Self:
         added = _digests(self.salt, _keys(ids, self.by_number))
         return replace(self, digests=np.concatenate([self.digests, added]))

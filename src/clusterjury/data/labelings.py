@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from clusterjury.data.cells import blanks_among, fold, quoted, spellings, tidy
+from clusterjury.data.forks import needs_polars
 from clusterjury.data.objects import series_of
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source, unique_names
@@ -16,6 +17,7 @@ from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.errors import InputError
 
 
+@needs_polars
 def read_labelings(
     given: Any, ids: tuple[str | int, ...] = (), n_rows: int | None = None
 ) -> tuple[dict[str, Ints], pl.DataFrame | None]:

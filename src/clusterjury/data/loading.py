@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from clusterjury.data.cells import quoted
+from clusterjury.data.forks import needs_polars
 from clusterjury.data.identifiers import is_prose
 from clusterjury.data.plain import with_plain_numbers
 from clusterjury.data.roles import Roles
@@ -35,6 +36,7 @@ class Loaded:
     notes: tuple[str, ...]
 
 
+@needs_polars
 def load_table(source: Source, roles: Roles) -> Loaded:
     """Type and encode the columns. Rows of zero weight are encoded, but have no say in typing."""
     source = source.as_table()

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from clusterjury.data.forks import needs_polars
 from clusterjury.data.limits import check_width
 from clusterjury.data.source import Source, unique_names
 from clusterjury.runtime.errors import InputError
 
 
+@needs_polars
 def open_object(data: Any) -> Source:
     # A library that was never imported cannot have made the data.
     pandas, sparse = sys.modules.get("pandas"), sys.modules.get("scipy.sparse")

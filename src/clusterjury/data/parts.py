@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
+from clusterjury.data.forks import needs_polars
 from clusterjury.data.formats.matrices import find_10x
 from clusterjury.data.formats.options import Options
 from clusterjury.data.formats.paths import files_in, joined
@@ -106,6 +107,7 @@ def _draw(seed: int, limit: float, most: int, index: int, source: Source) -> _Dr
     return _Drawn(index, source.n_rows, size, source, keys).under(limit)
 
 
+@needs_polars
 def _take(source: Source, rows: Ints) -> Source:
     content = source.content[rows]
     if isinstance(content, pl.DataFrame):

@@ -5,9 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
-from clusterjury.data.forks import check_polars_runs
 from clusterjury.data.formats.options import Options
 from clusterjury.data.formats.paths import read_path
 from clusterjury.data.objects import open_object
@@ -33,13 +30,10 @@ def open_source(
     if isinstance(data, Source):
         return data
     if isinstance(data, str | os.PathLike):
-        check_polars_runs()
         path = None if data == "-" else Path(data).expanduser()
         source = replace(read_path(path, Options(sheet, header, encoding)), path=path)
     else:
         source = open_object(data)
-        if isinstance(source.content, pl.DataFrame):
-            check_polars_runs()
     if 0 in source.content.shape:
         lacking = "rows" if source.n_rows == 0 else "columns"
         raise InputError(

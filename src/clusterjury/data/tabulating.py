@@ -9,6 +9,7 @@ import numpy as np
 from clusterjury.data.blocks import for_each_block, level_finder
 from clusterjury.data.cells import Spelled, listed, spellings
 from clusterjury.data.encoding import encode_numbers, encode_scale, encode_words, within_range
+from clusterjury.data.forks import needs_polars
 from clusterjury.data.plain import with_plain_numbers
 from clusterjury.data.roles import suggest
 from clusterjury.data.schema import Column, Schema
@@ -19,6 +20,7 @@ from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 
 
+@needs_polars
 def encode(schema: Schema, data: Any) -> Table:
     """New rows. A row's encoding does not depend on the other rows."""
     source = _under_fitted_names(schema, open_source(data).as_table())

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from clusterjury.data.forks import needs_polars
 from clusterjury.models.survey.estimates import Estimate
 from clusterjury.records.survey import SCOPE, SurveyRecord
 from clusterjury.report import html
@@ -17,6 +18,7 @@ _TEST: dict[str, Any] = {"role": pl.String, "column": pl.String, "statistic": pl
 _TEST |= {"freedom": pl.Int64, "p_value": pl.Float64}
 
 
+@needs_polars
 def survey_tables(record: SurveyRecord) -> dict[str, pl.DataFrame]:
     def frame(estimates: Iterable[Estimate]) -> pl.DataFrame:
         return pl.DataFrame(list(map(asdict, estimates)), _ESTIMATE).rename({"group": "class"})

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from clusterjury.api.job import Job
+from clusterjury.data.forks import needs_polars
 from clusterjury.data.loading import is_mostly_prose
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
@@ -18,6 +19,7 @@ _MODULES = {
 }
 
 
+@needs_polars
 def prepare(
     data: Any,
     roles: Roles,

@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from clusterjury.data.cells import quoted
+from clusterjury.data.forks import needs_polars
 from clusterjury.data.formats import extras, matrices, records
 from clusterjury.data.formats.content import as_utf8, read_bytes, read_text, suffix_of
 from clusterjury.data.formats.delimited import (
@@ -40,6 +41,7 @@ _UNREADABLE = {
 _NOT_TABLES = (*_UNREADABLE, b"%", b"@", b"{", b"[")
 
 
+@needs_polars
 def read_path(path: Path | None, options: Options) -> Source:
     """Read a file, a folder or, for None, standard input."""
     name = "standard input" if path is None else repr(str(path))
@@ -166,6 +168,7 @@ def _read_documents(folder: Path, files: list[Path], options: Options) -> Source
     return documents(pl.Series(texts), pl.Series("file", names))
 
 
+@needs_polars
 def joined(parts: list[Source], titles: list[str]) -> Source:
     """The rows of all parts, in order."""
     first = parts[0]

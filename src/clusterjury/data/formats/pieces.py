@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from clusterjury.data.forks import needs_polars
 from clusterjury.data.formats.content import as_utf8
 from clusterjury.data.formats.delimited import read_delimited
 from clusterjury.data.formats.options import Options
@@ -25,6 +26,7 @@ Piece = tuple[str, Callable[[], Source]]
 """A title for messages, and the function that reads it."""
 
 
+@needs_polars
 def _parquet_shape(path: Path) -> tuple[int, int] | None:
     """None for another format, and for a damaged file, which its reader will report."""
     if path.suffix.lower() != ".parquet":
@@ -57,6 +59,7 @@ def pieces_of(path: Path, options: Options) -> list[Piece]:
     return pieces or [(path.name, partial(read_path, path, options))]
 
 
+@needs_polars
 def _read_rows(path: Path, rows: slice) -> Source:
     try:
         return flat(pl.scan_parquet(path, glob=False)[rows].collect())
@@ -118,6 +121,7 @@ def _text_pieces(path: Path, options: Options) -> list[Piece]:
     ]
 
 
+@needs_polars
 def _parse(data: bytes, path: Path, options: Options) -> Source:
     return read_delimited(as_utf8(data, options.encoding), path.suffix.lower(), options.header)
 

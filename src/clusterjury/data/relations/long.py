@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from clusterjury.data.cells import listed, quoted
+from clusterjury.data.forks import needs_polars
 from clusterjury.data.ids import Ids, code_ids
 from clusterjury.data.ratings import Ratings
 from clusterjury.data.relations.relation import (
@@ -124,6 +125,7 @@ def evident_value(source: Source, roles: Roles, axes: Sequence[str]) -> str | No
     return others[0] if len(others) == 1 or (others and not source.named) else None
 
 
+@needs_polars
 def read_pairs(source: Source, names: Sequence[str]) -> list[Any]:
     """The columns of ids in new data: by name, or by position where the data has other names."""
     if set(names) <= set(source.names):
@@ -140,6 +142,7 @@ def read_pairs(source: Source, names: Sequence[str]) -> list[Any]:
     return [source.cells(name) for name in source.names[: len(names)]]
 
 
+@needs_polars
 def read_ratings(columns: Sequence[Any], values: Any) -> tuple[Ratings, tuple[Ids, ...]]:
     """From columns of ids and a column of ratings, with each axis's ids."""
     source = open_source(values)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from clusterjury.data.cells import listed
+from clusterjury.data.forks import needs_polars
 from clusterjury.data.relations.long import evident_axes, evident_value, read_long
 from clusterjury.data.relations.relation import (
     Kind,
@@ -16,6 +17,7 @@ from clusterjury.runtime.checks import one_of
 from clusterjury.runtime.errors import InputError
 
 
+@needs_polars
 def read_relation(
     source: Source, roles: Roles, kind: Any, rows: Any, columns: Any, value: Any
 ) -> Relation:
