@@ -88,7 +88,8 @@ class Survey:
     def ranking(self) -> list[int]:
         """Best first: where halving k loses much more than doubling it adds, and fits agree.
 
-        Among equals the finer level leads, as long as it can be read and shortens the code.
+        Where no k stands out, a mild liking for middling ones keeps chance from choosing between
+        3 and 30. A level must also be readable and shorten the code.
         """
         if not self.has_topics:
             return sorted(self.rungs)
@@ -106,7 +107,7 @@ class Survey:
             lost, added = np.maximum(steps, 0) + slack
             agreement = np.nan_to_num(self.rungs[k].agreement)
             is_readable = k <= MOST_READABLE or (k == self.shortest and agreement > 0.85)
-            score = np.log(lost / added) + agreement + 0.13 * np.log(min(k, MOST_READABLE))
+            score = np.log(lost / added) + agreement - 0.06 * np.log(min(k, MOST_READABLE) / 14) ** 2
             # The first split of any collection gains the most, and must not pass for a knee.
             score -= 0.25 * max(0, 2 - np.log2(k))
             return k <= self.shortest and self.bits[k] < self.bits[1], is_readable, score
