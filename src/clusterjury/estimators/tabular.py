@@ -48,6 +48,17 @@ def _in_own_order(design: Design) -> Design:
     return design.take(np.argsort(key.round(9), kind="stable"))
 
 
+def _by_size(model: MixtureModel, design: Design) -> tuple[MixtureModel, Ints]:
+    """The model with its components in order of the weight that they win, and its labels."""
+    model = model.reordered(np.argsort(-model.shares, kind="stable"))
+    labels = model.labels(design)
+    sizes = np.bincount(labels, design.weights, len(model.shares))
+    if (np.diff(sizes) > 0).any():
+        model = model.reordered(np.argsort(-sizes, kind="stable"))
+        labels = model.labels(design)  # Which of two equal chances wins depends on their order.
+    return model, labels
+
+
 class TableEstimator(ClusterMixin, BaseEstimator, ABC):
     """Reads any table, fits its distinct rows, and numbers the clusters by falling size."""
 
@@ -74,17 +85,15 @@ class TableEstimator(ClusterMixin, BaseEstimator, ABC):
             kept = table.usable & (table.weights > 0)
             if not kept.any():
                 raise InputError("No row holds a usable value; check the types and missing codes.")
-            rows = (table if kept.all() else table.take(np.flatnonzero(kept))).distinct()[0]
-            design = _in_own_order(design_of(rows, self._encoding(rows)))
-            fit = self._search(design, k and min(k, design.n_rows), seed_from(self.random_state))
+            rows, place = (table if kept.all() else table.take(np.flatnonzero(kept))).distinct()
+            design, seed = design_of(rows, self._encoding(rows)), seed_from(self.random_state)
+            fit = self._search(_in_own_order(design), k and min(k, design.n_rows), seed)
             self.schema_, self.n_clusters_ = table.schema, fit.k
-            model = MixtureModel.of(design.layout, fit)
-            self.model_ = model.reordered(np.argsort(-fit.sizes, kind="stable"))
-            self.labels_ = self._labels(table)
-            sizes = np.bincount(self.labels_[kept], table.weights[kept], fit.k)
-            if (np.diff(sizes) > 0).any():  # Rows won can rank otherwise than expected sizes.
-                self.model_ = self.model_.reordered(np.argsort(-sizes, kind="stable"))
-                self.labels_ = self._labels(table)
+            self.model_, labels = _by_size(MixtureModel.of(design.layout, fit), design)
+            self.labels_ = np.full(table.n_rows, -1)
+            self.labels_[kept] = labels[place]
+            if len(weightless := np.flatnonzero(table.weights == 0)):
+                self.labels_[weightless] = self._labels(table.take(weightless))
         return self
 
     def _table(self, X: Any) -> Table:

@@ -154,6 +154,15 @@ class Scorer:
         parallel_map(lambda b: self._pass(b, _NO_MATRIX, chances[b], densities[b]), self.blocks)
         return chances, densities
 
+    def _label_block(self, rows: slice) -> Ints:
+        chances = np.empty((rows.stop - rows.start, self.k))
+        self._pass(rows, _NO_MATRIX, chances, np.empty(len(chances)))
+        return chances.argmax(axis=1)
+
+    def labels(self) -> Ints:
+        """Each row's likeliest component."""
+        return np.concatenate(parallel_map(self._label_block, self.blocks))
+
 
 def posterior(design: Design, fit: Fit) -> tuple[Floats, Floats]:
     """[row, component] chances, and each row's log density, under a fit."""
@@ -161,10 +170,7 @@ def posterior(design: Design, fit: Fit) -> tuple[Floats, Floats]:
 
 
 def labels_of(design: Design, fit: Fit) -> Ints:
-    def label(rows: slice) -> Ints:
-        return posterior(design.take(rows), fit)[0].argmax(axis=1)
-
-    return np.concatenate(parallel_map(label, row_blocks(design.n_rows, BLOCK)))
+    return Scorer.under(design, fit.form, fit.estimates).labels()
 
 
 def statistics_of(design: Design, form: Form, labels: Ints, k: int) -> Floats:

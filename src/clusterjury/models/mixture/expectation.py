@@ -65,25 +65,26 @@ def _four_rows(first: int, n: int) -> tuple[int, int, int, int]:
 @helper
 def _flush(sums: Floats, table: Floats, seen: int, d: int, full: bool, statistics: Floats) -> None:
     """Move the sums to `statistics`, turning moments about the means into moments about zero."""
-    entries, width = table.shape
     first, second = seen + d, seen + 2 * d
-    for k in range(statistics.shape[1]):
-        for entry in range(entries):
-            statistics[entry, k] += sums[entry * width + k]
-        entry = second
-        for i in range(d):
+    n_components = statistics.shape[1]
+    for entry in range(len(table)):
+        for k in range(n_components):
+            statistics[entry, k] += sums[entry, k]
+    entry = second
+    for i in range(d):
+        for k in range(n_components):
             # The pass counted the weight of the gaps, negated.
-            statistics[seen + i, k] += sums[k]
-            size = np.float64(sums[k]) + sums[(seen + i) * width + k]
-            mean, shift = np.float64(table[first + i, k]), sums[(first + i) * width + k]
-            statistics[first + i, k] += size * mean
-            for j in range(0 if full else i, i + 1):
-                other = np.float64(table[first + j, k])
-                cross = mean * sums[(first + j) * width + k] + other * shift
+            statistics[seen + i, k] += sums[0, k]
+            size = np.float64(sums[0, k]) + sums[seen + i, k]
+            statistics[first + i, k] += size * table[first + i, k]
+        for j in range(0 if full else i, i + 1):
+            for k in range(n_components):
+                size = np.float64(sums[0, k]) + sums[seen + i, k]
+                mean, other = np.float64(table[first + i, k]), np.float64(table[first + j, k])
+                cross = mean * sums[first + j, k] + other * sums[first + i, k]
                 statistics[entry, k] += cross + size * mean * other
-                entry += 1
-    for cell in range(entries * width):
-        sums[cell] = 0
+            entry += 1
+    sums.fill(0)
 
 
 @kernel
@@ -250,5 +251,5 @@ def expect(
                         store(sums, cell, fma(u3, load(z, at + 3 * stride), moment))
                         cell += width
         if len(statistics) and ((start + TILE) % FLUSH == 0 or start + TILE >= n):
-            _flush(sums, table, seen, d, full, statistics)
+            _flush(sums[: entries * width].reshape(table.shape), table, seen, d, full, statistics)
     return likelihood

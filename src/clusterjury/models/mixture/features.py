@@ -50,9 +50,10 @@ def _standards(tallies: Tallies, *, guarded: bool = False) -> list[list[float]]:
     scales = np.where(scales > 0, np.minimum(scales / WIDEST, ranges) * WIDEST, 1.0)
     scales = np.maximum(scales, 1e-308)  # The reciprocal of a smaller one would overflow.
     steps = FINEST * np.minimum(ranges, scales) / scales
-    for index in np.flatnonzero((tallies.lengths > 1) & (totals > 1.2 * tallies.lengths)):
+    repeats = (tallies.lengths > 1) & (totals > 1.2 * tallies.lengths)
+    for index in np.flatnonzero(repeats).tolist():
         steps[index] = max(steps[index], _rounding_step(tallies.at(index).values) / scales[index])
-    for index in np.flatnonzero(guarded & (heaviest >= SPIKE_ROWS)):
+    for index in np.flatnonzero(guarded & (heaviest >= SPIKE_ROWS)).tolist():
         steps[index] = max(steps[index], min(_spike_step(tallies.at(index)) / scales[index], 1.0))
     return [centres.tolist(), scales.tolist(), steps.tolist()]
 

@@ -56,9 +56,8 @@ class Layout:
 
     @cached_property
     def powers(self) -> Floats:
-        return np.array(
-            [self.encoding.powers.get(name, 1.0) for name in self.encoding.names], float
-        )
+        given, names = self.encoding.powers, self.encoding.names
+        return np.array([given.get(name, 1.0) for name in names]) if given else np.ones(len(names))
 
     @cached_property
     def steps(self) -> Floats:

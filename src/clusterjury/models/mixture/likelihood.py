@@ -15,8 +15,11 @@ from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import spread_map
 
 SAMPLE_ROWS, ROWS_A_COMPONENT = 4000, 300
-STARTS, STARTS_ON_A_SAMPLE = 36, 4  # A small table has rival optima that a large one would settle.
+# A small table has rival optima that a large one would settle, and it is cheap to search.
+STARTS, ROWS_OF_ALL_STARTS = (4, 36), 60_000
+EARLY_STARTS = 10
 HEAT_STEPS = 60
+CLOSE = 0.5  # Nats. Only full precision tells such fits apart.
 CRISP = 0.1  # Nats of doubt in a row's membership: one row in seven could go either way.
 
 
@@ -38,7 +41,7 @@ def sound_likelihood(layout: Layout, fit: Fit) -> tuple[float, Form]:
 
 def precision_for(design: Design) -> float:
     """Nats. Single precision resolves no less, and no estimate moves by a visible amount."""
-    return max(2e-4, 2e-7 * design.size)
+    return max(2e-4, 5e-8 * design.size * max(len(design.layout.powers), 4))
 
 
 class Best(NamedTuple):
@@ -65,9 +68,10 @@ class Race:
         rows = max(self.sample_rows, ROWS_A_COMPONENT * k)
         sample = self.design.sample(rows, generator(self.seed, "sample"))
         if sample is self.design:
-            return self._best(self._heats(k, starts, STARTS) + self._finished(given))
+            usual = min(max(ROWS_OF_ALL_STARTS // sample.n_rows, STARTS[0]), STARTS[1])
+            return self._best(self._heats(k, starts, usual) + self._finished(given))
         heats = replace(self, design=sample, tolerance=rough_tolerance(sample) / 10)
-        winner = heats._best(heats._heats(k, starts, STARTS_ON_A_SAMPLE))
+        winner = heats._best(heats._heats(k, starts, STARTS[0]))
         carried = transfer(self.design, winner.fit, self._precision, self.max_steps)
         return self._best([carried] * winner.replications + self._finished(given))
 
@@ -95,23 +99,23 @@ class Race:
         # Merged starts are the surer, and fresh ones the more varied.
         make = moves.merged_start if k > 1 and attempt % 4 < 2 else moves.fresh_start
         start = make(self.design, self.form, k, generator(self.seed, "start", attempt))
-        return self._onward(rough_tolerance(self.design), TRIAL_STEPS, start)
+        return self._onward(self._precision, TRIAL_STEPS, start)
 
-    def _is_plain(self, first: Fit, second: Fit) -> bool:
-        """Whether two starts went straight to the same clear-cut groups, so that more would too."""
-        apart = abs(first.log_likelihood - second.log_likelihood)
-        agree = first.converged and second.converged and apart < rough_tolerance(self.design)
-        sound = self.cost(first) == -first.log_likelihood
-        return agree and sound and first.entropy < CRISP * self.design.size
+    def _is_crisp(self, fit: Fit) -> bool:
+        return self.cost(fit) == -fit.log_likelihood and fit.entropy < CRISP * self.design.size
 
     def _heats(self, k: int, starts: int | None, usual: int) -> list[Fit]:
         """Where each start ended, or was dropped."""
-        trial, design = partial(self._trial, k), self.design
+        trial, design, fits = partial(self._trial, k), self.design, list[Fit]()
         if k == 1:
             return [self.finish(trial(0))]
-        fits = [] if starts else spread_map(trial, range(2))
-        if fits and self._is_plain(*fits):
-            return [self.finish(fits[0]), fits[1]]
+        # Clear-cut groups that two starts reach at once are what more starts would reach too.
+        while starts is None and len(fits) < EARLY_STARTS:
+            fits = sorted(fits + spread_map(trial, [len(fits), len(fits) + 1]), key=self.cost)
+            if not self._is_crisp(fits[0]):
+                break
+            if self.cost(fits[1]) - self.cost(fits[0]) < rough_tolerance(design):
+                return fits if fits[0].converged else [self.finish(fits[0]), *fits[1:]]
         fits += spread_map(trial, range(len(fits), starts or usual), "Trying starts")
         third, ninth = max(len(fits) // 3, 1), max(len(fits) // 9, 1)
         fits.sort(key=self.cost)
@@ -121,4 +125,6 @@ class Race:
         chain.offer(fits[0])
         chain.swap(k, 2 * k)
         swapped = [] if chain.found[k].fit is fits[0] else [chain.found[k].fit]
-        return self._finished(fits[:ninth] + swapped) + fits[ninth:]
+        close = sum(self.cost(fit) - self.cost(fits[0]) < CLOSE for fit in fits[:third])
+        finalists = max(ninth, close)
+        return self._finished(fits[:finalists] + swapped) + fits[finalists:]

@@ -150,51 +150,67 @@ def maximize(
             estimates[second + i, k] = scatter / size
 
 
+@helper
+def _tabulate_levels(estimates: Floats, shape: Shape, table: Floats) -> None:
+    starts, values = shape.starts, shape.values
+    for c in range(len(starts) - 1):
+        for v in range(starts[c], starts[c + 1] - 1):
+            for k in range(estimates.shape[1]):
+                chance, rate = estimates[v, k], estimates[starts[c + 1] - 1, k]
+                if shape.families[c] == POISSON:
+                    chance = values[v] * math.log(rate) - rate - math.lgamma(values[v] + 1)
+                table[v, k] = chance * shape.powers[c]
+
+
+@helper
+def _whiten(estimates: Floats, k: int, floors: Floats, table: Floats, variances: Floats) -> None:
+    """Tabulate the inverse of a Cholesky factor, which whitens a row with products alone.
+
+    `variances` gets what each column has left, given the earlier ones.
+    """
+    d = len(floors)
+    second = len(table) - d * (d + 1) // 2
+    lower, inverse = np.empty((d, d)), np.empty(d)
+    for i in range(d):
+        for j in range(i + 1):
+            lower[i, j] = estimates[second + i * (i + 1) // 2 + j, k]
+        variances[i, k] = factor_row(lower, i)
+        lower[i, i] = math.sqrt(variances[i, k] if variances[i, k] > floors[i] else floors[i])
+    for j in range(d):
+        inverse[j] = 1 / lower[j, j]
+        for i in range(j + 1, d):
+            remainder = 0.0
+            for m in range(j, i):
+                remainder -= lower[i, m] * inverse[m]
+            inverse[i] = remainder / lower[i, i]
+            table[second + i * (i + 1) // 2 + j, k] = inverse[i]
+
+
 @kernel
 def tabulate(estimates: Floats, shape: Shape, table: Floats) -> int:
     """Fill the E-step's `table`, and count the variances that had to be raised to their floor."""
-    starts, values, floors, powers, families, _, full = shape
-    n_coded, d = len(starts) - 1, len(floors)
-    seen = starts[n_coded]
+    _tabulate_levels(estimates, shape, table)
+    n_components, d, seen = estimates.shape[1], len(shape.floors), shape.starts[-1]
     first, second = seen + d, seen + 2 * d
-    lower, inverse = np.empty((d if full else 0, d)), np.empty(d)
-    floored = 0
-    for k in range(estimates.shape[1]):
-        for c in range(n_coded):
-            rate = estimates[starts[c + 1] - 1, k]
-            for v in range(starts[c], starts[c + 1] - 1):
-                if families[c] == POISSON:
-                    table[v, k] = values[v] * math.log(rate) - rate - math.lgamma(values[v] + 1)
-                else:
-                    table[v, k] = estimates[v, k]
-                table[v, k] *= powers[c]
-        constant = math.log(estimates[0, k])
-        for i in range(d):
-            line = second + i * (i + 1) // 2 if full else second
-            variance = estimates[line + i, k]
-            if full:
-                for j in range(i + 1):
-                    lower[i, j] = estimates[line + j, k]
-                variance = factor_row(lower, i)
-            if not variance > floors[i]:
-                variance = floors[i]
-                floored += 1
-            deviation = math.sqrt(variance)
-            normalizer = -0.5 * powers[n_coded + i] * math.log(2 * math.pi * variance)
-            constant += normalizer
+    variances = np.empty((d, n_components)) if shape.full else estimates[second:]
+    constants, floored = np.empty(n_components), 0
+    for k in range(n_components):
+        constants[k] = math.log(estimates[0, k])
+        if shape.full:
+            _whiten(estimates, k, shape.floors, table, variances)
+    for i in range(d):
+        power, floor = shape.powers[len(shape.starts) - 1 + i], shape.floors[i]
+        known = normalizer = factor = np.nan
+        for k in range(n_components):
+            floored += not variances[i, k] > floor
+            variance = variances[i, k] if variances[i, k] > floor else floor
+            if variance != known:  # Components often share one, and logarithms are dear.
+                normalizer = -0.5 * power * math.log(2 * math.pi * variance)
+                known, factor = variance, math.sqrt(power / variance)
+            constants[k] += normalizer
             table[seen + i, k] = normalizer
             table[first + i, k] = estimates[first + i, k]
-            table[line + i, k] = math.sqrt(powers[n_coded + i]) / deviation
-            if full:
-                lower[i, i] = deviation
-        # A Cholesky factor's inverse whitens a row with products alone.
-        for j in range(d if full else 0):
-            inverse[j] = 1 / lower[j, j]
-            for i in range(j + 1, d):
-                remainder = 0.0
-                for m in range(j, i):
-                    remainder -= lower[i, m] * inverse[m]
-                inverse[i] = remainder / lower[i, i]
-                table[second + i * (i + 1) // 2 + j, k] = inverse[i]
-        table[0, k] = constant
+            table[second + (i * (i + 3) // 2 if shape.full else i), k] = factor
+    for k in range(n_components):
+        table[0, k] = constants[k]
     return floored

@@ -73,6 +73,9 @@ class MixtureModel:
         spreads[layout.triangle if form.full else slice(None)] = self.covariances.T
         return form, estimates
 
+    def labels(self, design: Design) -> Ints:
+        return Scorer.under(design, *self.fit_on(design)).labels()
+
     def _posterior(self, design: Design) -> tuple[Floats, Floats]:
         return Scorer.under(design, *self.fit_on(design)).posterior()
 

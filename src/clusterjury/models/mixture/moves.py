@@ -45,10 +45,12 @@ def merged_start(design: Design, form: Form, k: int, rng: np.random.Generator) -
     seen, means, squares = moments_of(layout, fit.statistics, False)
     deviations = np.sqrt(squares.sum(axis=1) / seen.sum(axis=1))
     profiles = np.vstack([counts / sizes / np.sqrt(usual), means / deviations[:, None]])
-    groups = without_gaps(join_centres(profiles, sizes, k))
+    start = fit.statistics @ np.eye(k)[without_gaps(join_centres(profiles, sizes, k))]
     if form.full:
-        return softened(layout, statistics_of(design, form, groups[labels_of(design, fit)], k))
-    return softened(layout, fit.statistics @ np.eye(k)[groups])
+        # A full covariance bends towards a misplaced row and keeps it, so place the rows first.
+        fit = run(design, Form.free(layout, "diagonal"), start, max_steps=ROUGH_STEPS)
+        start = statistics_of(design, form, labels_of(design, fit), k)
+    return softened(layout, start)
 
 
 def softened(layout: Layout, statistics: Floats) -> Floats:
