@@ -6,7 +6,7 @@ ln P: the product of the columns' own normalizers at size h.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -17,6 +17,7 @@ Factor = Callable[[Floats], Floats]
 
 DIRECT_ROWS = 64
 FFT_ROWS = 4096
+TILT_STEPS = 28
 
 
 def categorical_factor(arities: Sequence[int]) -> Factor:
@@ -47,7 +48,7 @@ def _tilt(terms: Floats, sizes: Floats, k: int, n: float) -> tuple[Floats, float
     """
     low, high = -60.0, 60.0 + float(np.max(np.abs(terms[:2])))
     low -= float(np.max(terms[1:] / sizes[1:]))
-    for _ in range(45):
+    for _ in range(TILT_STEPS):
         # Bisect on an asinh scale, since the slope shrinks as 1 / n.
         slope = math.sinh((math.asinh(low * n) + math.asinh(high * n)) / 2) / n
         tilted = terms + slope * sizes
@@ -99,3 +100,13 @@ def regret(factor: Factor, k: int, n: int) -> float:
     if n <= DIRECT_ROWS:
         return by_convolution(factor, k, n)
     return (by_fft if n <= FFT_ROWS else by_saddle_point)(factor, k, n)
+
+
+def categorical_regret(arities: Iterable[int], k: int, n: int) -> float:
+    """With no column of two levels or more, only the labels have a regret."""
+    varying = [arity for arity in arities if arity > 1]
+    return (
+        regret(categorical_factor(varying), k, n)
+        if varying
+        else float(regrets(k, np.array(float(n))))
+    )

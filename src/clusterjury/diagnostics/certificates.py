@@ -60,17 +60,9 @@ def certify_queries(
 def _simulate(model: MixtureModel, like: Table, rng: np.random.Generator) -> Table:
     """Rows from a mixture under the plain encoding, whose columns are in the table's order."""
     n, measures = _SIMULATED_ROWS, model.encoding.measures
-    codes, numbers = np.empty((n, len(model.chances)), np.uint16), np.empty((n, len(measures)))
-    homes = rng.choice(len(model.shares), n, p=model.shares / model.shares.sum())
-    for home, covariance in enumerate(model.covariances):
-        rows = np.flatnonzero(homes == home)
-        for column, chances in enumerate(each[:, home] for each in model.chances):
-            codes[rows, column] = rng.choice(len(chances), len(rows), p=chances / chances.sum())
-        if measures:
-            square = covariance if covariance.ndim == 2 else np.diag(covariance)
-            numbers[rows] = rng.multivariate_normal(model.means[home], square, len(rows))
+    codes, numbers = model.draw(n, rng)
     numbers = numbers * [m.scale for m in measures] + [m.centre for m in measures]
-    return Table(like.schema, codes, numbers, np.ones(n), np.ones(n))
+    return Table(like.schema, codes.astype(np.uint16), numbers, np.ones(n), np.ones(n))
 
 
 def _ask(queries: Mapping[str, Query], table: Table) -> dict[str, float]:

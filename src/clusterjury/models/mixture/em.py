@@ -1,6 +1,7 @@
 """Expectation-maximization from given statistics."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from clusterjury.models.mixture.maximization import (
 )
 from clusterjury.models.mixture.prior import Prior
 from clusterjury.models.mixture.seeding import divide
+from clusterjury.models.mixture.sums import sum_parts
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.lanes import aligned_zeros, padded
 from clusterjury.runtime.tasks import checkpoint, parallel_map, row_blocks
@@ -146,7 +148,7 @@ class Scorer:
         if len(self.blocks) == 1:
             return self._sum_block(self.blocks[0])
         statistics, likelihoods = zip(*parallel_map(self._sum_block, self.blocks), strict=True)
-        return sum(statistics[1:], statistics[0]), sum(likelihoods)
+        return reduce(np.add, statistics), sum(likelihoods)
 
     def posterior(self) -> tuple[Floats, Floats]:
         """[row, component] chances, and each row's log density."""
@@ -175,10 +177,17 @@ def labels_of(design: Design, fit: Fit) -> Ints:
 
 def statistics_of(design: Design, form: Form, labels: Ints, k: int) -> Floats:
     """The statistics of a partition. Under full covariances a gap counts as a standard normal."""
-    scorer = Scorer(design, form, k, Homes(labels, np.arange(k)))
-    factor = design.layout.gaussian(scorer.table)[2]
-    factor[design.layout.squares(form.full)] = 1
-    return scorer.statistics()[0]
+    layout, blocks = design.layout, row_blocks(design.n_rows, block_rows(design.layout, form.full))
+
+    def of_block(rows: slice) -> Floats:
+        block = design if len(blocks) == 1 else design.take(rows)
+        sums, own = np.zeros((k, layout.entries(form.full))), labels[rows].astype(np.int64)
+        sum_parts(block.slots, block.numbers, block.weights, own, form.full, sums)
+        return sums
+
+    if labels.min(initial=0) < 0 or labels.max(initial=0) >= k:
+        raise ValueError(f"labels must lie from 0 to {k - 1}")
+    return np.ascontiguousarray(reduce(np.add, parallel_map(of_block, blocks)).T)
 
 
 def random_parts(design: Design, homes: Ints, parts: int, rng: np.random.Generator) -> Ints:
@@ -191,8 +200,10 @@ def random_parts(design: Design, homes: Ints, parts: int, rng: np.random.Generat
 def estimate(layout: Layout, form: Form, statistics: Floats) -> Floats:
     """The M-step alone."""
     statistics, estimates = np.ascontiguousarray(statistics), np.zeros(statistics.shape)
-    imagined = form.prior.imagined(layout, statistics, form.full)
-    maximize(statistics, form.shape(layout), imagined, COLD_ROUNDS, estimates)
+    shape = form.shape(layout)
+    maximize(
+        statistics, shape, form.prior.imagined(layout, shape, statistics), COLD_ROUNDS, estimates
+    )
     return estimates
 
 
@@ -212,7 +223,7 @@ def run(
         previous=statistics.copy(),
         estimates=start.estimates.copy() if isinstance(start, Fit) else np.zeros(statistics.shape),
         table=scorer.table,
-        imagined=form.prior.imagined(design.layout, statistics, form.full),
+        imagined=form.prior.imagined(design.layout, scorer.shape, statistics),
         likelihoods=np.empty(min(max_steps, MOST_STEPS)),
         counts=np.zeros(N_COUNTS, np.int64),
         tolerance=float(tolerance),

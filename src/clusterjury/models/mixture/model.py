@@ -73,6 +73,22 @@ class MixtureModel:
         spreads[layout.triangle if form.full else slice(None)] = self.covariances.T
         return form, estimates
 
+    def draw(self, n_rows: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+        """[row, coded column] levels and [row, Gaussian column] standardized numbers."""
+        homes = rng.choice(len(self.shares), n_rows, p=self.shares / self.shares.sum())
+        levels = np.zeros((n_rows, len(self.chances)), np.int32)
+        for column, chances in enumerate(self.chances):
+            draws = rng.random(n_rows)
+            for edge in chances.cumsum(axis=0)[:-1]:
+                levels[:, column] += draws > edge[homes]
+        noise = rng.standard_normal((n_rows, self.means.shape[1]))
+        if self.covariances.ndim == 2:
+            return levels, self.means[homes] + noise * np.sqrt(self.covariances.clip(min=0))[homes]
+        variances, axes = np.linalg.eigh(self.covariances)
+        for home, root in enumerate(axes * np.sqrt(variances.clip(min=0))[:, None]):
+            noise[homes == home] = noise[homes == home] @ root.T
+        return levels, self.means[homes] + noise
+
     def labels(self, design: Design) -> Ints:
         return Scorer.under(design, *self.fit_on(design)).labels()
 

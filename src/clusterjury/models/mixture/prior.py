@@ -7,8 +7,10 @@ import numpy as np
 
 from clusterjury.models.mixture.encoding import Events
 from clusterjury.models.mixture.layout import ENTROPY, SIZE, Layout
+from clusterjury.models.mixture.maximization import Shape
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.jit import kernel
 
 
 @dataclass(frozen=True)
@@ -39,36 +41,53 @@ class Prior:
         if not all(0 <= amount < np.inf for amount in amounts):
             raise InputError("A prior's rows and variances must be finite and zero or more.")
 
-    def imagined(self, layout: Layout, statistics: Floats, full: bool) -> Floats:
+    def imagined(self, layout: Layout, shape: Shape, statistics: Floats) -> Floats:
         """The prior by entry, as `maximize` reads it."""
         imagined = np.zeros(len(statistics))
         imagined[SIZE], imagined[ENTROPY] = self.share_rows, self.variance_rows
-        if self.level_rows and layout.n_coded:
-            # One extra row, spread evenly, keeps a level possible that no row has shown.
-            margins = statistics[layout.levels].sum(axis=1) + np.repeat(
-                1 / layout.arities, layout.arities
-            )
-            totals = np.repeat(layout.by_column(margins), layout.arities)
-            imagined[layout.levels] = self.level_rows * margins / totals
+        _imagine(statistics, shape, float(self.level_rows), float(self.mean_rows), imagined)
         for index, feature in enumerate(layout.encoding.coded if self.levels else ()):
             if feature.name in self.levels:
                 rows = self.levels[feature.name]
                 if isinstance(feature, Events) or len(rows) != feature.arity:
                     raise InputError(f"The prior on {feature.name!r} needs one number a level.")
                 imagined[layout.starts[index] :][: feature.arity] = rows
-        if layout.d and (self.mean_rows or self.variance_rows):
-            mean_rows, means, spreads = layout.gaussian(imagined)
-            sizes, sums, squares = layout.gaussian(statistics)
-            diagonal = layout.squares(full)
-            within = (squares[diagonal] - sums**2 / np.maximum(sizes, 1e-9)).sum(axis=1)
-            mean_rows[:], named = self.mean_rows, self.means or self.variances
-            spreads[diagonal] = np.maximum(within / np.maximum(sizes.sum(axis=1), 1), layout.floors)
-            for index, measure in enumerate(layout.encoding.measures if named else ()):
+        if self.means or self.variances:
+            _, means, spreads = layout.gaussian(imagined)
+            places = zip(layout.encoding.measures, layout.squares(shape.full), strict=True)
+            for index, (measure, square) in enumerate(places):
                 if measure.name in self.means:
                     means[index] = (self.means[measure.name] - measure.centre) / measure.scale
                 if measure.name in self.variances:
-                    spreads[diagonal[index]] = self.variances[measure.name] / measure.scale**2
+                    spreads[square] = self.variances[measure.name] / measure.scale**2
         return imagined
+
+
+@kernel
+def _imagine(
+    statistics: Floats, shape: Shape, level_rows: float, mean_rows: float, imagined: Floats
+) -> None:
+    """Levels spread as their column is, and the variances within components."""
+    starts, d, seen = shape.starts, len(shape.floors), shape.starts[-1]
+    for c in range(len(starts) - 1):
+        low, high, total = starts[c], starts[c + 1] - 1, 0.0
+        for entry in range(low, high):
+            # One extra row, spread evenly, keeps a level possible that no row has shown.
+            imagined[entry] = 1 / (high - low)
+            for k in range(statistics.shape[1]):
+                imagined[entry] += statistics[entry, k]
+            total += imagined[entry]
+        for entry in range(low, high):
+            imagined[entry] *= level_rows / total
+    for i in range(d):
+        square = seen + 2 * d + (i * (i + 3) // 2 if shape.full else i)
+        size = scatter = 0.0
+        for k in range(statistics.shape[1]):
+            own, total = statistics[seen + i, k], statistics[seen + d + i, k]
+            size += own
+            scatter += statistics[square, k] - total * total / max(own, 1e-9)
+        imagined[seen + i] = mean_rows
+        imagined[square] = max(scatter / max(size, 1.0), shape.floors[i])
 
 
 NO_PRIOR = Prior(0.0, 0.0, 0.0, 0.0)

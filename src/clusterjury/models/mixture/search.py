@@ -10,10 +10,18 @@ import numpy as np
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.models.mixture import moves
 from clusterjury.models.mixture.design import Design
-from clusterjury.models.mixture.em import Covariance, Fit, Form, fit_within, labels_of, run
+from clusterjury.models.mixture.em import (
+    Covariance,
+    Fit,
+    Form,
+    fit_within,
+    labels_of,
+    run,
+    statistics_of,
+)
 from clusterjury.models.mixture.layout import Layout
 from clusterjury.models.mixture.scoring import shortest_code
-from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import parallel_map, spread_map
 
@@ -57,7 +65,7 @@ class Chain:
     form: Form
     seed: int
     criterion: Criterion = shortest_code
-    restarts: int = 2
+    restarts: int = 1
     found: dict[int, Scored] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -104,7 +112,8 @@ class Chain:
 
     def _start(self, k: int, attempt: int) -> Floats:
         rng = generator(self.seed, "restart", k, attempt)
-        return moves.fresh_start(self.design, self.form, k, rng)
+        make = moves.merged_start if k > 1 and attempt % 2 == 0 else moves.fresh_start
+        return make(self.design, self.form, k, rng)
 
     def _restart(self, k: int, attempts: range) -> Trial:
         """The likeliest of several fresh starts. Only it is worth the criterion's time."""
@@ -134,10 +143,10 @@ class Chain:
         fit = self.found[k].fit
         return self._settle([self._trial(fit.form, moves.merged(self.design.layout, fit))])
 
-    def adopt(self, fit: Fit) -> bool:
-        """Start from the partition that a fit of another form makes."""
-        labels = without_gaps(labels_of(self.design, fit))
-        start = fit_within(self.design, self.form, labels).statistics
+    def adopt(self, labels: Ints) -> bool:
+        """Start from a partition, such as one that a fit of another form makes."""
+        labels = without_gaps(labels)
+        start = statistics_of(self.design, self.form, labels, int(labels.max()) + 1)
         return self._settle([self._trial(self.form, start)])
 
     def step_up(self, min_k: int, max_k: int) -> bool:
@@ -175,15 +184,19 @@ def sweep(
     min_k: int = 1,
     max_k: int = MAX_COMPONENTS,
     seed: int = 0,
-    restarts: int = 2,
-    criterion: Criterion = shortest_code,
-    chain: Callable[..., Chain] = Chain,
+    restarts: int = 1,
 ) -> list[Chain]:
-    """Grow each form from one component until its optimum is no longer at the edge."""
-    forms = forms or default_forms(design)
-    max_k = min(max_k, design.n_rows)
-    min_k = min(min_k, max_k)
-    chains = growing = [chain(design, form, seed, criterion, restarts) for form in forms]
+    """A chain for each form, grown from one component under the shortest code."""
+    chains = [
+        Chain(design, form, seed, restarts=restarts) for form in forms or default_forms(design)
+    ]
+    return grown(chains, min_k, max_k)
+
+
+def grown(chains: list[Chain], min_k: int, max_k: int) -> list[Chain]:
+    """Grow chains on the same rows, each until its optimum is no longer at the edge."""
+    max_k = min(max_k, chains[0].design.n_rows)
+    min_k, growing = min(min_k, max_k), chains
     while growing:
         before = [chain.best.cost for chain in growing]
         top = max(max(chain.found) for chain in growing)
@@ -200,7 +213,8 @@ def sweep(
     leader = min(chains, key=lambda chain: chain.best.cost)
     leader.walk_down(min_k)
     if leader.best.fit.k > 1:
-        parallel_map(lambda c: c.adopt(leader.best.fit), [c for c in chains if c is not leader])
+        labels = labels_of(leader.design, leader.best.fit)
+        parallel_map(lambda chain: chain.adopt(labels), [c for c in chains if c is not leader])
     return chains
 
 
@@ -209,7 +223,7 @@ def unpenalized(layout: Layout, fit: Fit) -> tuple[float, Form]:
     return -fit.log_likelihood, fit.form
 
 
-def fit_exactly(design: Design, form: Form, k: int, seed: int, starts: int = 3) -> Fit:
+def fit_exactly(design: Design, form: Form, k: int, seed: int, starts: int = 2) -> Fit:
     """A quick fit of k components from nothing."""
     chain = Chain(design, form, seed, unpenalized)
     chain.restart(k, starts)

@@ -8,7 +8,7 @@ from clusterjury.models.mixture.em import Fit, Form, run, transfer
 from clusterjury.models.mixture.layout import Layout
 from clusterjury.models.mixture.likelihood import Race, precision_for, windfall
 from clusterjury.models.mixture.scoring import bic
-from clusterjury.models.mixture.search import EVERY_K, sweep
+from clusterjury.models.mixture.search import EVERY_K, Chain, grown
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
 
@@ -36,9 +36,7 @@ def best_size(
         barred = windfall(layout, fit) + min(k_cost(fit.k), BARRED)
         return bic(layout, fit) + icl * fit.entropy + barred, form
 
-    (chain,) = sweep(
-        sample, [form], min_k=allowed[0], max_k=allowed[-1], seed=seed, criterion=criterion
-    )
+    (chain,) = grown([Chain(sample, form, seed, criterion)], allowed[0], allowed[-1])
     fits = {k: scored.fit for k, scored in chain.found.items() if k in allowed}
     if sample is not design:
         fits = {k: transfer(design, fit, 1e-4 * design.size, 20) for k, fit in fits.items()}

@@ -1,6 +1,5 @@
 """NML clustering of a table, from its columns to the best partition at each k."""
 
-from functools import partial
 from itertools import starmap
 from typing import Literal
 
@@ -11,7 +10,7 @@ from clusterjury.models.mixture.em import Form, labels_of
 from clusterjury.models.mixture.encoding import Encoding, Levels, Measure
 from clusterjury.models.mixture.features import plain_encoding
 from clusterjury.models.mixture.prior import Prior
-from clusterjury.models.mixture.search import MAX_COMPONENTS, Scored, best_at_each_k, sweep
+from clusterjury.models.mixture.search import MAX_COMPONENTS, Scored, best_at_each_k, grown
 from clusterjury.models.mixture.tallies import Tallier
 from clusterjury.models.nml.criteria import Name, PartitionCriterion
 from clusterjury.models.nml.search import PartitionChain, Search
@@ -51,19 +50,13 @@ def partitions(
     """The best partition found at each k. Many rows are searched on a sample, then polished."""
     form = Form.free(design.layout, "diagonal", SMOOTHING)
     sample = design.sample(SEARCH_ROWS, generator(seed, "sample"))
-    chains = sweep(
-        sample,
-        [form],
-        min_k=min_k,
-        max_k=max_k,
-        seed=seed,
-        restarts=restarts,
-        criterion=PartitionCriterion(sample, criterion, sample_size),
-        chain=partial(PartitionChain, search=search),
-    )
-    found = {
-        k: scored for k, scored in best_at_each_k(chains).items() if k >= min(min_k, sample.n_rows)
-    }
+    judge = PartitionCriterion(sample, criterion, sample_size)
+    chain = PartitionChain(sample, form, seed, judge, restarts, search=search)
+    if (least := min(min_k, sample.n_rows)) > 1:
+        chain.restart(least, restarts)
+        chain.swap(least, least)
+    chains = grown([chain], min_k, max_k)
+    found = {k: scored for k, scored in best_at_each_k(chains).items() if k >= least}
     if sample is design:
         return found
     judge = PartitionCriterion(design, criterion, sample_size)

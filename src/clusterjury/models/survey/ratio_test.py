@@ -20,16 +20,10 @@ def simulate(design: Design, fit: Fit, random: np.random.Generator) -> Design:
     """As many observations as the design has, with the same gaps, drawn from the fit."""
     layout, model = design.layout, MixtureModel.of(design.layout, fit)
     drawn = design.take(np.repeat(np.arange(design.n_rows), np.rint(design.weights).astype(int)))
-    classes = random.choice(fit.k, drawn.n_rows, p=model.shares / model.shares.sum())
-    for index, chances in enumerate(model.chances):
-        draws = random.random(drawn.n_rows)
-        levels = sum((draws > edge[classes] for edge in chances.cumsum(axis=0)[:-1]), 0)
-        slots = drawn.slots[:, index]
-        slots[:] = np.where(
-            slots == layout.starts[index + 1] - 1, slots, layout.starts[index] + levels
-        )
-    spreads = np.sqrt(np.maximum(model.covariances, layout.floors))
-    numbers = random.normal(model.means[classes], spreads[classes])
+    floored = replace(model, covariances=np.maximum(model.covariances, layout.floors))
+    levels, numbers = floored.draw(drawn.n_rows, random)
+    is_gap = drawn.slots == layout.starts[1:] - 1
+    drawn.slots[:] = np.where(is_gap, drawn.slots, layout.starts[:-1] + levels)
     numbers[np.isnan(drawn.numbers)] = np.nan
     first, place = group_equal_rows(drawn.slots.astype(np.uint32), numbers)
     drawn = replace(drawn, numbers=numbers.astype(np.float32)).take(first)

@@ -18,16 +18,16 @@ from clusterjury.models.mixture.search import (
     Scored,
     best_at_each_k,
     default_forms,
-    sweep,
+    grown,
 )
 from clusterjury.runtime.arrays import Bools
 from clusterjury.runtime.seeds import generator
+from clusterjury.runtime.tasks import parallel_map
 from clusterjury.selection.classes.dependence import echoes, links_of, related
 from clusterjury.selection.classes.reading import reading_of, straightened
 from clusterjury.selection.request import Request
 
 SEARCH_ROWS, WIDER_ROWS = 6000, 60_000
-SMALL_CELLS = 40_000  # Below this a restart takes about a millisecond, so there are more of them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,18 +62,33 @@ def _read_columns(sample: Table) -> tuple[Encoding, Bools, dict[str, str]]:
     return replace(encoding, coded=coded), np.delete(related(links), list(repeats)), names
 
 
-def _find(design: Design, linked: Bools, request: Request) -> Components:
+def _chains(design: Design, linked: Bools, request: Request) -> list[Chain]:
     forms = default_forms(design)
     if 2 <= linked.sum() <= len(linked) / 2:
         # Among many irrelevant columns, EM finds the groups only if it starts without those.
         forms.append(replace(forms[0], families=np.where(linked, forms[0].families, SHARED)))
+    return [Chain(design, form, request.seed, restarts=request.budget(1)) for form in forms]
+
+
+def _find(chains: list[Chain], request: Request) -> Components:
     # The verdict needs a fair look at the rows, however few clusters were asked for.
     limit = max(request.ks[-1] if request.ks else request.max_k or MAX_COMPONENTS, EVERY_K)
-    restarts = request.budget(4 if design.n_rows * len(linked) < SMALL_CELLS else 2)
-    least = max(request.min_k, 2)
-    chains = sweep(design, forms, min_k=least, max_k=limit, seed=request.seed, restarts=restarts)
+    grown(chains, max(request.min_k, 2), limit)
     tried = tuple(scored for chain in chains for scored in chain.found.values())
-    return Components(design, best_at_each_k(chains), tried)
+    return Components(chains[0].design, best_at_each_k(chains), tried)
+
+
+def _taught(chains: list[Chain], known: Components) -> list[Chain]:
+    """Start chains from the partitions that another reading of the same rows gave."""
+
+    def teach(chain: Chain) -> None:
+        for scored in known.found.values():
+            alike = scored.fit.form.covariance == chain.form.covariance
+            if scored.fit.k > 1 and (alike or scored is known.finest):
+                chain.adopt(labels_of(known.design, scored.fit))
+
+    parallel_map(teach, chains)
+    return chains
 
 
 def _look_closer(components: Components, wider: Design, seed: int) -> Components:
@@ -101,13 +116,14 @@ def components_of(table: Table, request: Request) -> tuple[Components, list[str]
     """The mixtures, and notes on how the columns were read."""
     sample = sample_of(table, request.budget(SEARCH_ROWS), request.seed)
     encoding, linked, repeats = _read_columns(sample)
-    components = _find(design_of(sample, encoding), linked, request)
+    components = _find(_chains(design_of(sample, encoding), linked, request), request)
     if 1 < components.finest.fit.k <= EVERY_K:
         # A column may look skewed only because it holds groups, or the reverse.
         labels = labels_of(components.design, components.finest.fit)
         measures = tuple(straightened(sample, each.name, labels) for each in encoding.measures)
         if [each.bend for each in measures] != [each.bend for each in encoding.measures]:
-            rival = _find(design_of(sample, replace(encoding, measures=measures)), linked, request)
+            design = design_of(sample, replace(encoding, measures=measures))
+            rival = _find(_taught(_chains(design, linked, request), components), request)
             components = min(components, rival, key=partial(_cost_in_own_units, sample))
     if sample is not table and components.finest.fit.k <= EVERY_K:
         wider = sample_of(table, request.budget(WIDER_ROWS), request.seed)

@@ -15,7 +15,7 @@ from clusterjury.models.mixture.search import (
     Chain,
     Scored,
     best_at_each_k,
-    sweep,
+    grown,
 )
 from clusterjury.models.shapes.neighbours import nearest
 from clusterjury.models.shapes.pieces import NEIGHBOURS, thinness
@@ -77,9 +77,9 @@ def _starts(points: Floats, regions: Ints) -> list[Ints]:
     return [labels for labels in starts if labels.any()]
 
 
-def _chains(design: Design, starts: list[Ints], request: Request) -> dict[em.Form, Chain]:
+def _chains(design: Design, starts: list[Ints], request: Request) -> list[Chain]:
     """One for each form, but none for a richer form than one that already leads by far."""
-    chains: dict[em.Form, Chain] = {}
+    chains: list[Chain] = []
     # Round components would depend on how the columns were standardized.
     for covariance in em.COVARIANCES[1:] if design.layout.d > 1 else em.COVARIANCES[1:2]:
         form = em.Form.free(design.layout, covariance)
@@ -87,8 +87,8 @@ def _chains(design: Design, starts: list[Ints], request: Request) -> dict[em.For
         for labels in starts:
             start = em.fit_within(design, form, labels).statistics
             chain.offer(em.run(design, form, start, chain.tolerance, SETTLE_STEPS))
-        if not starts or all(chain.best.cost < x.best.cost + FAR_BEHIND for x in chains.values()):
-            chains[form] = chain
+        if not starts or all(chain.best.cost < x.best.cost + FAR_BEHIND for x in chains):
+            chains.append(chain)
     return chains
 
 
@@ -111,13 +111,7 @@ def fit_mixtures(view: View, labels: Ints, pieces: int, request: Request) -> Mix
         design = design_for(points[rows])
         limit = max(1, min(most, len(rows) // 4))
         begun = _chains(design, _starts(points[rows], labels[rows]), request)
-        chains = sweep(
-            design,
-            list(begun),
-            min_k=max(regions - 1, 1),
-            max_k=limit,
-            chain=lambda _, form, *__, begun=begun: begun[form],
-        )
+        chains = grown(begun, max(regions - 1, 1), limit)
         mixtures = Mixtures(view, rows, design, best_at_each_k(chains), request.seed)
         if mixtures.best.k < most - 1 or most == MAX_COMPONENTS:
             return mixtures
