@@ -28,6 +28,7 @@ from clusterjury.selection.classes.reading import reading_of, straightened
 from clusterjury.selection.request import Request
 
 SEARCH_ROWS, WIDER_ROWS = 6000, 60_000
+SMALL_CELLS = 20_000  # Smaller tables have more rival optima, and restarts on them are cheap.
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,8 @@ def _chains(design: Design, linked: Bools, request: Request) -> list[Chain]:
     if 2 <= linked.sum() <= len(linked) / 2:
         # Among many irrelevant columns, EM finds the groups only if it starts without those.
         forms.append(replace(forms[0], families=np.where(linked, forms[0].families, SHARED)))
-    return [Chain(design, form, request.seed, restarts=request.budget(1)) for form in forms]
+    restarts = request.budget(int(np.clip(SMALL_CELLS // (design.n_rows * len(linked)), 1, 4)))
+    return [Chain(design, form, request.seed, restarts=restarts) for form in forms]
 
 
 def _find(chains: list[Chain], request: Request) -> Components:
