@@ -18,7 +18,7 @@ import polars as pl
 
 import clusterjury as cj
 from benchmarks.common import arguments, print_row, timed
-from clusterjury.api.all_rows import Weigher, part_statistics
+from clusterjury.api.in_parts.all_rows import Weigher, part_statistics
 from clusterjury.api.labelling import assign
 from clusterjury.data.parts import SAMPLE_ROWS, open_parts
 from clusterjury.data.table import Table

@@ -6,12 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clusterjury.data import blocks, schemas
-from clusterjury.data.loading import encode, load_table
+from clusterjury.data import blocks
+from clusterjury.data.columns import schemas
+from clusterjury.data.loading import load_table
 from clusterjury.data.roles import Roles
 from clusterjury.data.schema import Column
 from clusterjury.data.sources import open_source
 from clusterjury.data.table import MISSING
+from clusterjury.data.tabulating import encode
 
 
 def assorted(rng, n_rows):

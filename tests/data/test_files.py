@@ -17,12 +17,13 @@ from scipy import io as scipy_io
 from scipy import sparse
 
 from clusterjury.data import limits
-from clusterjury.data.export import check_not_input, write_frame
+from clusterjury.data.export import write_frame
 from clusterjury.data.formats import delimited, paths
 from clusterjury.data.loading import load_table
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.files import check_not_input
 
 CITIES = ["Zürich", "São Paulo", "Málaga"]
 ROWS = [[f"{i:04d}", CITIES[i % 3], f"{1000 + 7.25 * i * i}", f"{i * 37 % 101}"] for i in range(30)]
@@ -338,6 +339,6 @@ def test_an_output_never_overwrites_an_input(tmp_path):
     link.symlink_to(source)
     for inputs in ([source], [tmp_path]):
         with pytest.raises(InputError, match="overwrite"):
-            write_frame(FORMULAS, link, inputs)
-    check_not_input([tmp_path / "new.csv"], [source, None, "-"])
+            check_not_input(link, inputs)
+    check_not_input(tmp_path / "new.csv", [source, None, "-"])
     assert source.read_text() == "a\n1\n"

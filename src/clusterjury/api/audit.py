@@ -9,7 +9,6 @@ from clusterjury.api.auditor import Auditor
 from clusterjury.api.cluster import Columns
 from clusterjury.api.subject import Subject
 from clusterjury.data.cells import listed
-from clusterjury.data.export import check_not_input
 from clusterjury.data.roles import Roles
 from clusterjury.evidence.record import Evidence
 from clusterjury.records.audit import Finding
@@ -17,7 +16,7 @@ from clusterjury.report import html
 from clusterjury.report.text import plain, plain_data
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
-from clusterjury.runtime.files import PathLike
+from clusterjury.runtime.files import PathLike, check_not_input
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.outcome import Verdict
 from clusterjury.selection.request import Effort, Request, Scale
@@ -78,7 +77,7 @@ class Audit:
     def report(self, path: PathLike) -> None:
         """Write one HTML file that needs no network."""
         source = self.subject.source
-        check_not_input([path], [source.path if source else None])
+        check_not_input(path, [source.path if source else None])
         html.write_page(self._page(), path)
 
     def _repr_html_(self) -> str:

@@ -110,7 +110,7 @@ def cluster(
     reading = {name: value for name, value in options.items() if value is not None}
     with running(n_jobs, progress=progress, client=client):
         if parts := open_parts(data, sheet=sheet, header=header, encoding=encoding):
-            from clusterjury.api.parts import cluster_parts
+            from clusterjury.api.in_parts.result import cluster_parts
 
             return cluster_parts(parts, request, roles, reading, n_jobs=n_jobs, client=client)
         job = prepare(data, roles, **reading)

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from clusterjury.data.forks import needs_polars
 from clusterjury.api.prediction import labels_frame
 from clusterjury.criteria.guarantee import Guarantee
+from clusterjury.data.forks import needs_polars
 from clusterjury.data.ids import ABSENT, Ids
 from clusterjury.data.ratings import Ratings
 from clusterjury.data.relations.long import read_pairs, read_ratings

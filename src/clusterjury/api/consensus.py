@@ -12,7 +12,7 @@ from clusterjury.api.prediction import Labelled, labels_frame
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.data.cells import listed, quoted
 from clusterjury.data.export import side_by_side
-from clusterjury.data.labelings import read_labelings
+from clusterjury.data.labelings import labelings_to_combine
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 from clusterjury.ensemble.camps import find_camps
@@ -144,7 +144,7 @@ def consensus(
         raise InputError(f"{idle[0]} applies to the data; give the data too.")
     with running(n_jobs, progress=progress):
         job = None if data is None else prepare(open_source(data), given, kind)
-        named, ids = read_labelings(labelings, given.id, job.data.n_rows if job else None)
+        named, ids = labelings_to_combine(labelings, given.id, job.data.n_rows if job else None)
         _check(named, ids, job)
         return _combine(named, job, request, methods, job.ids if job and ids is None else ids)
 
@@ -160,7 +160,7 @@ def _check(named: dict[str, Ints], ids: pl.DataFrame | None, job: Job | None) ->
     own = job.ids if job else None
     if ids is None or own is None or ids.columns != own.columns:
         return
-    if not ids.cast(pl.String).equals(own.cast(pl.String)):
+    if not all(a.cast(pl.String).equals(b.cast(pl.String)) for a, b in zip(ids, own, strict=True)):
         raise InputError("The ids of the labelings and the data differ; put them in one order.")
 
 

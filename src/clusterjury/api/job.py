@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from clusterjury.data.counts import Counts
 from clusterjury.data.dataset import Reader
+from clusterjury.data.loading import Sides
 from clusterjury.data.source import Source
 from clusterjury.data.table import Table
 from clusterjury.runtime.arrays import Ints
@@ -22,7 +22,7 @@ Accountant = Callable[[Ints], tuple[float, dict[str, float]]]
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class Job(Sides):
     kind: str
     data: Any
     """A `Dataset` with one row for each row of the input."""
@@ -32,11 +32,6 @@ class Job:
     accountant: Callable[[Any], Accountant]
     """Called once with `rows`."""
     source: Source | None = None
-    ids: pl.DataFrame | None = None
-    describe: Table | None = None
-    covariates: Table | None = None
-    target: Table | None = None
-    notes: tuple[str, ...] = ()
     counts: Counts | None = None
     """The words of documents whose `data` is their embedding."""
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from clusterjury.api.drift import Drift, drift_of
 from clusterjury.api.labelling import assign
+from clusterjury.data.forks import needs_polars
 from clusterjury.data.loading import row_ids
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source, unique_names
@@ -33,6 +34,7 @@ class Labelled:
         return pl.DataFrame([*map(pl.Series.alias, self.ids, names), *self.frame])
 
 
+@needs_polars
 def labels_frame(labels: Ints, confidence: Floats, names: tuple[str, ...] = ()) -> pl.DataFrame:
     """With a `name` column once the user has named a cluster."""
     rounded = np.round(confidence.astype(np.float64), 4)

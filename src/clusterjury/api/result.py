@@ -19,7 +19,7 @@ from clusterjury.api.labelling import assign, by_blocks
 from clusterjury.api.prediction import Labelled, for_predicting, labels_frame, predicted
 from clusterjury.api.refitting import refitted, same_rows
 from clusterjury.api.showing import offered_segments, rows_of
-from clusterjury.data.export import beside_input, check_not_input, write_frame
+from clusterjury.data.export import beside_input, write_frame
 from clusterjury.data.parts import for_each_part, open_parts
 from clusterjury.records import archive
 from clusterjury.records.clustering import Clustering, View
@@ -29,7 +29,7 @@ from clusterjury.report.summary import summarize
 from clusterjury.report.text import plain, plain_data
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
-from clusterjury.runtime.files import PathLike
+from clusterjury.runtime.files import PathLike, check_not_input
 from clusterjury.runtime.progress import notice
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.request import Request
@@ -123,7 +123,7 @@ class Result(Figures):
         """
         with running():
             if parts := open_parts(data, **self.record.reading):
-                from clusterjury.api.parts import refit_parts
+                from clusterjury.api.in_parts.result import refit_parts
 
                 return refit_parts(self.record, parts, k)
             return Result(*refitted(self.record, data, k))
@@ -134,7 +134,7 @@ class Result(Figures):
             return self
         with running():
             if self.record.is_sampled and (parts := open_parts(data, **self.record.reading)):
-                from clusterjury.api.parts import with_parts
+                from clusterjury.api.in_parts.result import with_parts
 
                 return with_parts(self.record, parts)
             return Result(self.record, same_rows(self.record, data))
@@ -234,4 +234,4 @@ class Result(Figures):
 
     def _spare_input(self, path: PathLike) -> None:
         if self.job and self.job.source:
-            check_not_input([path], [self.job.source.path])
+            check_not_input(path, [self.job.source.path])

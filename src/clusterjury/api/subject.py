@@ -9,8 +9,8 @@ import numpy as np
 
 from clusterjury.api.job import Job
 from clusterjury.api.kinds import prepare
-from clusterjury.api.labelings import Labeling, read_labelings
 from clusterjury.data.counts import Counts
+from clusterjury.data.labelings import Labeling, labelings_to_judge
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source
 from clusterjury.data.sources import open_source
@@ -43,14 +43,14 @@ class Subject:
         source = None if is_graph else open_source(given, **reading)
         # An edge list has more rows than nodes, so its labels are counted once it is read.
         early = labels is not None and source is not None and kind != "graph"
-        labelings = read_labelings(labels, source, source.n_rows) if early and source else {}
+        labelings = labelings_to_judge(labels, source, source.n_rows) if early and source else {}
         held = tuple(each.column for each in labelings.values() if each.column)
         if source and set(held) & set(roles.find("columns", source.names)):
             raise InputError("columns includes the labels, which would judge themselves; drop it.")
         roles = replace(roles, ignore=roles.ignore + held)
         job = prepare(source or given, roles, kind)
         if labels is not None and not early:
-            labelings = read_labelings(labels, None, job.data.n_rows)
+            labelings = labelings_to_judge(labels, None, job.data.n_rows)
         return cls(job, labelings, *_split_copies(job, labelings), given, source, roles)
 
     def labels(self, name: str) -> tuple[Ints, tuple[str, ...]]:

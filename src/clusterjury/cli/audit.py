@@ -41,31 +41,11 @@ def audit(
     A file of labels has one line for each row, or a column named cluster. A label of -1 or none
     marks noise. With --out, write result.json and report.html.
     """
+    given = parsing.keywords(locals(), "labels")
     output.check_outputs(output.in_folder(out, output.SUMMARY, output.REPORT), [data, *labels])
     from clusterjury.api import audit as api
 
-    result = api.audit(
-        data,
-        {name: name for name in labels},
-        seed=seed,
-        columns=columns,
-        ignore=ignore,
-        id=id,
-        text=text,
-        types=parsing.by_column(types, "--types"),
-        missing=parsing.by_column(missing, "--missing"),
-        weights=weights,
-        frequencies=frequencies,
-        scale=scale,
-        kind=kind,
-        sheet=sheet,
-        header=header,
-        encoding=encoding,
-        effort=effort,
-        n_jobs=jobs,
-        client=scheduler,
-        progress=progress,
-    )
+    result = api.audit(labels={name: name for name in labels}, **given)
     writers: dict[str, output.Writer] = {
         output.SUMMARY: output.json_writer(result),
         output.REPORT: result.report,

@@ -48,39 +48,13 @@ def cluster(
     With --out, write labels.csv, result.json, report.html and model.cj. An option that takes
     columns can be repeated, or list them with commas.
     """
+    given = parsing.keywords(locals(), "scheduler")
     check_result_outputs(out, export, [data])
     from clusterjury.api import cluster as api
     from clusterjury.runtime.tasks import running
 
     with running(jobs, progress=progress, client=scheduler):
-        result = api.cluster(
-            data,
-            k=parsing.ks(k),
-            seed=seed,
-            columns=columns,
-            ignore=ignore,
-            id=id,
-            text=text,
-            describe=describe,
-            covariates=covariates,
-            target=target,
-            types=parsing.by_column(types, "--types"),
-            missing=parsing.by_column(missing, "--missing"),
-            weights=weights,
-            frequencies=frequencies,
-            column_weights=parsing.weights_by_column(column_weights),
-            scale=scale,
-            kind=kind,
-            method=method,
-            metric=metric,
-            embed=embed,
-            sheet=sheet,
-            header=header,
-            encoding=encoding,
-            max_k=max_k,
-            min_size=min_size,
-            effort=effort,
-        )
+        result = api.cluster(**given)
         deliver_result(result, out, export, as_json=json)
 
 

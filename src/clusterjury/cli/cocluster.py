@@ -64,36 +64,12 @@ def cocluster(
 
     With --out, write labels.csv, column_labels.csv, result.json, report.html and model.cj.
     """
+    given = parsing.keywords(locals(), "context", "columns")
     names = output.LABELS, COLUMN_LABELS, output.SUMMARY, output.REPORT, output.MODEL
     output.check_outputs(output.in_folder(out, *names), [data])
     from clusterjury.api import cocluster as api
 
-    result = api.cocluster(
-        data,
-        k=parsing.ks(k),
-        k_columns=parsing.ks(k_columns),
-        seed=seed,
-        rows=rows,
-        columns=parsing.names(columns),
-        value=value,
-        kind=kind,
-        loss=loss,
-        beta=beta,
-        ensemble=ensemble,
-        directed=directed,
-        delta=delta,
-        id=id,
-        ignore=ignore,
-        missing=parsing.by_column(missing, "--missing"),
-        max_k=max_k,
-        effort=effort,
-        n_jobs=jobs,
-        client=scheduler,
-        progress=progress,
-        sheet=sheet,
-        header=header,
-        encoding=encoding,
-    )
+    result = api.cocluster(columns=parsing.names(columns), **given)
     writers: dict[str, output.Writer] = {
         output.LABELS: output.table_writer(result.label_frame()),
         COLUMN_LABELS: output.table_writer(result.label_frame(columns=True)),

@@ -1,5 +1,6 @@
 """`clusterjury consensus`."""
 
+from functools import partial
 from typing import Annotated
 
 from typer import Argument, Option
@@ -46,31 +47,14 @@ def consensus(
     With --out, write labels.csv and result.json. --sheet, --header and --encoding apply to --data
     where it is given, and otherwise to the labelings.
     """
-    inputs = [*labelings, data]
-    output.check_outputs(output.in_folder(out, output.LABELS, output.SUMMARY), inputs)
+    given = parsing.keywords(locals(), "labelings", "data", "sheet", "header", "encoding")
+    output.check_outputs(output.in_folder(out, output.LABELS, output.SUMMARY), [*labelings, data])
     from clusterjury.api import consensus as api
     from clusterjury.data.sources import open_source
 
-    def opened(path: str) -> object:
-        return open_source(path, sheet=sheet, header=header, encoding=encoding)
-
+    opened = partial(open_source, sheet=sheet, header=header, encoding=encoding)
     result = api.consensus(
-        labelings if data else list(map(opened, labelings)),
-        opened(data) if data else None,
-        parsing.ks(k),
-        seed,
-        method=method,
-        kind=kind,
-        n_jobs=jobs,
-        progress=progress,
-        columns=columns,
-        ignore=ignore,
-        id=id,
-        text=text,
-        types=parsing.by_column(types, "--types"),
-        missing=parsing.by_column(missing, "--missing"),
-        weights=weights,
-        frequencies=frequencies,
+        labelings if data else list(map(opened, labelings)), opened(data) if data else None, **given
     )
     writers = {
         output.LABELS: output.table_writer(result.to_frame()),

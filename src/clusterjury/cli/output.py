@@ -10,11 +10,10 @@ from typing import Any
 
 from clusterjury.report.text import plain, to_json
 from clusterjury.runtime.errors import InputError
-from clusterjury.runtime.files import replacing
+from clusterjury.runtime.files import check_not_input, replacing, table_suffix
 from clusterjury.runtime.progress import notice
 
 LABELS, SUMMARY, REPORT, MODEL = "labels.csv", "result.json", "report.html", "model.cj"
-TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx")
 _NOT_REPEATED = ("data", "out", "json", "jobs", "scheduler", "progress")
 
 Writer = Callable[[Path], object]
@@ -73,23 +72,19 @@ def in_folder(folder: str | None, *names: str) -> list[Path]:
 
 
 def table_file(given: str | None) -> list[Path]:
-    if given is not None and not given.lower().endswith(TABLE_SUFFIXES):
-        raise InputError(
-            f"Cannot tell the format of {given!r}; end its name in {', '.join(TABLE_SUFFIXES)}."
-        )
+    if given is not None:
+        table_suffix(given)
     return [] if given is None else [Path(given).expanduser()]
 
 
 def check_outputs(paths: list[Path], inputs: Iterable[str | Path | None]) -> None:
     """Refuse, before any work, a place that is an input or cannot be written."""
-    from clusterjury.data.export import check_not_input
-
     inputs = ["/dev/stdin" if given == "-" else given for given in inputs]
     if len({os.path.realpath(path) for path in paths}) < len(paths):
         raise InputError("Two outputs have the same name; choose another for one of them.")
     for path in paths:
         try:
-            check_not_input([path], inputs)
+            check_not_input(path, inputs)
             if path.is_dir():
                 raise InputError(f"{path} is a folder; move it or choose another place.")
             nearest = next(folder for folder in path.absolute().parents if folder.exists())

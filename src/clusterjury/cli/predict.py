@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from clusterjury.cli import options, output
+from clusterjury.runtime.files import TABLE_SUFFIXES
 
 _Out = Annotated[
     str | None,
@@ -35,13 +36,13 @@ def predict(
 
     A notice says when the rows do not resemble those that the model was fitted on.
     """
-    is_file = out is not None and out.lower().endswith(output.TABLE_SUFFIXES)
+    is_file = out is not None and out.lower().endswith(TABLE_SUFFIXES)
     labels = output.table_file(out) if is_file else output.in_folder(out, output.LABELS)
     exported = output.table_file(export)
     output.check_outputs(labels + exported, [data, output.model_path(model)])
     from clusterjury.api.load import load
     from clusterjury.api.prediction import labelled
-    from clusterjury.data.export import beside_input, inert
+    from clusterjury.data.export import beside_input, csv_text
     from clusterjury.data.parts import open_parts
     from clusterjury.data.sources import open_source
     from clusterjury.report.text import to_json
@@ -62,5 +63,5 @@ def predict(
     if json:
         output.emit(to_json(found.with_ids.to_dict(as_series=False)) + "\n")
     elif not writers:
-        output.emit_csv(inert(found.with_ids).write_csv())
+        output.emit_csv(csv_text(found.with_ids))
     output.tell(*(f"Wrote {source.n_rows:,} rows to {path}" for path in writers))

@@ -4,11 +4,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from clusterjury.api.streaming import label_frames
+from clusterjury.api.in_parts.streaming import label_frames
 from clusterjury.cli import output
-from clusterjury.data.export import inert
+from clusterjury.data.export import csv_text, write_frames
 from clusterjury.data.parts import Parts
-from clusterjury.data.streams import write_frames
 from clusterjury.runtime.errors import InputError
 
 
@@ -30,4 +29,4 @@ def predict_parts(
     output.tell(*(f"Wrote {path}" for path in writers))
     if not writers:
         for index, frame in enumerate(frames()):
-            output.emit_csv(inert(frame).write_csv(include_header=index == 0))
+            output.emit_csv(csv_text(frame, header=index == 0))

@@ -49,34 +49,12 @@ def survey(
 
     With --out, write labels.csv, result.json, report.html and each table as CSV.
     """
+    given = parsing.keywords(locals())
     files = (output.LABELS, output.SUMMARY, output.REPORT, *(f"{name}.csv" for name in TABLES))
     output.check_outputs(output.in_folder(out, *files), [data])
     from clusterjury.api import survey as api
 
-    result = api.survey(
-        data,
-        parsing.ks(k),
-        seed,
-        outcomes=outcomes,
-        bootstrap=bootstrap,
-        variances=variances,
-        max_k=max_k,
-        effort=effort,
-        n_jobs=jobs,
-        client=scheduler,
-        progress=progress,
-        types=parsing.by_column(types, "--types"),
-        missing=parsing.by_column(missing, "--missing"),
-        weights=weights,
-        frequencies=frequencies,
-        columns=columns,
-        ignore=ignore,
-        id=id,
-        covariates=covariates,
-        sheet=sheet,
-        header=header,
-        encoding=encoding,
-    )
+    result = api.survey(**given)
     tables = (output.table_writer(result.tables[name]) for name in TABLES)
     writers = (output.table_writer(result.to_frame()), output.json_writer(result), result.report)
     output.deliver(result, out, dict(zip(files, (*writers, *tables), strict=True)), as_json=json)

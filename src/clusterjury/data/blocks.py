@@ -55,7 +55,7 @@ def for_each_block(
 
 def _for_kernel(array: Floats) -> Floats:
     """Numba would compile anew for each other layout, and for an array that is read-only."""
-    return np.require(array, np.float64, "CAW")
+    return np.require(array, np.float64, ["C", "A", "W"])
 
 
 def tallies(source: Source, names: Sequence[str], frequencies: Floats) -> list[Tally | None]:

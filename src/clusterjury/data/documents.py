@@ -11,11 +11,11 @@ from clusterjury.data.cells import listed
 from clusterjury.data.counts import Counts, Vocabulary
 from clusterjury.data.encoding import read_numbers
 from clusterjury.data.forks import needs_polars
-from clusterjury.data.loading import encode, load_table, row_ids, side_tables
+from clusterjury.data.loading import Sides, load_sides, load_table
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source
 from clusterjury.data.sources import open_source
-from clusterjury.data.table import Table
+from clusterjury.data.tabulating import encode
 from clusterjury.data.text.columns import new_texts, read_texts, text_columns
 from clusterjury.data.text.prose import encode_prose, fit_prose
 from clusterjury.data.text.tags import tagged_vocabulary, with_tags
@@ -27,15 +27,8 @@ _LARGEST_COUNT = 1e12
 
 
 @dataclass(frozen=True, eq=False)
-class LoadedCounts:
-    """Everything has one row for each row of the input."""
-
+class LoadedCounts(Sides):
     counts: Counts
-    ids: pl.DataFrame | None
-    describe: Table | None
-    covariates: Table | None
-    target: Table | None
-    notes: tuple[str, ...]
 
 
 def load_documents(source: Source, roles: Roles) -> LoadedCounts:
@@ -126,9 +119,8 @@ def counts_in_units(matrix: Any, vocabulary: Vocabulary) -> Counts:
 
 def _finish(source: Source, roles: Roles, counts: Counts, notes: list[str]) -> LoadedCounts:
     weights, frequencies = row_weights(source, roles, counts.usable)
-    sides, remarks = side_tables(source, roles, weights, frequencies)
     counts = replace(counts, weights=weights, frequencies=frequencies)
-    return LoadedCounts(counts, row_ids(source, roles), *sides, (*source.notes, *notes, *remarks))
+    return LoadedCounts(counts, **load_sides(source, roles, counts, notes).sides)
 
 
 def _matching(vocabulary: Vocabulary, source: Source) -> Any:

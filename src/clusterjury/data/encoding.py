@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from clusterjury.data import numerals
 from clusterjury.data.blocks import level_finder
 from clusterjury.data.cells import (
     BLANKS,
@@ -21,7 +20,8 @@ from clusterjury.data.cells import (
     spellings,
     tidy,
 )
-from clusterjury.data.dates import parse_dates, temporal_days
+from clusterjury.data.columns import numerals
+from clusterjury.data.columns.dates import parse_dates, temporal_days
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.limits import MAX_MAGNITUDE
 from clusterjury.data.schema import Column

@@ -1,6 +1,7 @@
 """Write tables that are safe to open in a spreadsheet."""
 
 import io
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,24 +10,12 @@ import polars as pl
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.source import Source, unique_names
 from clusterjury.runtime.errors import InputError
-from clusterjury.runtime.files import PathLike, replacing
+from clusterjury.runtime.files import PathLike, replacing, table_suffix
 
 _FORMULA = r"^\s*[=+\-@\uFF1D\uFF0B\uFF0D\uFF20]\s*\S|^[\t\r]"
 _NUMBER = r"^\s*[+-][$€£]?[0-9.,' ]+(?:[eE][+-]?[0-9]+)?\s?[%$€£]?\s*$"
 _EXACT_NUMBER = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?$"
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL = 1_048_575, 16_384, 32_767
-
-
-def check_not_input(outputs: Iterable[PathLike], inputs: Iterable[PathLike | None]) -> None:
-    """Refuse an output that is an input under any name, or a file of an input folder."""
-    given = [Path(path).expanduser() for path in inputs if path is not None and path != "-"]
-    for output in outputs:
-        target = Path(output).expanduser().resolve()
-        for source in given if target.exists() else ():
-            if source.exists() and any(map(source.samefile, (target, *target.parents))):
-                raise InputError(
-                    f"Writing {str(output)!r} would overwrite the input. Choose another place."
-                )
 
 
 def beside_input(source: Source, added: pl.DataFrame) -> pl.DataFrame:
@@ -40,32 +29,60 @@ def side_by_side(columns: list[pl.Series]) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(unique_names(c.name for c in columns), columns, strict=True)))
 
 
-@needs_polars
-def write_frame(
-    frame: pl.DataFrame, path: PathLike, inputs: Iterable[PathLike | None] = ()
-) -> None:
+def write_frame(frame: pl.DataFrame, path: PathLike) -> None:
     """Write CSV, TSV, Parquet, JSON lines or xlsx, by the extension."""
-    check_not_input([path], inputs)
-    suffix = Path(path).suffix.lower()
-    if suffix not in (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx"):
-        raise InputError(
-            f"Cannot tell the format of {str(path)!r}; "
-            "end its name in .csv, .tsv, .parquet, .jsonl or .xlsx."
-        )
-    with replacing(path) as scratch, scratch.open("wb") as file:
+    suffix = table_suffix(path)
+    with replacing(path) as scratch:
+        _append(frame, scratch, suffix, is_first=True)
+
+
+def write_frames(frames: Iterable[pl.DataFrame], path: PathLike) -> None:
+    """The same for a table that arrives a part at a time. Columns go as in the first part."""
+    if (suffix := table_suffix(path)) == ".xlsx":
+        raise InputError("A sheet cannot hold so many rows. Write .csv or .parquet instead.")
+    with replacing(path) as scratch:
+        if suffix != ".parquet":
+            names: list[str] = []
+            for frame in frames:
+                _append(frame[names] if names else frame, scratch, suffix, is_first=not names)
+                names = names or frame.columns
+            return
+        # Through a file for each part, since the columns' types are known only at the end.
+        with tempfile.TemporaryDirectory(prefix=".", dir=scratch.parent) as folder:
+            pieces: list[Path] = []
+            for frame in frames:
+                pieces.append(Path(folder, str(len(pieces))))
+                _append(frame, pieces[-1], suffix, is_first=True)
+            _join_parquet(pieces, scratch)
+
+
+@needs_polars
+def _append(frame: pl.DataFrame, path: Path, suffix: str, *, is_first: bool) -> None:
+    with path.open("ab") as file:
         if suffix == ".parquet":
             frame.write_parquet(file)
         elif suffix == ".jsonl":
-            pl.DataFrame(
-                {c.name: c if c.dtype.is_nested() else _flat(c) for c in frame}
-            ).write_ndjson(file)
+            columns = {c.name: c if c.dtype.is_nested() else _flat(c) for c in frame}
+            pl.DataFrame(columns).write_ndjson(file)
         elif suffix == ".xlsx":
             file.write(_workbook(frame))
         else:
-            inert(frame).write_csv(file, separator="\t" if suffix == ".tsv" else ",")
+            separator = "\t" if suffix == ".tsv" else ","
+            _inert(frame).write_csv(file, include_header=is_first, separator=separator)
 
 
-def inert(frame: pl.DataFrame) -> pl.DataFrame:
+@needs_polars
+def _join_parquet(pieces: list[Path], path: Path) -> None:
+    scans = [pl.scan_parquet(piece, glob=False) for piece in pieces]
+    pl.concat(scans, how="diagonal_relaxed").sink_parquet(path)
+
+
+@needs_polars
+def csv_text(frame: pl.DataFrame, *, header: bool = True) -> str:
+    return _inert(frame).write_csv(include_header=header)
+
+
+def _inert(frame: pl.DataFrame) -> pl.DataFrame:
     """For CSV: an apostrophe before each name or text that a spreadsheet would run as a formula."""
     names = _defused(pl.Series(frame.columns, dtype=pl.String))
     columns = [_defused(column) for column in map(_flat, frame)]

@@ -122,8 +122,8 @@ class IdIndex:
             nearest = self._order[np.minimum(ranks, len(self.digests) - 1)]
             places[:] = np.where(self.digests[nearest] == digests, self.positions + nearest, ABSENT)
         if self.positions:
-            numbers = pl.Series(keys, dtype=pl.String).cast(pl.Int64, strict=False)
-            numbers = numbers.fill_null(ABSENT).to_numpy()
+            parsed = pl.Series(keys, dtype=pl.String).cast(pl.Int64, strict=False)
+            numbers = parsed.fill_null(ABSENT).to_numpy()
             np.copyto(places, numbers, where=(numbers >= 0) & (numbers < self.positions))
         return places
 

@@ -1,24 +1,70 @@
-"""Read several labelings of the same rows, in whatever form another tool left them."""
+"""Read labels that were made elsewhere: values of any type, a result, a column's name or a file."""
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from clusterjury.data.cells import blanks_among, fold, quoted, spellings, tidy
+from clusterjury.data.cells import blanks_among, fold, listed, quoted, spellings, tidy
 from clusterjury.data.forks import needs_polars
-from clusterjury.data.objects import series_of
-from clusterjury.data.roles import Roles
+from clusterjury.data.objects import open_object
+from clusterjury.data.roles import Roles, suggest
 from clusterjury.data.source import Source, unique_names
 from clusterjury.data.sources import open_source
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.errors import InputError
 
+MAX_CLUSTERS = 1000
+"""In a labeling to judge."""
+_USUAL_NAMES = ("cluster", "label", "labels")
+
+
+@dataclass(frozen=True, eq=False)
+class Labeling:
+    codes: Ints
+    """For each row of the input, its place in `names`, or -1 for noise."""
+    names: tuple[str, ...]
+    """Sorted, by value if all are numbers."""
+    column: str | None = None
+    """The column of the data that held them."""
+
 
 @needs_polars
-def read_labelings(
+def labelings_to_judge(given: Any, source: Source | None, n_rows: int) -> dict[str, Labeling]:
+    """One labeling, a dict of named ones, or a frame with one in each column."""
+    if hasattr(given, "columns"):
+        given = {column.name: column for column in open_source(given).frame}
+    if not isinstance(given, Mapping):
+        given = {os.fspath(given) if isinstance(given, str | os.PathLike) else "labels": given}
+    if not given:
+        raise InputError("labels is empty; give one labeling or more.")
+    if len({str(name) for name in given}) < len(given):
+        raise InputError("Two labelings have the same name; rename one.")
+
+    def read(name: str, each: Any) -> Labeling:
+        column = None
+        if isinstance(each, str) and source is not None and each.strip() in source.names:
+            cells = source.column(column := each.strip())
+        elif isinstance(each, str | os.PathLike):
+            cells = _from_file(Path(each).expanduser(), source, n_rows)
+        else:
+            cells = _values(each)
+        if _checked(name, cells, n_rows).n_unique() > MAX_CLUSTERS + 1:
+            raise InputError(
+                f"The labels take {cells.n_unique():,} values and the limit is {MAX_CLUSTERS:,}; "
+                "check that they are clusters, and not ids or scores."
+            )
+        return Labeling(*_coded(cells, ascending=True), column)
+
+    return {str(name): read(str(name), each) for name, each in given.items()}
+
+
+@needs_polars
+def labelings_to_combine(
     given: Any, ids: tuple[str | int, ...] = (), n_rows: int | None = None
 ) -> tuple[dict[str, Ints], pl.DataFrame | None]:
     """Each labeling by name, from 0 without gaps and with -1 for no label; and the id columns.
@@ -39,7 +85,7 @@ def read_labelings(
             pairs.append((name, _values(each)))
             continue
         source = open_source(each)
-        own, columns = _columns(source, ids)
+        own, columns = _ids_and_labelings(source, ids)
         if own is not None and found is not None and own.rows() != found.rows():
             raise InputError(f"The ids of {source.path or name} differ; put the rows in one order.")
         found = own if found is None else found
@@ -47,15 +93,11 @@ def read_labelings(
         pairs += [(label if len(columns) == 1 else c, source.column(c)) for c in columns]
     if not pairs:
         raise InputError("There are no labelings; give at least one.")
-    names = unique_names(name for name, _ in pairs)
-    labelings = {name: _coded(name, column) for name, (_, column) in zip(names, pairs, strict=True)}
-    expected = n_rows or len(pairs[0][1])
-    for name, labels in labelings.items():
-        if len(labels) != expected:
-            raise InputError(
-                f"Labeling {quoted(name)} has {len(labels):,} labels; give one for each of the "
-                f"{expected:,} rows."
-            )
+    labelings = {}
+    for name, (_, cells) in zip(unique_names(name for name, _ in pairs), pairs, strict=True):
+        labelings[name], labels = _coded(_checked(name, cells, n_rows or len(pairs[0][1])))
+        if not labels:
+            raise InputError(f"Labeling {quoted(name)} has no labels; leave it out.")
     return labelings, found
 
 
@@ -64,10 +106,12 @@ def _is_table(given: Any) -> bool:
     return is_frame or isinstance(given, str | os.PathLike | Source)
 
 
-def _columns(source: Source, ids: tuple[str | int, ...]) -> tuple[pl.DataFrame | None, list[str]]:
-    """The ids and the names of the labelings. Our own labels.csv holds one labeling."""
-    if source.names[-2:] == ("cluster", "confidence"):
-        own, columns = list(source.names[:-2]), ["cluster"]
+def _ids_and_labelings(
+    source: Source, ids: tuple[str | int, ...]
+) -> tuple[pl.DataFrame | None, list[str]]:
+    """Our own labels.csv holds one labeling."""
+    if "confidence" in source.names[-2:] and "cluster" in source.names[-3:-1]:
+        own, columns = list(source.names[: source.names.index("cluster")]), ["cluster"]
     else:
         present = tuple(name for name in ids if name in source.names or isinstance(name, int))
         own = list(Roles(id=present).find("id", source.names))
@@ -75,39 +119,74 @@ def _columns(source: Source, ids: tuple[str | int, ...]) -> tuple[pl.DataFrame |
     return (pl.DataFrame([source.column(name) for name in own]) if own else None), columns
 
 
+def _from_file(path: Path, source: Source | None, n_rows: int) -> pl.Series:
+    """The one labeling of a file, in the order of the data where they share a key."""
+    if not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on an overlong name)
+        hint = suggest(str(path), source.names) if source else "Check the path."
+        raise InputError(f"labels names {quoted(path)}, which is no column and no file. {hint}")
+    file = open_source(path)
+    # One column of labels does not show whether its first line is a name, but its length does.
+    if abs(file.n_rows - n_rows) == 1 and len(file.names) == 1:
+        file = open_source(path, header=file.n_rows > n_rows)
+    keys = [name for name in file.names if source and source.named and name in source.names]
+    others = [name for name in file.names if name not in keys] or list(file.names)
+    usual = [name for wanted in _USUAL_NAMES for name in file.names if name.casefold() == wanted]
+    if not usual and len(others) > 1:
+        raise InputError(
+            f"{path} has the columns {listed(file.names)}; name the one with the labels 'cluster'."
+        )
+    chosen = (usual or others)[0]
+    for key in keys:
+        if source and key != chosen and (order := _order(file, source, key)) is not None:
+            return file.column(chosen).gather(order)
+    return file.column(chosen)
+
+
+def _order(file: Source, source: Source, key: str) -> list[int] | None:
+    """Where the file has each row of the data, if `key` names the rows in both."""
+    theirs, ours = (
+        [tidy(text or "") for text in side.column(key).cast(pl.String).to_list()]
+        for side in (file, source)
+    )
+    positions = {name: position for position, name in enumerate(theirs)}
+    if len(positions) < len(theirs) or not positions.keys() >= set(ours):
+        return None
+    return [positions[name] for name in ours]
+
+
 def _values(labeling: Any) -> pl.Series:
     for attribute in ("labels_", "labels"):
         if isinstance(getattr(labeling, attribute, None), np.ndarray):
             labeling = getattr(labeling, attribute)
-    if isinstance(labeling, pl.Series):
-        return labeling
-    if not isinstance(labeling, Iterable) or getattr(labeling, "ndim", 1) != 1:
-        raise InputError("Each labeling needs one label for each row; give a list of labelings.")
-    if isinstance(labeling, np.ndarray) and labeling.dtype.kind in "iu":
-        return pl.Series(labeling.astype(np.int64))
-    return series_of(list(labeling))
+    if isinstance(labeling, Iterable) and not isinstance(labeling, Mapping):
+        source = open_object(labeling)
+        if len(source.names) == 1:
+            return source.column(source.names[0])
+    raise InputError("Each labeling needs one label for each row; give several in a dict.")
 
 
-def _coded(name: str, column: pl.Series) -> Ints:
-    if column.dtype.is_nested():
+def _checked(name: str, cells: pl.Series, n_rows: int) -> pl.Series:
+    if cells.dtype.is_nested():
         raise InputError(f"Labeling {quoted(name)} holds lists; give one label for each row.")
-    codes, names = code_labels(column)
-    if not names:
-        raise InputError(f"Labeling {quoted(name)} has no labels; leave it out.")
-    return codes
+    if len(cells) != n_rows:
+        raise InputError(
+            f"Labeling {quoted(name)} has {len(cells):,} labels for {n_rows:,} rows; give each "
+            "row one, and -1 where it is noise."
+        )
+    return cells
 
 
-def code_labels(cells: pl.Series, *, ascending: bool = False) -> tuple[Ints, tuple[str, ...]]:
+def _coded(cells: pl.Series, *, ascending: bool = False) -> tuple[Ints, tuple[str, ...]]:
     """Each cell's place among the labels, or -1 for a blank or "-1"; and the labels.
 
     They are in order of first appearance, or else ascending, by value if all are numbers.
     """
-    texts, place = spellings(cells)
-    tidied = [tidy(text) for text in texts]
+    texts, place = spellings(cells.alias(""))
+    tidied = [tidy(text) for text in texts.to_list()]
     noise = blanks_among({fold(text) for text in tidied}) | {"-1"}
     names = list(dict.fromkeys(text for text in tidied if fold(text) not in noise))
     if ascending:
         numeric = not pl.Series(names, dtype=pl.String).cast(pl.Float64, strict=False).has_nulls()
         names.sort(key=float if numeric else str)
     numbers = {name: number for number, name in enumerate(names)}
-    return np.array([numbers.get(text, -1) for text in tidied])[place], tuple(names)
+    return np.array([numbers.get(text, -1) for text in tidied], int)[place], tuple(names)

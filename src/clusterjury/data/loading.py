@@ -1,39 +1,46 @@
 """From an opened input to typed tables, at the fit and for new rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import polars as pl
 
 from clusterjury.data.cells import quoted
+from clusterjury.data.columns.plain import with_plain_numbers
+from clusterjury.data.columns.schemas import infer_schema
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.identifiers import is_prose
-from clusterjury.data.plain import with_plain_numbers
 from clusterjury.data.roles import Roles
-from clusterjury.data.schemas import infer_schema
 from clusterjury.data.source import Source
 from clusterjury.data.table import Table
-from clusterjury.data.tabulating import encode, tabulate
+from clusterjury.data.tabulating import tabulate
 from clusterjury.data.weights import row_weights
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
-
-__all__ = ["Loaded", "encode", "is_mostly_prose", "load_table", "row_ids", "side_tables"]
 
 _NARROW = 20
 """A wider table is never taken for a list of documents."""
 
 
-@dataclass(frozen=True, eq=False)
-class Loaded:
-    """Every table has one row for each row of the input, and the same weights."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Sides:
+    """What goes beside the clustered data. Each table has its rows, and its weights."""
 
+    ids: pl.DataFrame | None = None
+    describe: Table | None = None
+    covariates: Table | None = None
+    target: Table | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def sides(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(Sides)}
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded(Sides):
     table: Table
-    ids: pl.DataFrame | None
-    describe: Table | None
-    covariates: Table | None
-    target: Table | None
-    notes: tuple[str, ...]
 
 
 @needs_polars
@@ -53,8 +60,7 @@ def load_table(source: Source, roles: Roles) -> Loaded:
     if weights is not frequencies:
         weights, frequencies = row_weights(source, roles, table.usable)
     table = replace(table, weights=weights, frequencies=frequencies)
-    sides, side_notes = side_tables(source, roles, weights, frequencies)
-    return Loaded(table, row_ids(source, roles), *sides, (*source.notes, *notes, *side_notes))
+    return Loaded(table, **load_sides(source, roles, table, notes).sides)
 
 
 def _typed(
@@ -81,17 +87,15 @@ def is_mostly_prose(source: Source, roles: Roles) -> bool:
     return len(schema.columns) <= 2 and all(column.type != "number" for column in schema.columns)
 
 
-def side_tables(
-    source: Source, roles: Roles, weights: Floats, frequencies: Floats
-) -> tuple[tuple[Table | None, Table | None, Table | None], list[str]]:
-    """The describe, covariates and target tables, and notes on them."""
-    notes: list[str] = []
+def load_sides(source: Source, roles: Roles, data: Any, notes: list[str]) -> Sides:
+    """For the `data` that was read from `source`, with the `notes` on that."""
+    notes = [*source.notes, *notes]
 
     def load(option: str) -> Table | None:
         if not getattr(roles, option):
             return None
         names = roles.find(option, source.names)
-        table, remarks = _typed(source, roles, names, frequencies, clustered=False)
+        table, remarks = _typed(source, roles, names, data.frequencies, clustered=False)
         notes.extend(remarks)
         for name, reason in table.schema.set_aside.items():
             problem = f"Column {quoted(name)} cannot be used for {option}: {reason}."
@@ -100,9 +104,10 @@ def side_tables(
             notes.append(problem)
         if not table.schema.columns:
             return None
-        return replace(table, weights=weights, frequencies=frequencies)
+        return replace(table, weights=data.weights, frequencies=data.frequencies)
 
-    return (load("describe"), load("covariates"), load("target")), notes
+    tables: dict[str, Any] = {name: load(name) for name in ("describe", "covariates", "target")}
+    return Sides(ids=row_ids(source, roles), **tables, notes=tuple(notes))
 
 
 def row_ids(source: Source, roles: Roles) -> pl.DataFrame | None:

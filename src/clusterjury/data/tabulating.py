@@ -8,9 +8,9 @@ import numpy as np
 
 from clusterjury.data.blocks import for_each_block, level_finder
 from clusterjury.data.cells import Spelled, listed, spellings
+from clusterjury.data.columns.plain import with_plain_numbers
 from clusterjury.data.encoding import encode_numbers, encode_scale, encode_words, within_range
 from clusterjury.data.forks import needs_polars
-from clusterjury.data.plain import with_plain_numbers
 from clusterjury.data.roles import suggest
 from clusterjury.data.schema import Column, Schema
 from clusterjury.data.source import Source

@@ -9,10 +9,11 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from clusterjury.api.labelling import assign, by_blocks
-from clusterjury.data.loading import encode, load_table
+from clusterjury.data.loading import load_table
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 from clusterjury.data.table import Table
+from clusterjury.data.tabulating import encode
 from clusterjury.estimators.common import cluster_count, row_weights, seed_from
 from clusterjury.models.mixture.design import Design, design_of
 from clusterjury.models.mixture.em import Fit

@@ -3,13 +3,35 @@
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from clusterjury.runtime.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx")
+
+
+def table_suffix(path: PathLike) -> str:
+    """The extension of a table to be written."""
+    if (suffix := Path(path).suffix.lower()) not in TABLE_SUFFIXES:
+        raise InputError(
+            f"Cannot tell the format of {str(path)!r}; end its name in {', '.join(TABLE_SUFFIXES)}."
+        )
+    return suffix
+
+
+def check_not_input(output: PathLike, inputs: Iterable[PathLike | None]) -> None:
+    """Refuse an output that is an input under any name, or a file of an input folder."""
+    target = Path(output).expanduser().resolve()
+    given = [Path(path).expanduser() for path in inputs if path is not None and path != "-"]
+    for source in given if target.exists() else ():
+        if source.exists() and any(map(source.samefile, (target, *target.parents))):
+            raise InputError(
+                f"Writing {str(output)!r} would overwrite the input. Choose another place."
+            )
 
 
 @contextmanager

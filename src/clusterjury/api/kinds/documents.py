@@ -46,11 +46,7 @@ def prepare(source: Source, roles: Roles, kind: str, embed: str | None = None) -
         _select,
         _accountant,
         source,
-        loaded.ids,
-        loaded.describe,
-        loaded.covariates,
-        loaded.target,
-        loaded.notes,
+        **loaded.sides,
     )
     if embed is None:
         return job

@@ -3,11 +3,12 @@
 from typing import Any
 
 from clusterjury.api.job import Job
-from clusterjury.data.loading import encode, load_table
+from clusterjury.data.loading import load_table
 from clusterjury.data.roles import Roles
 from clusterjury.data.schema import Schema
 from clusterjury.data.source import Source
 from clusterjury.data.table import Table
+from clusterjury.data.tabulating import encode
 from clusterjury.models.mixture.code_length import TableCoder
 from clusterjury.runtime.stored import stored
 from clusterjury.selection.outcome import Selection
@@ -45,9 +46,5 @@ def prepare(source: Source, roles: Roles, kind: str = "table") -> Job:
         _select,
         lambda rows: TableCoder(rows).account,
         source,
-        loaded.ids,
-        loaded.describe,
-        loaded.covariates,
-        loaded.target,
-        loaded.notes,
+        **loaded.sides,
     )

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from clusterjury.data.cells import NUMBER_BLANKS, is_among
+from clusterjury.data.columns.numerals import parse_numbers
 from clusterjury.data.encoding import read_numbers
 from clusterjury.data.graph import Graph
 from clusterjury.data.ids import Ids
-from clusterjury.data.numerals import parse_numbers
 from clusterjury.data.ratings import Ratings
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source

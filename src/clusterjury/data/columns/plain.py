@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from clusterjury.data import numerals
 from clusterjury.data.cells import NUMBER_BLANKS, is_among
+from clusterjury.data.columns import numerals
 from clusterjury.data.source import Source
 
 _HEAD_ROWS = 8

@@ -9,9 +9,9 @@ import polars as pl
 
 from clusterjury.data.blocks import block_reader, tallies
 from clusterjury.data.cells import Spelled
-from clusterjury.data.clues import Clues
-from clusterjury.data.inference import type_column
-from clusterjury.data.quantities import are_measurements
+from clusterjury.data.columns.clues import Clues
+from clusterjury.data.columns.inference import type_column
+from clusterjury.data.columns.quantities import are_measurements
 from clusterjury.data.roles import Roles
 from clusterjury.data.schema import Column, Schema
 from clusterjury.data.source import Source

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from clusterjury.api.all_rows import counted, over_all_rows
 from clusterjury.api.fitting import fit
+from clusterjury.api.in_parts.all_rows import counted, over_all_rows
+from clusterjury.api.in_parts.streaming import label_frames
 from clusterjury.api.job import Job
 from clusterjury.api.kinds import prepare
 from clusterjury.api.labelling import assign, by_blocks
 from clusterjury.api.prediction import for_predicting
 from clusterjury.api.refitting import refitted, same_rows
 from clusterjury.api.result import Result
-from clusterjury.api.streaming import label_frames
+from clusterjury.data.export import write_frames
 from clusterjury.data.parts import Parts
 from clusterjury.data.roles import Roles
-from clusterjury.data.streams import write_frames
 from clusterjury.records.clustering import Clustering, View
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError

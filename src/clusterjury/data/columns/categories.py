@@ -12,10 +12,10 @@ from clusterjury.data.cells import (
     quoted,
     tidy,
 )
-from clusterjury.data.clues import CONSTANT, EMPTY, Clues, Guess
+from clusterjury.data.columns.clues import CONSTANT, EMPTY, Clues, Guess
+from clusterjury.data.columns.scales import in_order
 from clusterjury.data.identifiers import FEW, are_identifying, is_prose
 from clusterjury.data.limits import MAX_LEVEL_LENGTH, MAX_LEVELS
-from clusterjury.data.scales import in_order
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 

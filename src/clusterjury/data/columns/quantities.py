@@ -6,9 +6,9 @@ import numpy as np
 
 from clusterjury.data.blocks import Tally
 from clusterjury.data.cells import quoted
+from clusterjury.data.columns.numerals import number_texts
 from clusterjury.data.identifiers import FEW
 from clusterjury.data.limits import MAX_LEVELS, MAX_MAGNITUDE
-from clusterjury.data.numerals import number_texts
 from clusterjury.data.roles import Declared
 from clusterjury.data.schema import Column, ColumnType
 from clusterjury.runtime.arrays import Bools, Floats

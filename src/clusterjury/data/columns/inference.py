@@ -7,9 +7,7 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from clusterjury.data import numerals
 from clusterjury.data.blocks import Tally
-from clusterjury.data.categories import type_words
 from clusterjury.data.cells import (
     NUMBER_BLANKS,
     SHORT,
@@ -20,11 +18,13 @@ from clusterjury.data.cells import (
     listed,
     quoted,
 )
-from clusterjury.data.clues import CONSTANT, EMPTY, Clues, Guess
-from clusterjury.data.dates import look_like_dates, parse_dates, temporal_days
+from clusterjury.data.columns import numerals
+from clusterjury.data.columns.categories import type_words
+from clusterjury.data.columns.clues import CONSTANT, EMPTY, Clues, Guess
+from clusterjury.data.columns.dates import look_like_dates, parse_dates, temporal_days
+from clusterjury.data.columns.quantities import MOST_COUNTS, type_quantity
 from clusterjury.data.encoding import number_notation, without_codes
 from clusterjury.data.identifiers import FEW, identifier_reason
-from clusterjury.data.quantities import MOST_COUNTS, type_quantity
 from clusterjury.data.schema import Column
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError

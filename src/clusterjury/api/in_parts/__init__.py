@@ -1,0 +1,1 @@
+"""Cluster and label data that is larger than memory."""
