@@ -138,7 +138,7 @@ def test_counts_are_audited():
     [
         (TRUTH[1:], None, "299 labels for 300 rows"),
         ("x9", None, "no column and no file"),
-        (POINTS, None, "one value for each row"),
+        (POINTS, None, "one label for each row"),
         ({}, None, "empty"),
         (TRUTH, KMeans, "give an estimator"),
         (TRUTH, KMeans(400), "KMeans failed on a sample"),

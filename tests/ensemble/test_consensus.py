@@ -40,7 +40,7 @@ def test_labelings_of_any_form_and_abstentions():
     [
         ([], "no labelings"),
         ([[0, 1], [0, 1, 1]], "3 labels"),
-        ([0, 1, 1], "list of labelings"),
+        ([0, 1, 1], "one label for each row"),
         ([[None, -1]], "has no labels"),
         ([range(30), [0] * 30], "differs in every row"),
     ],

@@ -162,7 +162,7 @@ def _values(labeling: Any) -> pl.Series:
         source = open_object(labeling)
         if len(source.names) == 1:
             return source.column(source.names[0])
-    raise InputError("Each labeling needs one label for each row; give several in a dict.")
+    raise InputError("Each labeling needs one label for each row; give several as a dict.")
 
 
 def _checked(name: str, cells: pl.Series, n_rows: int) -> pl.Series:
