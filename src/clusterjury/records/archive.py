@@ -112,7 +112,7 @@ def _homes() -> dict[str, str]:
     return {
         tag: ".".join(path.relative_to(root.parent).with_suffix("").parts)
         for path in root.rglob("*.py")
-        for tag in re.findall(r'@stored\("(\w+)"\)', path.read_text("utf-8"))
+        for tag in re.findall(r'@stored\("(.+)"\)', path.read_text("utf-8"))
     }
 
 
