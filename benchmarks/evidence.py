@@ -51,6 +51,8 @@ def ranking(_):
         wins[kind].append([place("planted") < place(name) for name in spoilt])
         verdicts[kind][found["planted"].verdict] += 1
     print_row("kind", "cases", *spoilt, "all four", "verdicts on the planted labels")
+    wins["all"] = [each for won in wins.values() for each in won]
+    verdicts["all"] = sum(verdicts.values(), Counter())
     for kind, won in wins.items():
         print_row(kind, len(won), *np.mean(won, 0), np.all(won, 1).mean(), dict(verdicts[kind]))
 

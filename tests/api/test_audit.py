@@ -95,7 +95,7 @@ def test_labels_of_any_type_with_noise():
     finding = cj.audit(POINTS, names)["labels"]
     assert finding.clusters == ("apple", "fig", "pear") and finding.noise == pytest.approx(0.1)
     assert finding.stability.min() > 0.95 and np.isnan(finding.evidence.stability.rows[:30]).all()
-    assert "Clusters apple, fig and pear recur in 100% of 20 resamples." in finding.sentences
+    assert "Clusters apple, fig and pear recur in 100% of 8 resamples." in finding.sentences
     assert cj.audit(POINTS, np.full(300, -1)).verdict == "none"
     assert cj.audit(POINTS[:9], TRUTH[:9]).verdict == "too_little_data"
 
@@ -167,3 +167,11 @@ def test_command_reads_columns_and_files(tmp_path, capsys):
     assert printed["ranking"][-1] == "mine"
     assert [each["recovery"] for each in printed["labelings"].values()][:2] == [1, 1]
     assert run(["audit", tmp_path / "data.csv", "--labels", "yours"]) == 2
+
+
+def test_overlapping_groups_rank_above_their_merger_and_a_cut():
+    rng, truth = np.random.default_rng(0), np.arange(3000) % 3
+    points = rng.normal(size=(3000, 2)) + np.array([[0, 0], [2.7, 0], [0, 9]])[truth]
+    cut = np.where((truth == 2) & (points[:, 0] > 0), 3, truth)
+    found = cj.audit(points, {"merged": truth // 2, "cut": cut, "planted": truth})
+    assert found.ranking[0] == "planted"

@@ -19,9 +19,10 @@ from clusterjury.selection.within import best_within
 _SHAPED = 0.1
 """Bits a row. Two Gaussians that are close enough to pass for one group save less."""
 _SHAPE_ROWS, _SHAPE_COLUMNS, _SHAPE_COMPONENTS = 3000, 20, 30
-_REFUND = 0.8
+_REFUND = 0.95
 """Less than all, so that a cut which explains nothing still costs more than its parameters."""
-_REFUND_ROWS = 50_000
+_REFUND_CELLS = 1_000_000
+_SHARPENINGS = (1, 2, 4, 8, 16)
 
 
 def _sample(table: Table, most: int, seed: int) -> Floats:
@@ -49,15 +50,24 @@ def bits_saved_by_shape(data: Dataset, groups: Ints, seed: int) -> float:
 
 
 def bits_refunded(data: Dataset, groups: Ints, seed: int) -> float:
-    """Most of what a row's label costs once the row is known, where most columns are categories.
+    """Most of what a row's label must cost once the row is known.
 
-    Latent classes overlap as a rule, and charging in full for that doubt would favour merging them.
-    Among numbers the same refund would reward cutting a skewed cluster, so they get none.
+    Groups overlap, and charging in full for that doubt would favour merging them. A cut through
+    one group only seems to leave doubt: sharper chances at that border remove it, and it earns none.
     """
-    if not isinstance(data, Table) or len(data.schema.coded) <= len(data.schema.numeric):
+    k = int(groups.max()) + 1
+    if not isinstance(data, Table) or k == 1:
         return 0.0
-    sample = _sample(data, _REFUND_ROWS, seed)
+    sample = _sample(data, max(_REFUND_CELLS // max(len(data.schema.columns), k), 5 * k), seed)
     table, labels = rows_of(data, sample), Part.of(sample, groups).labels
-    design = plain_design(table)
-    chances = posterior(design, best_within(design, labels))[0][np.arange(len(labels)), labels]
-    return -_REFUND * float(np.average(np.log2(np.maximum(chances, 1e-9)), weights=table.weights))
+    design, own = plain_design(table), (np.arange(len(labels)), labels)
+    chances = np.maximum(posterior(design, best_within(design, labels))[0], 1e-9)
+    odds = chances / chances[own][:, None]
+    odds[own] = 0
+    rivals = odds.argmax(axis=1)
+    borders = np.minimum(labels, rivals) * k + np.maximum(labels, rivals)
+    doubts = [
+        np.bincount(borders, table.weights * np.log2(1 + np.sum(odds**power, axis=1)))
+        for power in _SHARPENINGS
+    ]
+    return _REFUND * float(np.min(doubts, axis=0).sum() / table.weights.sum())

@@ -60,7 +60,7 @@ def straightened(table: Table, name: str, labels: Ints) -> Measure:
         warp = Measure(name, 0.0, 1.0, 0.0, origin, bend)
         warped, slopes = warp.warp(values), warp.log_slope(values)
         residuals = warped - (np.bincount(labels, weights * warped) / sizes)[labels]
-        rounding = np.square(plain.step * plain.scale * np.exp(slopes)) / 12
+        rounding = np.exp(2 * (slopes + np.log(plain.step) + np.log(plain.scale))) / 12
         scatter = np.bincount(labels, weights * (residuals**2 + rounding))
         variances = (scatter + 2 * scatter.sum() / sizes.sum()) / (sizes + 2)
         naming = np.log(sizes.sum() + 1) + np.log(2 * len(SHIFTS) + 2) if bend else 0.0
