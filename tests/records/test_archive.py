@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import clusterjury as cj
+from clusterjury.records.archive import _homes
 from clusterjury.runtime.stored import STORED_CLASSES
 from tests.invariants.forging import packed, unpacked
 from tests.tables import mixed
@@ -88,7 +89,7 @@ def test_a_failed_save_keeps_the_earlier_file(saved, tmp_path, monkeypatch):
 
 
 def test_the_module_of_every_tag_is_known():
-    for module in set(archive._homes().values()):
+    for module in set(_homes().values()):
         import_module(module)
     ours = {tag: cls.__module__ for tag, cls in STORED_CLASSES.items()}
-    assert archive._homes() == {tag: x for tag, x in ours.items() if x.startswith("clusterjury")}
+    assert _homes() == {tag: x for tag, x in ours.items() if x.startswith("clusterjury")}

@@ -1,6 +1,7 @@
 """What `cocluster` returns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any, Self
 
@@ -109,6 +110,11 @@ class CoClusters:
         """The ratings that the columns of `predict_proba` stand for."""
         return self._rating_model("levels").forecast.grid.scale.levels.copy()
 
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        with running(), archive.distrusting(self.row_ids is None):
+            yield
+
     def _rating_model(self, wanted: str) -> RatingModel:
         if not isinstance(self.model, RatingModel):
             raise InputError(f'{wanted} needs a model of ratings; fit with kind="ratings".')
@@ -121,12 +127,12 @@ class CoClusters:
 
     def predict(self, pairs: Any) -> Floats:
         """For each pair of ids: its rating, its expected count, or its expected weight."""
-        with running():
+        with self._running():
             return self.model.predict(self.places(pairs))
 
     def predict_proba(self, pairs: Any) -> Floats:
         """[pair, level] for ratings; otherwise the chance of each pair, or of its edge."""
-        with running():
+        with self._running():
             return self.model.proba(self.places(pairs))
 
     def predict_frame(self, pairs: Any) -> pl.DataFrame:
@@ -136,7 +142,7 @@ class CoClusters:
             name: pl.Series(cells)
             for name, cells in zip(names, read_pairs(source, names), strict=True)
         }
-        with running():
+        with self._running():
             places = self.places(source)
             found = {
                 "prediction": self.model.predict(places),
@@ -159,7 +165,7 @@ class CoClusters:
             columns, cells = read_pairs(source, names), values
         ratings = read_ratings(columns, cells)
         result = self
-        with running():
+        with self._running():
             for axis in range(len(self.axes)):
                 result = result._placed(axis, *ratings)
         return result

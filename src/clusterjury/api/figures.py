@@ -1,5 +1,7 @@
 """What can be read off a result."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +15,7 @@ from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.stability import Stability
 from clusterjury.evidence.targets import ColumnBound
+from clusterjury.records.archive import distrusting
 from clusterjury.records.clustering import Clustering, View
 from clusterjury.records.topics import Topic
 from clusterjury.runtime.arrays import Floats, Ints
@@ -130,6 +133,11 @@ class Figures:
     def levels(self) -> tuple[int, ...]:
         """The numbers of clusters that `at` has ready, from coarse to fine."""
         return tuple(view.level.k for view in self.record.views)
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        with running(), distrusting(self.job is None):
+            yield
 
     @cached_property
     def _profiled(self) -> View:

@@ -12,8 +12,10 @@ from clusterjury.runtime.files import PathLike
 def load(path: PathLike) -> Any:
     """The result that `save` wrote to `path`. Nothing in the file is run."""
     record = archive.read(path)
-    if isinstance(record, Clustering):
-        return Result(record)
-    if not hasattr(record, "save"):
+    model: Any = Result(record) if isinstance(record, Clustering) else record
+    if not hasattr(model, "save"):
         raise InputError(f"{path} holds no result; save the model again.")
-    return record
+    with archive.distrusting(name=path):  # Showing it reads all but the predictors.
+        model.to_dict()
+        str(model)
+    return model

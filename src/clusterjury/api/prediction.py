@@ -12,6 +12,7 @@ from clusterjury.data.forks import needs_polars
 from clusterjury.data.loading import row_ids
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source, unique_names
+from clusterjury.records.archive import distrusting
 from clusterjury.records.clustering import Clustering
 from clusterjury.report.wording import unusable_notes
 from clusterjury.runtime.arrays import Floats, Ints
@@ -61,7 +62,8 @@ def labelled(model: Any, source: Source, id: list[str] | None = None) -> Labelle
     """What any saved model says of new rows. Ids default to the columns named at the fit."""
     record = getattr(model, "record", None)
     if isinstance(record, Clustering):
-        frame, notes = _label(record, source)
+        with distrusting():
+            frame, notes = _label(record, source)
         id = id or _ids_at_hand(record, source)
     elif hasattr(model, "predict_frame"):
         frame, notes = model.predict_frame(source), []

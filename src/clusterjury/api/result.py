@@ -57,7 +57,7 @@ class Result(Figures):
                 raise InputError(
                     f"This saved result has the levels {self.levels}; cluster the data with k={k}."
                 )
-            with running():
+            with self._running():
                 selection = select(self.job, replace(self.record.request, ks=(k,), max_k=None))
                 k = selection.k
                 new = [level for level in selection.levels if level.k == k not in self.levels]
@@ -78,7 +78,8 @@ class Result(Figures):
     def predict(self, new: Any) -> Ints:
         """The cluster of each new row, or -1. Warns if the rows are unlike the fitted ones."""
         task = partial(predicted, for_predicting(self.record))
-        labels, drifts = zip(*for_each_part(task, new), strict=True)
+        with self._running():
+            labels, drifts = zip(*for_each_part(task, new), strict=True)
         if drift := next((drift for drift in drifts if not drift.resembles), None):
             where = "In a part of the data: " * (len(drifts) > 1)
             warnings.warn(where + " ".join(drift.sentences), DriftWarning, stacklevel=2)
@@ -87,13 +88,13 @@ class Result(Figures):
     def predict_proba(self, new: Any) -> Floats:
         """[row, cluster] chances."""
         reader, level = self.record.reader, for_predicting(self.record).view.level
-        return np.vstack(
-            for_each_part(lambda rows: by_blocks(level.proba, reader.encode(rows)), new)
-        )
+        with self._running():
+            found = for_each_part(lambda rows: by_blocks(level.proba, reader.encode(rows)), new)
+        return np.vstack(found)
 
     def drift(self, new: Any) -> Drift:
         """How the new rows differ from the fitted ones."""
-        with running():
+        with self._running():
             parts = open_parts(new)
             data = self.record.reader.encode(parts.sample(0)[0] if parts else new)
             return drift_of(self.record, data, assign([self.record.view.level], data)[0][0])
@@ -102,14 +103,14 @@ class Result(Figures):
         """Join clusters, given by number or name. The union takes the lowest of their numbers."""
         lists = (x if isinstance(x, Iterable) and not isinstance(x, str) else [x] for x in clusters)
         numbers = [find_cluster(cluster, self.names) for each in lists for cluster in each]
-        with running():
+        with self._running():
             return self._showing(editing.merged(self.record.view, numbers, self.job))
 
     def split(self, cluster: Cluster, k: int = 2, data: Any = None) -> "Result":
         """Cut one cluster into k. The largest part keeps its number and the others come last."""
         number, whole = find_cluster(cluster, self.names), self.with_data(data)
         job, request = whole._needed_job("split a cluster"), self.record.request
-        with running():
+        with self._running():
             return whole._showing(editing.split(self.record.view, number, k, job, request))
 
     def rename(self, names: Mapping[Any, str] | Iterable[str]) -> "Result":
@@ -121,7 +122,7 @@ class Result(Figures):
 
         k stays as it is, unless it is given or "auto". `notes` say which clusters changed.
         """
-        with running():
+        with self._running():
             if parts := open_parts(data, **self.record.reading):
                 from clusterjury.api.in_parts.result import refit_parts
 
@@ -132,7 +133,7 @@ class Result(Figures):
         """A loaded result with its rows again. They must be those of the fit, in their order."""
         if data is None:
             return self
-        with running():
+        with self._running():
             if self.record.is_sampled and (parts := open_parts(data, **self.record.reading)):
                 from clusterjury.api.in_parts.result import with_parts
 
@@ -174,14 +175,14 @@ class Result(Figures):
         """Write one HTML file that needs no network. After a reload, `data` adds the map."""
         whole = self.with_data(data)
         whole._spare_input(path)
-        with running():
+        with self._running():
             html.write_page(whole._report.page(), path)
 
     def chart(self, name: str = "map") -> "Chart":
         """One chart of the report as a Matplotlib figure: "map", "evidence" or "levels"."""
         if name == "map":
             self._needed_job("draw the map")
-        with running():
+        with self._running():
             return self._report.named_chart(name)
 
     def to_dict(self) -> dict[str, Any]:
@@ -200,7 +201,7 @@ class Result(Figures):
         return f"Result(k={self.k}, verdict={self.verdict!r}, rows={rows})"
 
     def _repr_html_(self) -> str:
-        with running():
+        with self._running():
             return html.framed(self._report.page())
 
     @cached_property

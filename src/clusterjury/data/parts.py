@@ -128,9 +128,8 @@ def _work_on(task: Callable[[int, Source], Outcome], item: tuple[int, str, Any])
 
 def for_each_part(task: Callable[[Any], Outcome], data: Any) -> list[Outcome]:
     """`[task(data)]`, or one outcome for each part where the data is too large for that."""
-    with running():
-        parts = open_parts(data)
-        return parts.map(task, "Labelling") if parts else [task(data)]
+    parts = open_parts(data)
+    return parts.map(task, "Labelling") if parts else [task(data)]
 
 
 def open_parts(data: Any, **reading: Any) -> Parts | None:

@@ -13,6 +13,7 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from functools import cache
 from importlib import import_module
@@ -126,8 +127,8 @@ def _read_array(content: bytes) -> np.ndarray:
     stream = io.BytesIO(content)
     np.lib.format.read_magic(stream)
     shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
-    if dtype.kind not in "biuf":
-        raise ValueError("an array is not numeric")
+    if dtype.kind not in "biuf" or not shape:
+        raise ValueError("an array is not a numeric one")
     # Reshaping the bytes at hand, unlike np.load, allocates no more than the file holds.
     cells = np.frombuffer(content, dtype, offset=stream.tell())
     return cells.reshape(shape, order="F" if fortran else "C").astype(dtype.newbyteorder("="))
@@ -207,27 +208,26 @@ def read(path: PathLike) -> object:
                 )
             with np.errstate(invalid="raise"):
                 return _read_records(document["records"], _read_arrays(archive, text))
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(f"Cannot open {path}: {error.strerror}. Name a model.cj file.") from error
-    except _DAMAGE as error:
-        raise InputError(
-            f"{path} is damaged or is not a clusterjury model; copy or save it again."
-        ) from error
+    except Exception as error:
+        raise _damaged(path) from error
 
 
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    tokenize.TokenError,
-    ArithmeticError,
-    AttributeError,
-    EOFError,
-    LookupError,
-    OSError,
-    RuntimeError,
-    SyntaxError,
-    TypeError,
-    ValueError,
-)
+def _damaged(name: object) -> InputError:
+    return InputError(f"{name} is damaged or is not a clusterjury model; copy or save it again.")
+
+
+@contextmanager
+def distrusting(is_loaded: bool = True, name: object = "The saved model") -> Iterator[None]:
+    """A forged model can hold records that are each in order, but do not work together."""
+    try:
+        yield
+    except (InputError, MemoryError, OSError, Warning):
+        raise
+    except Exception as error:
+        if not is_loaded:
+            raise
+        raise _damaged(name) from error

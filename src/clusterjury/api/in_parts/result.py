@@ -93,13 +93,13 @@ class PartsResult(Result):
     n_jobs: int | None = None
     client: Any = None
 
-    def _running(self) -> Any:
+    def _on_workers(self) -> Any:
         is_open = getattr(self.client, "status", "running") == "running"
         return running(self.n_jobs, client=self.client if is_open else None)
 
     def _for_each_row(self, task: Callable[[Any], Any]) -> list[Any]:
         reader = self.record.reader
-        with self._running():
+        with self._on_workers():
             return self.parts.map(lambda source: task(reader.encode(source)), "Labelling")
 
     @cached_property
@@ -124,27 +124,27 @@ class PartsResult(Result):
         record = super().at(k).record
         if record.view.totals is None:
             assert self.job is not None
-            with self._running():
+            with self._on_workers():
                 record = over_all_rows(record, self.job, self.parts, renumber=True)
         return replace(self, record=record)
 
     def to_frame(self) -> pl.DataFrame:
-        with self._running():
+        with self._on_workers():
             return pl.concat(self._frames(), how="vertical_relaxed")
 
     def write_labels(self, path: PathLike) -> None:
         self._spare_input(path)
-        with self._running():
+        with self._on_workers():
             write_frames(self._frames(), path)
 
     def _showing(self, view: View) -> "PartsResult":
         assert self.job is not None
         record = self.record.showing(view)
-        with self._running():
+        with self._on_workers():
             return replace(
                 self, record=record if view.totals else counted(record, self.job, self.parts)
             )
 
     def _export(self, path: PathLike) -> None:
-        with self._running():
+        with self._on_workers():
             write_frames(self._frames(with_input=True), path)
