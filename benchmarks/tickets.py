@@ -1,6 +1,7 @@
 """Made-up support tickets on known topics, wrapped in greetings, signatures and quoted replies."""
 
 import numpy as np
+from scipy import sparse
 
 FILLER = """the a my our is was not it to and when after again since we i you have has please can
 could still today help problem issue working work tried need get this that with on in for"""
@@ -64,3 +65,15 @@ def tickets(n_tickets, n_topics, seed=0):
 def _falling(count, power):
     chances = np.arange(1, count + 1) ** -power
     return chances / chances.sum()
+
+
+def faint_topics(n_rows, n_topics, share, seed=0):
+    """Counts of about 30 words a row, of which only `share` come from its topic; and the topics."""
+    rng = np.random.default_rng(seed)
+    n_words, topics = 3000, rng.choice(n_topics, n_rows, p=_falling(n_topics, 0.5))
+    pools = rng.integers(n_words, size=(n_topics, 60))
+    rows = np.repeat(np.arange(n_rows), 10 + rng.poisson(20, n_rows))
+    own = pools[topics[rows], rng.choice(60, len(rows), p=_falling(60, 0.5))]
+    common = rng.choice(n_words, len(rows), p=_falling(n_words, 0.8))
+    words = np.where(rng.random(len(rows)) < share, own, common)
+    return sparse.csr_array((np.ones(len(rows)), (rows, words)), (n_rows, n_words)), topics

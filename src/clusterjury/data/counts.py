@@ -66,6 +66,9 @@ class Counts:
     """How many of each row's words are not in the vocabulary."""
     stressed: Any = None
     """The same cells, where some words count for more (titles) or less (quotations)."""
+    pairs: Any = None
+    """[row, hash of two neighbouring words]: twice their stress, as a byte. Few searches need
+    them, so they are left as they come, neither sorted nor summed."""
 
     @classmethod
     def of_matrix(cls, matrix: Any, vocabulary: Vocabulary | None = None) -> Self:
@@ -98,10 +101,9 @@ class Counts:
     def take(self, rows: Ints | slice) -> Self:
         if isinstance(rows, slice) and rows == slice(0, self.n_rows):
             return self
-        parts = (self.matrix, self.weights, self.frequencies, self.unknown)
-        stressed = None if self.stressed is None else self.stressed[rows]
-        matrix, weights, frequencies, unknown = (part[rows] for part in parts)
-        return type(self)(self.vocabulary, matrix, weights, frequencies, unknown, stressed)
+        names = ("matrix", "weights", "frequencies", "unknown", "stressed", "pairs")
+        parts = {name: getattr(self, name) for name in names}
+        return replace(self, **{name: x[rows] for name, x in parts.items() if x is not None})
 
     def reweighted(self, weights: Floats) -> Self:
         return replace(self, weights=weights)
@@ -109,12 +111,7 @@ class Counts:
     def distinct(self) -> tuple[Self, Ints]:
         """Equal rows merged, in an order that the input's does not affect, and each row's place."""
         matrix = self.matrix if self.stressed is None else self.stressed
-        cells = matrix.indices.astype(np.uint64) << np.uint64(32) | matrix.data.view(np.uint32)
-        for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-            cells ^= cells >> np.uint64(31)
-            cells *= np.uint64(multiplier)
-        cells ^= cells >> np.uint64(31)
-        keys = np.diff(np.append(np.uint64(0), np.cumsum(cells))[matrix.indptr])
+        keys = _row_keys(matrix) + (0 if self.pairs is None else _row_keys(self.pairs))
         _, first, place = np.unique(keys, return_index=True, return_inverse=True)
         merged = replace(
             self.take(first),
@@ -122,3 +119,14 @@ class Counts:
             frequencies=np.bincount(place, self.frequencies),
         )
         return merged, place
+
+
+def _row_keys(matrix: Any) -> Ints:
+    """Hashes that the order of a row's cells does not affect."""
+    cells = matrix.indices.astype(np.uint64) << np.uint64(32)
+    cells |= matrix.data.view(f"u{matrix.data.itemsize}")
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        cells ^= cells >> np.uint64(31)
+        cells *= np.uint64(multiplier)
+    cells ^= cells >> np.uint64(31)
+    return np.diff(np.append(np.uint64(0), np.cumsum(cells, out=cells))[matrix.indptr])

@@ -5,7 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from clusterjury.data.counts import Counts
 from clusterjury.ensemble.deliberation import deliberate
+from clusterjury.ensemble.review import review
 from clusterjury.ensemble.voting import Ballots, agreement, hbgf
 from clusterjury.models.bottleneck.annealing import anneal, melting_point, reheat
 from clusterjury.models.bottleneck.emphasis import Corpus
@@ -14,11 +16,14 @@ from clusterjury.models.bottleneck.moves import Partition, filled, membership
 from clusterjury.models.bottleneck.restarts import Outcomes, Starts, restart
 from clusterjury.models.bottleneck.rows import Rows
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.lanes import padded
 from clusterjury.runtime.seeds import derive, generator
 from clusterjury.runtime.tasks import parallel_map
 
 JURORS = Starts(2, 8)
 _APPEALS = 2
+_PAIR_CELLS = 10_000_000
+"""Of the [pair of words, cluster] table."""
 LEANING, _REHEAT = 0.3, 0.6
 """Shares of the melting point."""
 
@@ -36,7 +41,7 @@ class Jury:
 
 
 def convene(
-    corpus: Corpus,
+    counts: Counts,
     k: int,
     seed: int,
     size: Starts = JURORS,
@@ -48,7 +53,7 @@ def convene(
 
     Where most jurors already agree, or there are no rounds, the best one decides alone.
     """
-    corpus, (before, _, agreed, is_settled) = hear(corpus, k, seed, size)
+    corpus, (before, _, agreed, is_settled) = hear(Corpus.of(counts), k, seed, size)
     rows = leaning(corpus.rows, before[0], k)
     if is_settled or not rounds:
         return Jury(corpus, before, before, agreed, agreed, best_of(rows, before, k).labels)
@@ -56,6 +61,10 @@ def convene(
         rows.matrix, before, seed, k_columns=k_columns, rounds=rounds, penalty=rows.penalty
     )
     labels = conclude(rows, before, after, k, seed).labels
+    del rows
+    corpus, labels = reconsider(
+        corpus.with_pairs(counts, _PAIR_CELLS // padded(k)), before, labels, seed
+    )
     return Jury(corpus, before, after, agreed, agreement(after), labels)
 
 
@@ -71,6 +80,14 @@ def conclude(rows: Rows, before: list[Ints], after: list[Ints], k: int, seed: in
     for turn in range(_APPEALS):
         verdicts = appeal(verdicts, before[turn::2][:2], derive(seed, "appeal", turn))
     return verdicts[0]
+
+
+def reconsider(corpus: Corpus, before: list[Ints], labels: Ints, seed: int) -> tuple[Corpus, Ints]:
+    """Review a verdict, with the words weighed more sharply than a cold start could bear."""
+    k = int(labels.max()) + 1
+    corpus = corpus.stressing(np.mean(parallel_map(corpus.relevance, before[:4]), axis=0), power=1)
+    rows = leaning(corpus.rows, labels, k)
+    return corpus, review(rows, labels, k, generator(seed, "review")).labels
 
 
 def hear(corpus: Corpus, k: int, seed: int, size: Starts) -> tuple[Corpus, Outcomes]:

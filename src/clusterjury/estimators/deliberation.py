@@ -9,7 +9,6 @@ from clusterjury.ensemble.deliberation import default_column_clusters
 from clusterjury.ensemble.jury import JURORS, convene
 from clusterjury.estimators.common import seed_from
 from clusterjury.estimators.counts import CountsClusterer, starts_of
-from clusterjury.models.bottleneck.emphasis import Corpus
 from clusterjury.models.bottleneck.twosided import group_columns
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.checks import whole_number
@@ -73,7 +72,7 @@ class Deliberation(CountsClusterer):
         width = None if width is None else whole_number("n_column_clusters", width)
         with running(self.n_jobs), unthreaded(rows.is_small):
             k = self._k(rows, place, seed)
-            jury = convene(Corpus.of(rows), k, seed, size, rounds=rounds, k_columns=width)
+            jury = convene(rows, k, seed, size, rounds=rounds, k_columns=width)
             fitted = fit_topics(rows, jury.corpus, jury.labels, jury.before, seed=seed)
             assert fitted is not None
             self._topics, labels = fitted

@@ -107,7 +107,9 @@ class Survey:
             lost, added = np.maximum(steps, 0) + slack
             agreement = np.nan_to_num(self.rungs[k].agreement)
             is_readable = k <= MOST_READABLE or (k == self.shortest and agreement > 0.85)
-            score = np.log(lost / added) + agreement - 0.06 * np.log(min(k, MOST_READABLE) / 14) ** 2
+            score = (
+                np.log(lost / added) + agreement - 0.06 * np.log(min(k, MOST_READABLE) / 14) ** 2
+            )
             # The first split of any collection gains the most, and must not pass for a knee.
             score -= 0.25 * max(0, 2 - np.log2(k))
             return k <= self.shortest and self.bits[k] < self.bits[1], is_readable, score

@@ -121,7 +121,7 @@ class _Search:
         """The jury's topics, and its agreement before deliberation."""
         method = self.request.method or JURY
         size = Starts(*(max(2, self.request.budget(count)) for count in JURORS))
-        jury = convene(self.corpus, k, self.request.seed, size, rounds=2 if method == JURY else 0)
+        jury = convene(self.counts, k, self.request.seed, size, rounds=2 if method == JURY else 0)
         scores = {"agreement": jury.agreement_before}
         if method == JURY:
             scores["agreement after deliberation"] = jury.agreement_after

@@ -13,9 +13,9 @@ import numpy as np
 from scipy import sparse
 from scipy.special import rel_entr
 
+from clusterjury.data.text.hashes import END, frequent, places_of, run_hashes
 from clusterjury.data.text.tokens import BREAK, UNKNOWN, Tokens
 from clusterjury.runtime.arrays import Bools, Ints
-from clusterjury.runtime.jit import kernel
 from clusterjury.runtime.tasks import checkpoint, row_blocks
 
 _RUN = 4
@@ -24,14 +24,13 @@ _SCANT = 5
 _FEWEST_DOCUMENTS = 8
 _WITNESSES = 128
 """How many of the documents that hold a passage are examined."""
-_MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 def without_boilerplate(tokens: Tokens, passages: Ints) -> Bools:
     """Which tokens to keep. A document that holds no other known word keeps them all."""
     if not len(passages):
         return np.ones(len(tokens.codes), bool)
-    covered = _covered(_places(_hashes(_shapes(tokens), _RUN), passages.astype(np.int64)) >= 0)
+    covered = _covered(places_of(run_hashes(_shapes(tokens), _RUN), passages) >= 0)
     # A few words in the middle of a line are a turn of phrase.
     edges = np.append(0, np.flatnonzero(np.diff(covered)) + 1)
     lengths = np.diff(edges, append=len(covered))
@@ -72,14 +71,14 @@ class _Runs:
     @classmethod
     def of(cls, sample: Sequence[Tokens]) -> "_Runs":
         shapes = np.concatenate([_shapes(tokens) for tokens in sample])
-        stems, runs = _hashes(shapes, _RUN - 1), _hashes(shapes, _RUN)
-        common_stems, stem_counts = _frequent(stems)
-        hashes, counts = _frequent(runs)
-        places = _places(runs, hashes)
+        stems, runs = run_hashes(shapes, _RUN - 1), run_hashes(shapes, _RUN)
+        common_stems, stem_counts = frequent(stems, _FEWEST_DOCUMENTS)
+        hashes, counts = frequent(runs, _FEWEST_DOCUMENTS)
+        places = places_of(runs, hashes)
         where = np.flatnonzero(places >= 0)
         example = np.zeros(len(hashes), int)
         example[places[where]] = where
-        ends = [stem_counts[_places(stems[example + skip], common_stems)] for skip in (0, 1)]
+        ends = [stem_counts[places_of(stems[example + skip], common_stems)] for skip in (0, 1)]
         has_word = np.any([shapes[example + step] >= 0 for step in range(_RUN)], axis=0)
         lengths = np.concatenate([np.diff(tokens.starts) for tokens in sample])
         documents = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
@@ -97,44 +96,8 @@ def _shapes(tokens: Tokens) -> Ints:
     """The codes, with every number alike, and a mark that no run crosses after each document."""
     is_number = np.append(tokens.words.str.contains(r"^\d+$").to_numpy(), [False, False])
     shapes = np.where(is_number[tokens.codes], UNKNOWN, tokens.codes)
-    shapes[tokens.starts[1:] - 1] = BREAK - 1
+    shapes[tokens.starts[1:] - 1] = END
     return shapes
-
-
-@kernel
-def _hashes(shapes: Ints, length: int) -> Ints:
-    """Of the run that starts at each token; zero where it would leave its document."""
-    hashes = np.zeros(len(shapes), np.int64)
-    for first in range(len(shapes) - length + 1):
-        mixed, leaves = np.uint64(0), False
-        for step in range(length):
-            mixed = (mixed + np.uint64(shapes[first + step] + 4)) * _MIX
-            leaves |= (step < length - 1) & (shapes[first + step] == BREAK - 1)
-        hashes[first] = 0 if leaves else np.int64(mixed)
-    return hashes
-
-
-def _frequent(hashes: Ints) -> tuple[Ints, Ints]:
-    ordered = np.sort(hashes)
-    lag = _FEWEST_DOCUMENTS - 1
-    repeated = ordered[lag:][(ordered[lag:] == ordered[: max(0, len(ordered) - lag)])]
-    values, counts = np.unique(repeated[repeated != 0], return_counts=True)
-    return values, counts + lag
-
-
-@kernel
-def _places(hashes: Ints, wanted: Ints) -> Ints:
-    """Where each hash is in the sorted `wanted`, or -1. Its top bits say where to start looking."""
-    bits = int(np.log2(len(wanted) + 1)) + 2
-    buckets = np.arange(-(1 << bits - 1), 1 << bits - 1) << 64 - bits
-    firsts, places = np.searchsorted(wanted, buckets), np.full(len(hashes), -1, np.int32)
-    for token, value in enumerate(hashes):
-        place = firsts[(value >> 64 - bits) + (1 << bits - 1)]
-        while place < len(wanted) and wanted[place] < value:
-            place += 1
-        if place < len(wanted) and wanted[place] == value:
-            places[token] = place
-    return places
 
 
 def _covered(opens_run: Bools) -> Bools:

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from clusterjury.data.counts import Counts, Prose, Vocabulary
 from clusterjury.data.text.boilerplate import find_boilerplate, without_boilerplate
+from clusterjury.data.text.hashes import run_hashes
 from clusterjury.data.text.tokens import BREAK, UNKNOWN, Tokens, batches, joined, tokenize
 from clusterjury.runtime.arrays import Bools, Floats, Ints
 from clusterjury.runtime.tasks import parallel_map
@@ -21,8 +22,8 @@ _SAMPLE_BYTES = 12_000_000
 _QUOTED = 0.5
 _MOST_STRESS = 4
 
-_Tallies = tuple[Any, Any, Ints]
-"""Of some documents: their counts, the same with their stress, and their unknown words."""
+_Tallies = tuple[Any, Any, Any, Ints]
+"""Of some documents: the counts, the stressed counts, the pairs and the unknown words."""
 
 
 def fit_prose(frame: pl.DataFrame, frequencies: Floats) -> Counts:
@@ -88,10 +89,19 @@ def _tallies(prose: Prose, tokens: Tokens) -> _Tallies:
     stress = np.array(prose.stress, np.float32)[tokens.fields] * kept
     stress[tokens.quoted] *= _QUOTED
     unknown = np.diff(tokens.counted(kept & (tokens.codes == UNKNOWN)))
-    return tokens.tally(kept), tokens.tally(stress), unknown
+    return tokens.tally(kept), tokens.tally(stress), _pairs(tokens, stress), unknown
+
+
+def _pairs(tokens: Tokens, stress: Floats) -> Any:
+    is_word = (tokens.codes >= 0) & (stress > 0)
+    opens = is_word & np.roll(is_word, -1)
+    hashes = (run_hashes(tokens.codes, 2)[opens] >> 33 & 2**31 - 2).astype(np.int32)
+    cells = (2 * stress[opens]).astype(np.uint8), hashes, tokens.counted(opens).astype(np.int32)
+    return sparse.csr_array(cells, (tokens.n_documents, 2**31 - 1))
 
 
 def _stacked(vocabulary: Vocabulary, parts: list[_Tallies]) -> Counts:
-    plain, stressed, unknown = zip(*parts, strict=True)
-    counts = Counts.of_matrix(sparse.vstack(plain, "csr"), vocabulary)
-    return replace(counts, unknown=np.concatenate(unknown), stressed=sparse.vstack(stressed, "csr"))
+    *matrices, unknown = zip(*parts, strict=True)
+    plain, stressed, pairs = (sparse.vstack(each, "csr") for each in matrices)
+    counts = Counts.of_matrix(plain, vocabulary)
+    return replace(counts, unknown=np.concatenate(unknown), stressed=stressed, pairs=pairs)

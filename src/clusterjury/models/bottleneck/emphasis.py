@@ -5,9 +5,11 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from clusterjury.data.counts import Counts
-from clusterjury.models.bottleneck.rows import Rows, row_sums
+from clusterjury.data.text.hashes import frequent, places_of
+from clusterjury.models.bottleneck.rows import Matrix, Rows, row_sums
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.stored import stored
 
@@ -15,6 +17,8 @@ _TAG_SHARE = 0.25
 """Of a typical document's words, what its tags amount to."""
 _IDLE = 0.1
 """A word that tells less than this share of what the usual word does is left out."""
+_FEWEST_HOLDERS = 3
+"""Of a pair of words."""
 _LIGHTEST = 1e-4
 """Of the heaviest row's weight. A lighter row would be lost in the rounding of float32 sums."""
 
@@ -26,21 +30,26 @@ class Emphasis:
     columns: Ints
     """The words that are used, ascending."""
     weights: Floats
-    """One for each of them."""
+    """One for each of them, and then for each of the `pairs`."""
     typical_length: float
     is_prose: bool
     """Writers repeat a word once they have used it, so in prose its first use says the most, and
     every document counts the same. In other counts a few repeats count in full, and a row counts
     by its sum, up to twice the typical one."""
+    pairs: Ints | None = None
+    """The hashes of the pairs of neighbouring words that are used too, ascending."""
 
     def __post_init__(self) -> None:
-        if self.columns.ndim != 1 or self.columns.shape != self.weights.shape:
+        n_pairs = 0 if self.pairs is None else len(self.pairs)
+        if self.columns.ndim != 1 or self.weights.shape != (len(self.columns) + n_pairs,):
             raise ValueError("every word needs one weight")
 
     def damped(self, counts: Counts) -> tuple[Rows, Floats]:
         """The used columns before their weights apply, and the mass of each row."""
         source = counts.matrix if counts.stressed is None else counts.stressed
         rows = Rows.of(source).only(self.columns)
+        if self.pairs is not None and counts.pairs is not None:
+            rows = Rows.of(sparse.hstack([rows.matrix, _tally(counts.pairs, self.pairs)], "csr"))
         if self.is_prose:
             return rows.with_values(np.log1p(rows.values)), np.ones(counts.n_rows)
         relative = rows.masses / np.float32(self.typical_length)
@@ -52,12 +61,25 @@ class Emphasis:
         return damped.weighed(masses, self.weights)
 
     def rows_and_lengths(self, counts: Counts) -> tuple[Rows, Floats]:
-        """Also how many words of equal weight each row is worth."""
+        """Also how many single words of equal weight each row is worth."""
         damped, masses = self.damped(counts)
+        words = damped if self.pairs is None else damped.only(np.arange(len(self.columns)))
         repeats = Rows.of(counts.matrix).only(self.columns).values
-        values = damped.values * self.weights.astype(np.float32).take(damped.columns)
-        sums, squares = (row_sums(damped.starts, each) for each in (values, values**2 / repeats))
+        values = words.values * self.weights.astype(np.float32).take(words.columns)
+        sums, squares = (row_sums(words.starts, each) for each in (values, values**2 / repeats))
         return damped.weighed(masses, self.weights), sums**2 / np.maximum(squares, 1e-30)
+
+
+def _tally(pairs: Matrix, wanted: Ints) -> Matrix:
+    """[row, wanted pair]"""
+    places = places_of(pairs.indices.astype(np.int32, copy=False), wanted)
+    is_wanted = places >= 0
+    starts = np.append(0, np.cumsum(is_wanted, dtype=pairs.indptr.dtype))[pairs.indptr]
+    cells = pairs.data[is_wanted] * np.float32(0.5), places[is_wanted], starts.astype(np.int32)
+    # Two transpositions sort the cells of each row in linear time.
+    matrix = sparse.csr_array(cells, (pairs.shape[0], len(wanted))).tocsc()
+    matrix.sum_duplicates()
+    return matrix.tocsr()
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +118,20 @@ class Corpus:
         weights = np.maximum(counts.weights, _LIGHTEST * counts.weights.max())
         return cls(emphasis, damped, masses * weights / weights.mean(), boosts, holders)
 
+    def with_pairs(self, counts: Counts, most: int) -> Self:
+        """With the commonest pairs of words as further columns, which have no weight yet."""
+        if counts.pairs is None:
+            return self
+        seen, _ = frequent(counts.pairs.indices, _FEWEST_HOLDERS)
+        holders = np.bincount(_tally(counts.pairs, seen).indices, minlength=len(seen))
+        best = np.sort(np.argsort(-holders, kind="stable")[:most])
+        best = best[holders[best] >= _FEWEST_HOLDERS]
+        weights = np.pad(self.emphasis.weights, (0, len(best)))
+        emphasis = replace(self.emphasis, weights=weights, pairs=seen[best])
+        boosts = np.pad(self.boosts, (0, len(best)), constant_values=1)
+        holders = np.append(self.holders, holders[best])
+        return type(self)(emphasis, emphasis.damped(counts)[0], self.masses, boosts, holders)
+
     @property
     def n_rows(self) -> int:
         return len(self.masses)
@@ -126,17 +162,17 @@ class Corpus:
         ratios = (others / shares[clusters] + 3) / (holders + 2)
         return np.bincount(words, portions * np.log(ratios), len(self.holders))
 
-    def stressing(self, relevance: Floats) -> Self:
+    def stressing(self, relevance: Floats, power: float = 0.5) -> Self:
         """With the words weighed by their relevance. This finds stop words in any language."""
         usual = np.maximum(relevance, 0) @ self.holders / len(self.damped.values)
         if usual <= 0:
             return self
 
         def under(excess: Floats) -> Self:
-            weights = (np.sqrt(excess) * self.boosts).astype(np.float32)
+            weights = (excess**power * self.boosts).astype(np.float32)
             return replace(self, emphasis=replace(self.emphasis, weights=weights))
 
         excess = np.maximum(relevance / usual - _IDLE, 0)
         stressed = under(excess)
         is_bare = np.count_nonzero(stressed.rows.masses) < 0.99 * self.n_rows
-        return under(excess + 0.003) if is_bare else stressed
+        return under(excess + 0.05 ** (1 / power)) if is_bare else stressed

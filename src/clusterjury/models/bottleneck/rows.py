@@ -118,7 +118,7 @@ class Rows:
 
     def only(self, columns: Ints) -> Self:
         """With just these ascending columns."""
-        places = np.full(min(self.n_columns, columns[-1] + 1), -1, np.int32)
+        places = np.full(min(self.n_columns, columns.max(initial=0) + 1), -1, np.int32)
         places[columns] = np.arange(len(columns))
         return self.of_cells(*_moved(*self.cells, places), len(columns))
 

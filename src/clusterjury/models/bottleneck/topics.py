@@ -52,7 +52,7 @@ class Topics:
 
     @cached_property
     def sums(self) -> sparse.csr_array:
-        shape = self.k, len(self.emphasis.columns)
+        shape = self.k, len(self.emphasis.weights)
         return sparse.csr_array((self.masses, self.words, self.starts), shape)
 
     def keeping(self, topics: Ints) -> Self:
@@ -90,8 +90,8 @@ class Topics:
 
     def strangeness(self, data: Counts) -> Floats:
         """Nats a word under the best topic. An unknown word costs as much as the rarest could."""
-        gains, lengths = self._gains(data)
-        most = np.log(100 * len(self.emphasis.columns))
+        gains, lengths = self._gains(replace(data, pairs=None))
+        most = np.log(100 * len(self.emphasis.weights))
         cost = np.where(lengths > 0, np.minimum(-gains.max(axis=0) - 1, most), most)
         unknown = data.unknown / np.maximum(data.unknown + data.lengths, 1e-30)
         return unknown * most + (1 - unknown) * cost
