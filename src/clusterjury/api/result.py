@@ -31,7 +31,6 @@ from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.files import PathLike, check_not_input
 from clusterjury.runtime.progress import notice
-from clusterjury.runtime.tasks import running
 from clusterjury.selection.request import Request
 
 if TYPE_CHECKING:

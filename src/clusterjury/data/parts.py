@@ -21,7 +21,7 @@ from clusterjury.data.source import Source
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
-from clusterjury.runtime.tasks import row_blocks, running, spread_delayed, spread_map, worker_count
+from clusterjury.runtime.tasks import row_blocks, spread_delayed, spread_map, worker_count
 
 Outcome = TypeVar("Outcome")
 

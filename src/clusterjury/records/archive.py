@@ -9,9 +9,7 @@ import io
 import json
 import math
 import re
-import tokenize
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
