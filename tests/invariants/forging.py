@@ -4,13 +4,15 @@ import hashlib
 import io
 import json
 import zipfile
+from functools import partial
+from itertools import combinations
 
 import numpy as np
 
-VALUES = (-1, 0, 1, 3, 10**9, 10**30, 0.5, {"float": "nan"}, "", "x", None, True, [])
+VALUES = (-1, 0, 1, 3, 1000, 10**9, 10**30, 0.5, {"float": "nan"}, "", "x", None, True, [])
+CUTS = (lambda a: a[:-1], lambda a: a[..., :-1], lambda a: a[:1])
 RESHAPINGS = (
-    lambda a: a[:-1],
-    lambda a: a[..., :-1],
+    *CUTS,
     lambda a: a[:0],
     lambda a: a[None],
     lambda a: a.flat[0],
@@ -50,28 +52,45 @@ def forgeries(path):
     document, arrays = unpacked(path)
     records = document["records"]
 
-    def forge(record, field, value, target):
-        more, kept = list(arrays), record["fields"][field]
-        if callable(value):
+    def forge(record, changes, target):
+        """A change that is a function applies to every array in its field."""
+        more, kept = list(arrays), record["fields"]
+
+        def reshaped(value, change):
+            if isinstance(value, list):
+                return [reshaped(each, change) for each in value]
             with np.errstate(all="ignore"):
-                more.append(value(arrays[kept["array"]]))
-            value = {"array": len(arrays)}
-        record["fields"][field] = value
+                more.append(change(arrays[value["array"]]))
+            return {"array": len(more) - 1}
+
+        record["fields"] = kept | {
+            field: reshaped(kept[field], value) if callable(value) else value
+            for field, value in changes.items()
+        }
         packed(target, document, more)
-        record["fields"][field] = kept
+        record["fields"] = kept
         return target
 
+    def holds_arrays(value):
+        if isinstance(value, list):
+            return bool(value) and all(map(holds_arrays, value))
+        return isinstance(value, dict) and "array" in value and arrays[value["array"]].size > 0
+
     for record in _headline_first(records):
-        for field, old in record["fields"].items():
-            if isinstance(old, dict) and "array" in old:
-                values = RESHAPINGS if arrays[old["array"]].size else ()
-            elif isinstance(old, list):
-                values = (old[1:], old[:-1], old + old, old[::-1], [])
-            else:
-                values = VALUES
-            for index, value in enumerate(values):
-                name = f"{record['type']}.{field}#{index}"
-                yield name, lambda target, change=(record, field, value): forge(*change, target)
+        fields, changes = record["fields"], []
+        for field, old in fields.items():
+            values = RESHAPINGS if holds_arrays(old) else () if isinstance(old, list) else VALUES
+            if isinstance(old, list):
+                values += (old[1:], old[:-1], old + old, old[::-1], [])
+            changes += [{field: value} for value in values]
+        # Arrays that are cut alike get past a check that they match each other.
+        shaped = [field for field, old in fields.items() if holds_arrays(old)]
+        for count in range(2, min(len(shaped), 4) + 1):
+            changes += [
+                dict.fromkeys(some, cut) for some in combinations(shaped, count) for cut in CUTS
+            ]
+        for index, change in enumerate(changes):
+            yield f"{record['type']}.{'+'.join(change)}#{index}", partial(forge, record, change)
 
 
 def _headline_first(records):

@@ -1,16 +1,14 @@
 """A model file from a stranger gets a clear error or does no harm."""
 
 import tracemalloc
-import warnings
 import zipfile
-from contextlib import suppress
 
 import numpy as np
 import pytest
 
 import clusterjury as cj
 from tests.invariants.forging import forgeries, packed, unpacked
-from tests.invariants.samples import fitted, sample
+from tests.invariants.samples import fitted, ratings, sample
 
 
 @pytest.fixture(scope="module")
@@ -69,21 +67,44 @@ def test_a_prediction_that_would_never_end_is_refused(path, tmp_path):
         cj.load(packed(tmp_path / "endless.cj", document, arrays))
 
 
-@pytest.mark.parametrize("kind", ["numeric", "mixed", "counts", "graph"])
-def test_a_forged_value_crashes_no_kernel_and_takes_little_memory(kind, tmp_path):
-    fitted(kind).save(tmp_path / "model.cj")
-    everything, data = list(forgeries(tmp_path / "model.cj")), sample(kind)[0]
+def saved(kind, path):
+    """New rows for the model that is written."""
+    if kind == "ratings":
+        cj.cocluster(ratings(), rows="user", columns="item", value="stars", effort="low").save(path)
+        return ratings()
+    fitted(kind).save(path)
+    return sample(kind)[0]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["numeric", "mixed", "counts", "graph", "distances", "ratings"])
+def test_a_forged_model_works_or_is_refused_in_little_memory(kind, tmp_path):
+    data = saved(kind, tmp_path / "model.cj")
+    everything, refused = list(forgeries(tmp_path / "model.cj")), 0
+    cj.load(tmp_path / "model.cj").predict(data)
     tracemalloc.start()
     try:
-        for index in np.random.default_rng(0).choice(len(everything), 25):
+        for index in np.random.default_rng(0).choice(len(everything), 40):
             name, forge = everything[index]
             try:
                 model = cj.load(forge(tmp_path / "forged.cj"))
+                assert str(model) and len(model.predict(data)) == len(model.predict_proba(data))
             except cj.InputError:
-                continue
-            with suppress(LookupError, TypeError, ValueError), warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                model.predict(data)
+                refused += 1
             assert tracemalloc.get_traced_memory()[1] < 200 << 20, name
     finally:
         tracemalloc.stop()
+    assert refused > 10
+
+
+@pytest.mark.parametrize(
+    ("kind", "prefix"),
+    [("graph", "id_index.positions#"), ("ratings", "layer.memberships+offsets#")],
+)
+def test_sizes_that_would_send_a_kernel_out_of_bounds_are_refused(kind, prefix, tmp_path):
+    saved(kind, tmp_path / "model.cj")
+    chosen = [forge for name, forge in forgeries(tmp_path / "model.cj") if name.startswith(prefix)]
+    assert chosen
+    for forge in chosen:
+        with pytest.raises(cj.InputError, match="damaged"):
+            cj.load(forge(tmp_path / "forged.cj"))

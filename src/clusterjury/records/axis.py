@@ -29,6 +29,8 @@ class Axis:
     def __post_init__(self) -> None:
         if not self.labels.shape == self.confidence.shape == (len(self.index),):
             raise ValueError("the labels of an axis do not match its ids")
+        if self.labels.max() >= self.k:
+            raise ValueError("the labels of an axis name a cluster that it lacks")
 
     @property
     def k(self) -> int:

@@ -100,6 +100,9 @@ class Clustering:
     def __post_init__(self) -> None:
         if all(view.level.k != self.k for view in self.views):
             raise ValueError("the headline is not among the levels")
+        n_rows, ids = len(self.strangeness), getattr(self.reader, "index", self.strangeness)
+        if {len(ids), *(len(view.labels) for view in self.views)} != {n_rows}:
+            raise ValueError("the levels do not cover the same rows")
         if self.yardstick is None:
             object.__setattr__(self, "chosen_k", self.k)
             object.__setattr__(self, "yardstick", self.view.level.predictor)

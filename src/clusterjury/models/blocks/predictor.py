@@ -129,6 +129,8 @@ class BlockModel:
         return [with_values(side, side.data**self.power / self.unit) for side in data.sides]
 
     def _odds(self, data: Graph) -> Odds:
+        if data.n_nodes != len(self.labels):
+            raise ValueError("the edges lead to nodes that the model lacks")
         model = self.labels, self.rates, self.degrees, self.given_edges
         return Odds(self._scaled(data), data.nodes, *model)
 

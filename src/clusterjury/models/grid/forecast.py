@@ -66,6 +66,10 @@ class Forecast:
             (n, n_levels) for n in self.sizes
         ]:
             raise ValueError("the habits of a rating model do not match its grid")
+        for stage in self.ensemble.stages if self.ensemble else ():
+            for layer in stage.layers:
+                if [*map(len, layer.offsets)] != [self.sizes[axis] for axis in layer.recipe.axes]:
+                    raise ValueError("a layer of a rating model does not match its grid")
 
     @property
     def sizes(self) -> tuple[int, ...]:
