@@ -8,7 +8,8 @@ from benchmarks.kmeans import machine_limits
 from clusterjury.data.table import Table
 from clusterjury.models.bottleneck.moves import Partition
 from clusterjury.models.bottleneck.rows import Rows
-from clusterjury.models.grid import kernels as grid
+from clusterjury.models.grid import layer_kernels
+from clusterjury.models.grid.projection_kernels import tally
 from clusterjury.models.mixture.design import design_of
 from clusterjury.models.mixture.em import BLOCK, Form, Scorer, fit_within
 from clusterjury.models.mixture.features import plain_encoding
@@ -43,17 +44,18 @@ def ratings(rng):
     items = rng.integers(ITEMS, size=RATINGS, dtype=np.int32)
     levels, values = rng.integers(5, size=RATINGS, dtype=np.int32), np.ones(RATINGS, np.float32)
     narrow, wide = aligned_zeros(ITEMS, WIDTH), aligned_zeros(ITEMS, 2 * WIDTH)
-    tallies = aligned_zeros(USERS, 5 * WIDTH).reshape(USERS, 5, WIDTH)
+    tallies = aligned_zeros(USERS, 5 * WIDTH)
+    codes, bounds, shape = np.array([users, items]), np.array([0, 0, ITEMS]), np.array([WIDTH] * 2)
     sums, offsets = aligned_zeros(USERS, 4 * WIDTH), np.zeros(ITEMS, np.float32)
     yield (
         f"Ratings, tally of {RATINGS:,}, k = {WIDTH}",
-        lambda: grid.tally(users, items, levels, narrow, tallies),
+        lambda: tally(codes, levels, narrow, bounds, shape, 0, tallies),
         RATINGS * WIDTH,
         RATINGS * (12 + 4 * WIDTH),
     )
     yield (
         f"Ratings, moments of {RATINGS:,}, k = {2 * WIDTH}",
-        lambda: grid.moments(users, items, values, offsets, wide, sums),
+        lambda: layer_kernels.moments(users, items, values, offsets, wide, sums),
         RATINGS * 4 * WIDTH,
         RATINGS * (16 + 8 * WIDTH),
     )

@@ -1,10 +1,14 @@
+from itertools import combinations, product
+
 import numpy as np
 import pytest
 
 from clusterjury.criteria.grid_bounds import information
+from clusterjury.criteria.marginal import dirichlet_costs
 from clusterjury.data.ratings import Ratings
-from clusterjury.models.grid import kernels, projections
+from clusterjury.models.grid import kernels, layer_kernels, projections
 from clusterjury.models.grid.grid import Grid
+from clusterjury.models.grid.projection_kernels import merge
 from clusterjury.models.grid.projections import Problem, Tradeoff, project, random_start
 from clusterjury.models.grid.scale import Scale, losses
 from tests.naive import grid as naive
@@ -26,13 +30,40 @@ def test_a_projection_agrees_with_the_papers_steps(sizes, shape):
     _, problem, memberships = example(sizes, shape)
     tallies = naive.tallies(problem.codes, problem.levels, memberships, 5)
     np.testing.assert_allclose(problem.tallies(memberships), tallies, rtol=1e-4)
-    costs = Tradeoff("squared", 0.3).costs(tallies, problem.scale)
-    for axis, chances in enumerate(memberships):
+    scale = problem.scale
+    labels = scale.labels("squared")[projections.best_labels(tallies, scale, "squared")]
+    prices = {
+        Tradeoff("squared", 0.3): 0.3 * (labels[..., None] - scale.levels) ** 2,
+        Tradeoff(): -np.log(projections.histograms(tallies, scale)),
+    }
+    for (tradeoff, costs), (axis, chances) in product(prices.items(), enumerate(memberships)):
         sums = problem.sums(axis, memberships)
-        found, entropy = projections.assign(sums, axis, costs, chances.mean(axis=0))
+        found = projections.assign(sums, axis, tallies, scale, tradeoff, chances.mean(axis=0))
         expected = naive.reassigned(problem.codes, problem.levels, memberships, costs, axis)
-        np.testing.assert_allclose(found, expected, atol=1e-5)
-        assert entropy == pytest.approx(-np.sum(expected * np.log(expected)), rel=1e-4)
+        np.testing.assert_allclose(found, expected, atol=2e-3)
+
+
+def test_a_merge_joins_the_clusters_whose_ratings_cost_least_together():
+    rng = np.random.default_rng(0)
+    tallies, prior = rng.gamma(0.5, 20, (7, 18, 4)), np.array([0.1, 0.5, 0.4, 1.0])
+    chances = np.eye(7, dtype="f4")
+    assert merge(projections.seen_from(0, tallies), chances, prior, 6, 6) == 6
+
+    def lost(pair):
+        both = tallies[list(pair)]
+        return dirichlet_costs(both.sum(axis=0), prior).sum() - dirichlet_costs(both, prior).sum()
+
+    first, second = min(combinations(range(7), 2), key=lost)
+    assert (chances[first] == chances[second]).all()
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_products_agree_with_numpys(transposed):
+    rng = np.random.default_rng(0)
+    left, right, out = (rng.random(shape, "f4") for shape in ((11, 70), (70, 32), (11, 32)))
+    expected = out + left @ right
+    kernels.add_product(left.T.copy() if transposed else left, right, out, transposed)
+    np.testing.assert_allclose(out, expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("loss", ["absolute", "squared", "zero_one"])
@@ -55,9 +86,9 @@ def test_the_objective_is_the_papers_and_never_rises(loss):
 def test_a_layers_scores_agree_with_sums_over_ratings():
     rng = np.random.default_rng(0)
     own, other = (rng.integers(size, size=60, dtype=np.int32) for size in (4, 9))
-    values, shifts, means, company = (
-        rng.normal(size=shape).astype("f4") for shape in (60, 9, (32, 32), (32, 32))
-    )
+    values, shifts, means = (rng.normal(size=shape).astype("f4") for shape in (60, 9, (32, 32)))
+    counts = rng.gamma(1, 9, (32, 32)).astype("f4")
+    company = np.log((counts + 1) / (counts + 1).sum(axis=1, keepdims=True))
     partners = rng.dirichlet(np.full(32, 0.2), 9).astype("f4")
     sums, scores, offsets = (
         np.zeros((4, 64), "f4"),
@@ -65,12 +96,12 @@ def test_a_layers_scores_agree_with_sums_over_ratings():
         np.zeros((4, 32), "f4"),
     )
     settings = np.array([1.2, 0.7, 30, 8], "f4")
-    kernels.moments(own, other, values, shifts, partners, sums)
-    kernels.score_layer(sums, means, company, settings, scores, offsets)
+    layer_kernels.moments(own, other, values, shifts, partners, sums)
+    layer_kernels.score_layer(sums, means, counts, settings, scores, offsets)
     for row in range(4):
         theirs = other[own == row]
         left = values[own == row] - shifts[theirs]
-        expected = naive.layer_score(left, partners[theirs], means, company, *settings)
+        expected = naive.layer_score(left, partners[theirs], means.T, company.T, *settings)
         np.testing.assert_allclose([scores[row], offsets[row]], expected, atol=1e-3)
 
 

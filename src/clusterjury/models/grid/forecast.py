@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Literal, Self
 
 import numpy as np
@@ -115,7 +116,9 @@ class Forecast:
         )
 
 
-def calibrate(grid: Grid, ensemble: Ensemble, spread: Spread, validation: Ratings) -> Forecast:
+def calibrate(
+    grid: Grid, ensemble: Ensemble, habits: tuple[Ints, ...], validation: Ratings
+) -> Forecast:
     """The spread, the blend and the point prediction that do best on the validation ratings."""
     scale, codes, truth = grid.scale, validation.codes, validation.values
     means = ensemble.predict(codes, validation.sizes)
@@ -124,16 +127,20 @@ def calibrate(grid: Grid, ensemble: Ensemble, spread: Spread, validation: Rating
     def surprise(chances: Floats) -> float:
         return -float(np.log(chances[actual] + 1e-6).mean())
 
-    def best_spread(options: list[Spread]) -> Spread:
-        return min(options, key=lambda option: surprise(option.proba(codes, means, scale)))
+    @cache
+    def chances(prior: float, sharpness: float) -> Floats:
+        return Spread(habits, prior, sharpness).proba(codes, means, scale)
 
     # This sharpness would narrow a Gaussian scale to the variance that the ensemble leaves.
     unexplained = np.mean((truth - means) ** 2) / scale.spread**2
     gaussian = float(np.clip((1 / (unexplained + 1e-9) - 1) / 2, 0.05, 200))
-    spread = best_spread([replace(spread, prior=n, sharpness=gaussian / 2) for n in HABIT_PRIORS])
-    spread = best_spread([replace(spread, sharpness=gaussian * x) for x in (0, 0.5, 1, 2)])
+    prior = min(HABIT_PRIORS, key=lambda n: surprise(chances(n, gaussian / 2)))
+    sharpness = min(
+        (gaussian * x for x in (0, 0.5, 1, 2)), key=lambda x: surprise(chances(prior, x))
+    )
+    spread = Spread(habits, prior, sharpness)
 
-    of_grid, of_ensemble = grid.proba(codes), spread.proba(codes, means, scale)
+    of_grid, of_ensemble = grid.proba(codes), chances(prior, sharpness)
     grid_means = of_grid @ scale.levels
 
     def blended_error(share: float) -> float:

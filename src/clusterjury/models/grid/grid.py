@@ -40,7 +40,7 @@ class Grid:
         cls, solution: projections.Solution, scale: Scale, loss: Loss, beta: float | None
     ) -> Self:
         memberships = tuple(map(np.ascontiguousarray, solution.memberships))
-        shares = tuple(map(projections.cluster_shares, memberships))
+        shares = tuple(chances.mean(axis=0, dtype=float) for chances in memberships)
         return cls(scale, loss, beta, memberships, shares, solution.tallies)
 
     @property
@@ -54,7 +54,7 @@ class Grid:
     @property
     def n_filled(self) -> int:
         """How many clusters, of all axes, are some id's likeliest."""
-        return sum(len(np.unique(chances.argmax(axis=1))) for chances in self.memberships)
+        return sum(len(set(chances.argmax(axis=1).tolist())) for chances in self.memberships)
 
     @property
     def cell_labels(self) -> Floats:
@@ -107,8 +107,8 @@ class Grid:
         sums = Problem.of(ratings, self.scale).sums(axis, self.memberships)
 
         def under(tradeoff: Tradeoff) -> Floats:
-            costs = tradeoff.costs(self.tallies, self.scale)
-            return projections.assign(sums, axis, costs, self.shares[axis])[0]
+            shares = self.shares[axis]
+            return projections.assign(sums, axis, self.tallies, self.scale, tradeoff, shares)
 
         return under(self.tradeoff), under(Tradeoff())
 

@@ -1,30 +1,116 @@
-"""The loops over ratings and ids. Arrays of clusters are float32, padded to whole lanes."""
+"""Arithmetic on tables of [id, cluster], which are float32 and padded to whole lanes."""
 
 import math
 
 import numpy as np
 
 from clusterjury.runtime import lanes
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.jit import kernel
-from clusterjury.runtime.lanes import WIDTH, load, splat, store
+from clusterjury.runtime.lanes import WIDTH, add_to, fma, load, splat, store
 
-LAYER_CLUSTERS = 2 * WIDTH
+IDS_AT_ONCE = 64
+AMPLIFIED_SPREAD = 2.0
 
 
 @kernel
-def tally(own: Ints, other: Ints, levels: Ints, memberships: Floats, sums: Floats) -> None:
-    """Add the clusters of each rating's other id to `sums[own id, level]`."""
-    for lane in range(0, memberships.shape[1], WIDTH):
-        for line in range(len(own)):
-            chances = load(memberships, (other[line], lane))
-            lanes.add_to(sums, (own[line], levels[line], lane), chances)
+def zeros(n_rows: int, width: int) -> Floats:
+    """`aligned_zeros` for kernels."""
+    spare = np.zeros(n_rows * width + WIDTH, np.float32)
+    start = -np.int64(spare.ctypes.data // 4) % WIDTH
+    return spare[start : start + n_rows * width].reshape(n_rows, width)
+
+
+@kernel
+def add_product(left: Floats, right: Floats, out: Floats, is_transposed: bool) -> None:
+    """`out += left @ right`, or with `left.T`. Spare rows and columns of `left` are ignored.
+
+    Each sum runs in one order, so a row's result does not depend on its batch.
+    """
+    flat, last = left.reshape(left.size), len(out) - 1
+    down, across = (1, left.shape[1]) if is_transposed else (left.shape[1], 1)
+    step = np.uint64(across)
+    for start in range(0, len(right), IDS_AT_ONCE):
+        for row in range(0, len(out), 8):
+            # Eight sums at once hide the latency of each. Rows past the last repeat it.
+            at = np.uint64(row * down + start * across)
+            o1, o2 = np.uint64(min(1, last - row) * down), np.uint64(min(2, last - row) * down)
+            o3, o4 = np.uint64(min(3, last - row) * down), np.uint64(min(4, last - row) * down)
+            o5, o6 = np.uint64(min(5, last - row) * down), np.uint64(min(6, last - row) * down)
+            o7 = np.uint64(min(7, last - row) * down)
+            for lane in range(0, out.shape[1], WIDTH):
+                s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0)
+                i = at
+                for inner in range(start, min(start + IDS_AT_ONCE, len(right))):
+                    x = load(right, (inner, lane))
+                    s0, s1 = fma(splat(flat[i]), x, s0), fma(splat(flat[i + o1]), x, s1)
+                    s2, s3 = fma(splat(flat[i + o2]), x, s2), fma(splat(flat[i + o3]), x, s3)
+                    s4, s5 = fma(splat(flat[i + o4]), x, s4), fma(splat(flat[i + o5]), x, s5)
+                    s6, s7 = fma(splat(flat[i + o6]), x, s6), fma(splat(flat[i + o7]), x, s7)
+                    i += step
+                sums = (s0, s1, s2, s3, s4, s5, s6, s7)
+                for place in range(8):
+                    if row + place <= last:
+                        add_to(out, (row + place, lane), sums[place])
+
+
+@kernel
+def clear(table: Floats) -> None:
+    for place in range(0, table.size, WIDTH):
+        store(table, place, splat(0))
+
+
+@kernel
+def cluster_shares(chances: Floats) -> Floats:
+    """The mean of the rows."""
+    shares, some = np.zeros(chances.shape[1]), np.zeros(WIDTH, np.float32)
+    for lane in range(0, chances.shape[1], WIDTH):
+        for start in range(0, len(chances), 1024):
+            total = splat(0)
+            for row in range(start, min(start + 1024, len(chances))):
+                total += load(chances, (row, lane))
+            store(some, 0, total)
+            for place in range(WIDTH):
+                shares[lane + place] += some[place] / len(chances)
+    return shares
+
+
+@kernel
+def to_chances(scores: Floats, shares: Floats, k: int, amplified: bool) -> float:
+    """Weigh log likelihoods by the k clusters' shares, in place. Returns the summed entropy.
+
+    `amplified` stretches the faint preferences of a random start, which would otherwise fade to
+    nothing. Scores past the first k must be zero.
+    """
+    width = scores.shape[1]
+    priors, stretch = zeros(2, width), 1.0
+    for cluster in range(width):
+        priors[0, cluster] = math.log(shares[cluster] + 1e-9) if cluster < k else -1e30
+        priors[1, cluster] = cluster < k
+    if amplified:
+        squares = 0.0
+        for row in range(len(scores)):
+            total, square = splat(0), splat(0)
+            for lane in range(0, width, WIDTH):
+                total += load(scores, (row, lane))
+            mean = splat(lanes.total(total) / k)
+            for lane in range(0, width, WIDTH):
+                gap = (load(scores, (row, lane)) - mean) * load(priors, (1, lane))
+                store(scores, (row, lane), gap)
+                square = fma(gap, gap, square)
+            squares += lanes.total(square)
+        stretch = AMPLIFIED_SPREAD / (math.sqrt(squares / len(scores) / k) + 1e-20)
+    for row in range(len(scores)):
+        for lane in range(0, width, WIDTH):
+            odds = fma(load(scores, (row, lane)), splat(stretch), load(priors, (0, lane)))
+            store(scores, (row, lane), odds)
+    return soften(scores)
 
 
 @kernel
 def soften(scores: Floats) -> float:
     """Turn each row of log odds into chances, in place. Returns the sum of the rows' entropies."""
-    entropy = 0.0
+    entropy, wholes = 0.0, 1.0
     width = scores.shape[1]
     for row in range(len(scores)):
         top = load(scores, (row, 0))
@@ -39,76 +125,12 @@ def soften(scores: Floats) -> float:
             odds, moment = odds + these, lanes.fma(these, gaps, moment)
             store(scores, (row, lane), these)
         whole = lanes.total(odds)
-        entropy += math.log(whole) - lanes.total(moment) / whole
+        entropy, wholes = entropy - lanes.total(moment) / whole, wholes * whole
+        if wholes > 1e300:
+            entropy, wholes = entropy + math.log(wholes), 1.0
         for lane in range(0, width, WIDTH):
             store(scores, (row, lane), load(scores, (row, lane)) * splat(1 / whole))
-    return entropy
-
-
-@kernel
-def moments(
-    own: Ints, other: Ints, values: Floats, offsets: Floats, memberships: Floats, sums: Floats
-) -> None:
-    """Add to `sums[own id]` the other id's clusters, then those times the value less its offset."""
-    line = 0
-    while line < len(own):
-        row = own[line]
-        low, high, low_sum, high_sum = splat(0), splat(0), splat(0), splat(0)
-        while line < len(own) and own[line] == row:
-            partner = other[line]
-            value = splat(values[line] - offsets[partner])
-            first, second = load(memberships, (partner, 0)), load(memberships, (partner, WIDTH))
-            low, high = low + first, high + second
-            low_sum, high_sum = lanes.fma(first, value, low_sum), lanes.fma(second, value, high_sum)
-            line += 1
-        lanes.add_to(sums, (row, 0), low)
-        lanes.add_to(sums, (row, WIDTH), high)
-        lanes.add_to(sums, (row, 2 * WIDTH), low_sum)
-        lanes.add_to(sums, (row, 3 * WIDTH), high_sum)
-
-
-@kernel
-def score_layer(
-    sums: Floats,
-    means: Floats,
-    company: Floats,
-    settings: Floats,
-    scores: Floats,
-    offsets: Floats,
-) -> None:
-    """For each id and cluster, the log odds of joining it and the offset that the id would take.
-
-    `means` and `company` are [other cluster, own cluster]: each cell's mean, and the log share of
-    the own cluster's ratings that fall there. `settings` holds beta, the weight of company, the
-    number of ratings at which that weight halves, and the ridge on offsets.
-    """
-    beta, weight, halving, ridge = settings[0], settings[1], settings[2], settings[3]
-    for row in range(len(sums)):
-        count = lanes.total(load(sums, (row, 0)) + load(sums, (row, WIDTH)))
-        value = lanes.total(load(sums, (row, 2 * WIDTH)) + load(sums, (row, 3 * WIDTH)))
-        for lane in range(0, LAYER_CLUSTERS, WIDTH):
-            expected, squares, products, kinship = splat(0), splat(0), splat(0), splat(0)
-            for cluster in range(LAYER_CLUSTERS):
-                mean, seen = load(means, (cluster, lane)), splat(sums[row, cluster])
-                expected = lanes.fma(seen, mean, expected)
-                squares = lanes.fma(seen * mean, mean, squares)
-                products = lanes.fma(splat(sums[row, LAYER_CLUSTERS + cluster]), mean, products)
-                kinship = lanes.fma(seen, load(company, (cluster, lane)), kinship)
-            left = splat(value) - expected
-            offset = left * splat(1 / (count + ridge))
-            saved = products + products - squares + left * offset
-            pull = splat(weight * halving / (count + halving))
-            store(scores, (row, lane), lanes.fma(saved, splat(beta), kinship * pull))
-            store(offsets, (row, lane), offset)
-
-
-@kernel
-def add_products(first: Ints, second: Ints, left: Floats, right: Floats, out: Floats) -> None:
-    """Add the dot product of `left[first]` and `right[second]` to each entry of `out`."""
-    for line in range(len(out)):
-        low = load(left, (first[line], 0)) * load(right, (second[line], 0))
-        high = load(left, (first[line], WIDTH))
-        out[line] += lanes.total(lanes.fma(high, load(right, (second[line], WIDTH)), low))
+    return entropy + math.log(wholes)
 
 
 @kernel

@@ -7,56 +7,48 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
 from clusterjury.data.ratings import Ratings
-from clusterjury.models.grid import kernels
+from clusterjury.models.grid import projection_kernels as kernels
 from clusterjury.models.grid.scale import Loss, Scale
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.lanes import aligned_zeros, padded
-from clusterjury.runtime.tasks import checkpoint, row_blocks
+from clusterjury.runtime.tasks import checkpoint
 
-BLOCK_FLOATS = 1 << 22
-TOLERANCE = 3e-4
-"""Sweeps stop once one lowers the objective by less than this share."""
 AMPLIFIED_SWEEPS = 2
-AMPLIFIED_SPREAD = 2.0
+RATINGS_BETWEEN_CHECKS = 50_000_000
 
 
 @dataclass(frozen=True)
 class Problem:
     """Ratings as levels of a scale."""
 
-    codes: tuple[Ints, ...]
+    codes: Ints
+    """[axis, rating]"""
     sizes: tuple[int, ...]
     levels: Ints
     scale: Scale
 
     @classmethod
     def of(cls, ratings: Ratings, scale: Scale) -> Self:
-        return cls(ratings.codes, ratings.sizes, scale.locate(ratings.values), scale)
+        codes = np.array(ratings.codes, np.int32)
+        return cls(codes, ratings.sizes, scale.locate(ratings.values), scale)
 
     def sums(self, axis: int, memberships: Sequence[Floats]) -> Floats:
-        """[id, level, cell of the other axes, padded]: how many of the id's ratings fall there."""
-        others = [other for other in range(len(self.codes)) if other != axis]
-        width = padded(math.prod(memberships[other].shape[1] for other in others))
-        sums = aligned_zeros(self.sizes[axis], len(self.scale.levels), width)
-        own = self.codes[axis]
-        if len(others) == 1:
-            chances = _widened(memberships[others[0]], width)
-            kernels.tally(own, self.codes[others[0]], self.levels, chances, sums)
-            return sums
-        for block in row_blocks(len(own), max(1, BLOCK_FLOATS // width)):
-            cells = cell_chances([memberships[other][self.codes[other][block]] for other in others])
-            lines = np.arange(len(cells), dtype=np.int32)
-            kernels.tally(own[block], lines, self.levels[block], _widened(cells, width), sums)
+        """[id, level x cell of the other axes]: how many of the id's ratings fall there."""
+        chances, bounds, shape = stacked(memberships)
+        width = len(self.scale.levels) * padded(shape.prod() // shape[axis])
+        sums = aligned_zeros(self.sizes[axis], width)
+        kernels.tally(self.codes, self.levels, chances, bounds, shape, axis, sums)
         return sums
 
     def tallies(self, memberships: Sequence[Floats]) -> Floats:
         """[cluster of each axis..., level]: how many ratings fall there."""
-        return _tallies(self.sums(0, memberships), 0, memberships)
+        return project(self, memberships, Tradeoff(), 0).tallies
 
 
 @dataclass(frozen=True)
@@ -80,11 +72,12 @@ class Tradeoff:
     loss: Loss | None = None
     beta: float = 1.0
 
-    def costs(self, tallies: Floats, scale: Scale) -> Floats:
-        """[cell..., level]: beta times the loss of the cell's best label."""
+    def losses(self, scale: Scale) -> Floats:
+        """[label, level]: beta times the loss."""
         if self.loss is None:
-            return -self.beta * np.log(histograms(tallies, scale))
-        return self.beta * scale.loss_table(self.loss).T[best_labels(tallies, scale, self.loss)]
+            return np.zeros((0, len(scale.levels)), np.float32)
+        table = np.minimum(self.beta * scale.loss_table(self.loss), 1e18)
+        return np.ascontiguousarray(table.T, np.float32)
 
 
 def prior_counts(scale: Scale) -> Floats:
@@ -107,49 +100,35 @@ def cell_chances(parts: Sequence[Floats]) -> Floats:
     return reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).reshape(len(a), -1), parts)
 
 
-def _widened(chances: Floats, width: int) -> Floats:
-    wide = aligned_zeros(len(chances), width)
-    wide[:, : chances.shape[1]] = chances
-    return wide
+def stacked(memberships: Sequence[Floats]) -> tuple[Floats, Ints, Ints]:
+    """All axes' chances in one table, where each axis starts, and each one's clusters."""
+    bounds, shape = [0], [part.shape[1] for part in memberships]
+    chances = aligned_zeros(sum(map(len, memberships)), padded(max(shape)))
+    for part in memberships:
+        bounds.append(bounds[-1] + len(part))
+        chances[bounds[-2] : bounds[-1], : part.shape[1]] = part
+    return chances, np.array(bounds), np.array(shape)
 
 
-def _tallies(sums: Floats, axis: int, memberships: Sequence[Floats]) -> Floats:
-    shape = [chances.shape[1] for chances in memberships]
-    own = shape.pop(axis)
-    flat = memberships[axis].T @ sums.reshape(len(sums), -1)
-    cells = flat.reshape(own, *sums.shape[1:])[:, :, : math.prod(shape)].reshape(own, -1, *shape)
-    return np.moveaxis(cells, (0, 1), (axis, -1)).astype(float)
-
-
-def amplify(scores: Floats) -> None:
-    """Stretch the faint preferences of a random start, which would otherwise fade to nothing."""
-    scores -= scores.mean(axis=1, keepdims=True)
-    scores *= AMPLIFIED_SPREAD / (scores.std() + 1e-20)
+def seen_from(axis: int, tallies: Floats) -> Floats:
+    """[own cluster, level x cell of the other axes], as the kernels take it."""
+    k, n_levels = tallies.shape[axis], tallies.shape[-1]
+    others = [other for other in range(tallies.ndim - 1) if other != axis]
+    cells = tallies.transpose(axis, -1, *others).reshape(k, n_levels, -1)
+    table = np.zeros((k, n_levels, padded(cells.shape[2])), np.float32)
+    table[:, :, : cells.shape[2]] = cells
+    return table.reshape(k, -1)
 
 
 def assign(
-    sums: Floats, axis: int, costs: Floats, shares: Floats, *, amplified: bool = False
-) -> tuple[Floats, float]:
-    """The best [id, cluster] chances given the costs of cells, and the sum of their entropies."""
-    n_clusters, n_levels = costs.shape[axis], costs.shape[-1]
-    # Only the differences between clusters matter, and float32 keeps those better.
-    costs = costs - costs.mean(axis=axis, keepdims=True)
-    by_level = np.moveaxis(costs, (axis, -1), (-1, 0)).reshape(n_levels, -1, n_clusters)
-    weights = np.zeros((*sums.shape[1:], padded(n_clusters)), np.float32)
-    weights[:, : by_level.shape[1], :n_clusters] = np.clip(-by_level, -1e18, 1e18)
-    scores = sums.reshape(len(sums), -1) @ weights.reshape(-1, weights.shape[-1])
-    if amplified:
-        amplify(scores[:, :n_clusters])
-    priors = np.full(scores.shape[1], -1e30, np.float32)
-    priors[:n_clusters] = np.log(shares + 1e-12)
-    scores += priors
-    entropy = kernels.soften(scores)
-    return scores[:, :n_clusters], entropy
-
-
-def cluster_shares(memberships: Floats) -> Floats:
-    totals = (np.ones(len(memberships), np.float32) @ memberships).astype(float)
-    return totals / totals.sum()
+    sums: Floats, axis: int, tallies: Floats, scale: Scale, tradeoff: Tradeoff, shares: Floats
+) -> Floats:
+    """The best [id, cluster] chances for ids with the given `Problem.sums`."""
+    table, chances = seen_from(axis, tallies), aligned_zeros(len(sums), padded(len(shares)))
+    costs = np.empty_like(table)
+    kernels.price(table, prior_counts(scale), tradeoff.losses(scale), costs)
+    kernels.reassign(sums, costs, np.array(shares, float), False, chances)
+    return chances[:, : len(shares)]
 
 
 def project(
@@ -161,23 +140,21 @@ def project(
     amplified: bool = False,
 ) -> Solution:
     """Relabel the cells and reassign each axis in turn, at most `sweeps` times."""
-    memberships, objective = list(memberships), math.inf
-    for _ in range(sweeps):
-        information = 0.0
-        for axis, n_ids in enumerate(problem.sizes):
-            checkpoint()
-            sums = problem.sums(axis, memberships)
-            costs = tradeoff.costs(_tallies(sums, axis, memberships), problem.scale)
-            shares = cluster_shares(memberships[axis])
-            memberships[axis], entropy = assign(sums, axis, costs, shares, amplified=amplified)
-            shares = cluster_shares(memberships[axis])
-            information += -n_ids * float(shares @ np.log(shares + 1e-300)) - entropy
-        tallies = _tallies(sums, axis, memberships)
-        earlier = objective
-        objective = float((tallies * tradeoff.costs(tallies, problem.scale)).sum()) + information
-        if not amplified and earlier - objective <= TOLERANCE * objective:
+    chances, bounds, shape = stacked(memberships)
+    prior, losses = prior_counts(problem.scale), tradeoff.losses(problem.scale)
+    while True:
+        checkpoint()
+        some = min(sweeps, max(5, RATINGS_BETWEEN_CHECKS // (len(problem.levels) + 1)))
+        table, information, objective, is_settled = kernels.project(
+            problem.codes, problem.levels, chances, bounds, shape, prior, losses, some, amplified
+        )
+        if is_settled or (sweeps := sweeps - some) == 0:
             break
-    return Solution(tuple(memberships), tallies, information, objective)
+    ks = shape.tolist()
+    cells = table.reshape(ks[0], len(prior), -1)[:, :, : math.prod(ks[1:])]
+    tallies = np.array(cells.transpose(0, 2, 1), float, order="C").reshape(*ks, -1)
+    parts = (chances[a:b, :k] for (a, b), k in zip(pairwise(bounds.tolist()), ks, strict=True))
+    return Solution(tuple(parts), tallies, information, objective)
 
 
 def random_start(problem: Problem, shape: Sequence[int], rng: np.random.Generator) -> Solution:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from clusterjury.criteria.marginal import dirichlet_costs
+from clusterjury.models.grid.projection_kernels import merge
 from clusterjury.models.grid.projections import (
     Problem,
     Solution,
@@ -13,10 +14,11 @@ from clusterjury.models.grid.projections import (
     prior_counts,
     project,
     random_start,
+    seen_from,
 )
 
 FIRST_SWEEPS = 30
-SWEEPS_AFTER_MERGE = 3
+SWEEPS_AFTER_MERGE = 2
 
 
 def code_length(problem: Problem, solution: Solution) -> float:
@@ -28,18 +30,14 @@ def code_length(problem: Problem, solution: Solution) -> float:
     return ratings + solution.information + shares
 
 
-def _merged(problem: Problem, solution: Solution, axis: int) -> Solution:
-    """With the two clusters of an axis joined whose ratings differ least."""
-    tallies, prior = np.moveaxis(solution.tallies, axis, 0), prior_counts(problem.scale)
-    tallies = tallies.reshape(len(tallies), -1, len(prior))
-    apart = dirichlet_costs(tallies, prior).sum(axis=1)
-    first, second = np.triu_indices(len(tallies), 1)
-    joined = dirichlet_costs(tallies[first] + tallies[second], prior).sum(axis=1)
-    pair = (joined - apart[first] - apart[second]).argmin()
-    memberships = list(solution.memberships)
-    fewer = np.delete(memberships[axis], second[pair], axis=1)
-    fewer[:, first[pair]] += memberships[axis][:, second[pair]]
-    memberships[axis] = fewer
+def _merged(problem: Problem, solution: Solution, axis: int, fewest: int, most: int) -> Solution:
+    """With an axis's most similar clusters joined, down to `most` and on while that pays."""
+    memberships, table = list(solution.memberships), seen_from(axis, solution.tallies)
+    chances = memberships[axis].copy()
+    k = merge(table, chances, prior_counts(problem.scale), fewest, most)
+    if k == len(table):
+        return solution
+    memberships[axis] = chances[:, :k]
     return project(problem, memberships, Tradeoff(), SWEEPS_AFTER_MERGE)
 
 
@@ -51,13 +49,18 @@ def shortest_grid(
     start = random_start(problem, shape, rng)
     best = project(problem, start.memberships, Tradeoff(), FIRST_SWEEPS)
     while True:
-        counts = list(enumerate(zip(best.shape, allowed, strict=True)))
-        too_many = [axis for axis, (k, ks) in counts if k > ks[-1]]
-        axes = too_many or [axis for axis, (k, ks) in counts if k > ks[0]]
-        options = [_merged(problem, best, axis) for axis in axes]
-        if not too_many:
-            # Equal sweeps for the unmerged grid, lest a merge be credited with their gain.
-            options.append(project(problem, best.memberships, Tradeoff(), SWEEPS_AFTER_MERGE))
-        earlier, best = best, min(options, key=lambda option: code_length(problem, option))
-        if best.shape == earlier.shape:
+        earlier = best
+        for axis, ks in enumerate(allowed):
+            # Between rounds, clusters that still look alike get time to draw apart.
+            fewest = max(ks[0], min(ks[-1], 2 * best.shape[axis] // 3))
+            best = _merged(problem, best, axis, fewest, ks[-1])
+        if best is not earlier:
+            continue
+        # A merge may pay only once the ids have moved. The unmerged grid gets equal sweeps.
+        options = [project(problem, best.memberships, Tradeoff(), SWEEPS_AFTER_MERGE)]
+        for axis, (k, ks) in enumerate(zip(best.shape, allowed, strict=True)):
+            if k > ks[0]:
+                options.append(_merged(problem, best, axis, ks[0], k - 1))
+        best = min(options, key=lambda option: code_length(problem, option))
+        if best is options[0]:
             return best

@@ -3,16 +3,16 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from clusterjury.data.ratings import Ratings
-from clusterjury.models.grid.ensemble import Ensemble, follow_plan, make_plan
-from clusterjury.models.grid.forecast import POINTS, Forecast, Spread, calibrate, count_habits
+from clusterjury.models.grid.boosting import grow
+from clusterjury.models.grid.ensemble import Ensemble
+from clusterjury.models.grid.forecast import POINTS, Forecast, calibrate, count_habits
 from clusterjury.models.grid.grid import Grid
 from clusterjury.models.grid.options import Options
 from clusterjury.models.grid.projections import Problem, Solution, Tradeoff, project, random_start
 from clusterjury.models.grid.scale import Scale
 from clusterjury.models.grid.sizing import code_length, shortest_grid
+from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import spread_map
 
@@ -44,22 +44,21 @@ def train(ratings: Ratings, options: Options) -> tuple[Forecast, Grid]:
     if not options.ensemble:
         return Forecast(grid, POINTS[loss]), published
 
-    empty = Ensemble(scale.mean, scale.spread)
-    plan, small = make_plan(empty, rest, validation, options.repeats(4, 1, ratings), seed)
-    forecast = calibrate(trial, small, Spread(_habits(rest, scale)), validation)
-    del rest, small
+    ensemble = grow(Ensemble(scale.mean, scale.spread), rest, validation, options)
+    forecast = calibrate(trial, ensemble, _habits(rest, scale), validation)
+    del rest
     if forecast.spread is None or forecast.grid_share == 1:
         return Forecast(grid, forecast.point), published
     forecast = replace(
         forecast,
         grid=grid,
-        ensemble=follow_plan(empty, ratings, plan, options.repeats(32, 4, ratings), seed),
+        ensemble=ensemble.refitted(ratings),
         spread=replace(forecast.spread, habits=_habits(ratings, scale)),
     )
     return forecast, published
 
 
-def _habits(ratings: Ratings, scale: Scale) -> tuple[np.ndarray, ...]:
+def _habits(ratings: Ratings, scale: Scale) -> tuple[Ints, ...]:
     return tuple(count_habits(ratings, scale, axis) for axis in range(len(ratings.codes)))
 
 
@@ -73,7 +72,7 @@ def _fit_grids(
     """
     problem, loss = Problem.of(ratings, scale), options.loss
     allowed = [ks or range(1, options.widest + 1) for ks in options.allowed]
-    starts = range(options.n_init or options.repeats(4, 1, ratings))
+    starts = range(options.n_init or options.repeats(2, 1, ratings))
 
     if options.beta is not None and all(len(ks) == 1 for ks in allowed):
         tradeoff = Tradeoff(loss, options.beta)
