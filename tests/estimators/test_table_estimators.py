@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import clusterjury as cj
 from clusterjury.criteria.partitions import adjusted_rand
+from clusterjury.models.mixture.likelihood import Race
 from tests.tables import answers, mixed
 
 EIGHT_ROWS = np.repeat([["n"] * 3, ["y"] * 3], 4, axis=0)
@@ -153,3 +154,32 @@ def test_histogram_coding_finds_blobs():
     classes = rng.integers(2, size=400)
     points = 8 * classes[:, None] + rng.normal(size=(400, 4))
     assert adjusted_rand(cj.NMLClustering(numbers="histogram").fit_predict(points), classes) == 1
+
+
+@pytest.mark.parametrize("wild", [1e4, 1e30, -1e300])
+def test_one_wild_value_takes_a_component_and_leaves_the_groups(wild):
+    points = np.random.default_rng(0).normal(size=(300, 3)) + np.repeat([[6], [0]], 150, axis=0)
+    points[5, 1] = wild
+    assert np.bincount(cj.Mixture().fit(points).labels_).tolist() == [150, 149, 1]
+
+
+@pytest.mark.parametrize(("covariance", "used"), [("auto", "diagonal"), ("full", "full")])
+def test_more_columns_than_rows(covariance, used):
+    points = np.random.default_rng(0).normal(size=(80, 120)) + np.repeat([[1], [0]], [50, 30], 0)
+    model = cj.Mixture(2, covariance=covariance, n_init=2).fit(points)
+    assert (model.covariance_, model.labels_.tolist()) == (used, [0] * 50 + [1] * 30)
+
+
+def test_a_full_covariance_of_too_many_numbers_is_refused():
+    with pytest.raises(ValueError, match="at most 2,000 numbers"):
+        cj.Mixture(2, covariance="full").fit(np.random.default_rng(0).normal(size=(30, 2001)))
+
+
+def test_clear_groups_need_only_a_few_starts(monkeypatch):
+    trials, trial = [], Race._trial
+    monkeypatch.setattr(Race, "_trial", lambda *given: trials.append(1) or trial(*given))
+    rng = np.random.default_rng(0)
+    classes = rng.integers(9, size=300)
+    points = rng.normal(size=(9, 400))[classes] / 2 + rng.normal(size=(300, 400))
+    assert adjusted_rand(cj.Mixture(9).fit(points).labels_, classes) == 1
+    assert len(trials) <= 6

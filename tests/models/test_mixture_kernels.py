@@ -5,13 +5,16 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp, softmax
 from scipy.stats import multivariate_normal, norm
 
-from clusterjury.models.mixture import moves
+from clusterjury.criteria.gaussian import mean_cost
+from clusterjury.data.table import Table
+from clusterjury.models.mixture import em, moves
 from clusterjury.models.mixture.design import design_of
 from clusterjury.models.mixture.em import COVARIANCES, Form, estimate, posterior, run, statistics_of
 from clusterjury.models.mixture.features import plain_encoding
 from clusterjury.models.mixture.maximization import SHIFTED
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.mixture.prior import NO_PRIOR, Prior
+from clusterjury.models.mixture.scoring import component_costs
 from clusterjury.models.nml.search import move_singly
 from clusterjury.models.traits.filtering import UNBOUNDED, filter_columns
 from tests.naive import mixture as naive
@@ -60,6 +63,63 @@ def test_likelihood_never_falls(covariance):
     history = [(fit := run(design, form, fit, max_steps=1)).log_likelihood for _ in range(30)]
     assert np.diff(history).min() > -1e-3
     assert history[-1] > history[0]
+
+
+def test_momentum_reaches_the_maximum_in_far_fewer_steps():
+    rng = np.random.default_rng(0)
+    design = designed(answers(rng, rng.integers(3, size=2000), 6, 0.5))[1]
+    form, plain = started(design, "diagonal", 3, NO_PRIOR)
+    quick = run(design, form, plain, 1e-3, 5000)
+    for _ in range(2 * quick.iterations):
+        plain = run(design, form, plain, max_steps=1)
+    assert quick.converged
+    assert quick.log_likelihood > plain.log_likelihood + 0.01
+
+
+def test_blocks_of_rows_climb_as_one_block_does(monkeypatch):
+    design = designed(mixed(rows=700, gaps=0.1)[0])[1]
+    form, start = started(design, "full", 3, Prior())
+    whole = run(design, form, start, 0.0, 8)
+    monkeypatch.setattr(em, "BLOCK", 300)
+    assert run(design, form, start, 0.0, 8).statistics == approx(whole.statistics, abs=0.05)
+
+
+@pytest.mark.parametrize("covariance", ["diagonal", "full"])
+def test_a_partitions_sums_and_costs_match_the_definition(covariance):
+    rng = np.random.default_rng(0)
+    numbers = rng.normal(size=(90, 19)) @ rng.normal(size=(19, 19))
+    labels, weights = rng.integers(2, size=90), rng.integers(1, 4, 90)
+    design = designed(numbers, frequencies=weights)[1]
+    layout, full = design.layout, covariance == "full"
+    statistics = statistics_of(design, Form.free(layout, covariance), labels, 2)
+    typical, expected = rng.uniform(0.5, 2, 19), []
+    for label in range(2):
+        rows = design.numbers.astype(float).repeat(weights * (labels == label), axis=0)
+        n, scatter = len(rows), np.cov(rows.T, bias=True) * len(rows)
+        blocks = [np.arange(19)] if full else np.arange(19)[:, None]
+        spread = sum(naive.scatter_cost(scatter[np.ix_(b, b)], n - 1, typical[b]) for b in blocks)
+        expected.append(spread + mean_cost(n, rows.mean(axis=0), typical).sum() - n * np.log(n))
+    assert component_costs(layout, statistics, full, typical) == approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_columns_are_standardized_by_their_weighted_median(weighted):
+    rng = np.random.default_rng(0)
+    numbers = np.c_[rng.lognormal(size=(300, 3)), rng.normal(size=(300, 2)).round(1)]
+    numbers[rng.random(numbers.shape) < 0.2] = np.nan
+    weights = rng.integers(4, size=300) if weighted else np.ones(300)
+    measures = plain_encoding(Table.of_numbers(numbers).reweighted(weights)).measures
+    expected = [approx(naive.standard(column, weights)) for column in numbers.T]
+    assert [(each.centre, each.scale) for each in measures] == expected
+    assert [each.step * each.scale for each in measures[3:]] == approx([0.1, 0.1])
+
+
+@pytest.mark.parametrize("usual", [0.0, np.nan])
+def test_a_rare_columns_scale_does_not_rest_on_a_sample_that_misses_it(usual):
+    numbers = np.full((300_000, 1), usual)
+    numbers[[1, 2], 0] = [3e6, -3e6]
+    (measure,) = plain_encoding(Table.of_numbers(numbers)).measures
+    assert measure.scale == approx(naive.standard(numbers[:, 0], np.ones(300_000))[1])
 
 
 def test_ordered_model_reaches_its_maximum():

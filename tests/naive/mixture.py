@@ -5,7 +5,7 @@ import math
 from collections import Counter
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, multigammaln
 from scipy.stats import multivariate_normal
 
 from clusterjury.data.table import MISSING
@@ -56,3 +56,21 @@ def expected_products(mean, covariance, row):
     filled[gap] = mean[gap] + slopes @ (row - mean)[~gap]
     extra[np.ix_(gap, gap)] = covariance[np.ix_(gap, gap)] - slopes @ covariance[np.ix_(~gap, gap)]
     return np.outer(filled, filled) + extra
+
+
+def standard(values, weights):
+    """A column's weighted median, and its root mean square about that."""
+    seen = ~np.isnan(values) & (weights > 0)
+    distinct, place = np.unique(values[seen], return_inverse=True)
+    masses = np.bincount(place, weights[seen])
+    centre = np.interp(0.5, (np.cumsum(masses) - masses / 2) / masses.sum(), distinct)
+    return centre, math.sqrt(np.average((distinct - centre) ** 2, weights=masses))
+
+
+def scatter_cost(scatter, freedom, typical):
+    """Minus the log marginal likelihood under an inverse-Wishart prior of two rows."""
+    d, prior = len(typical), np.diag(2 * typical)
+    before, after = d + 1, d + 1 + freedom
+    shapes = multigammaln(before / 2, d) - multigammaln(after / 2, d)
+    volumes = after * np.linalg.slogdet(prior + scatter)[1] - before * np.linalg.slogdet(prior)[1]
+    return shapes + (volumes + freedom * d * math.log(math.pi)) / 2

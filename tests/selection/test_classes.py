@@ -164,3 +164,14 @@ def test_one_wild_value_makes_no_cluster_and_hides_none(wild):
     assert result.k == 3
     assert adjusted_rand(result.labels, classes) > 0.97
     assert result.outlyingness.argmax() == 7
+
+
+@pytest.mark.parametrize("k", [14, 24])
+def test_many_classes_of_uneven_size_all_lead(k):
+    rng = np.random.default_rng(0)
+    classes = rng.choice(k, 2000, p=rng.dirichlet(np.full(k, 3.0)))
+    patterns = rng.integers(4, size=(k, 20))[classes]
+    cells = np.where(rng.random(patterns.shape) < 0.7, patterns, rng.integers(4, size=(2000, 20)))
+    result = cj.cluster(np.array(list("wxyz"))[cells])
+    assert k - 2 <= result.k <= k
+    assert adjusted_rand(result.labels, classes) > 0.95

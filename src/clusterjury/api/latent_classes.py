@@ -12,6 +12,7 @@ from clusterjury.models.mixture.design import Design, design_of, log_jacobian
 from clusterjury.models.mixture.em import Fit, statistics_of
 from clusterjury.models.mixture.features import plain_encoding
 from clusterjury.models.mixture.likelihood import Best
+from clusterjury.models.mixture.scoring import bic
 from clusterjury.models.survey.assignment import Assignment
 from clusterjury.models.survey.classes import (
     Variances,
@@ -108,7 +109,7 @@ class Analysis:
                     moves.softened(design.layout, statistics_of(rows, form, self.clusters, k)),
                 )
             fits[k] = race.run(k, request.budget(STARTS), given)
-            criteria.append(_fit_row(design, fits[k], 0.0).bic)
+            criteria.append(bic(design.layout, fits[k].fit))
             if not ks and not request.max_k and np.argmin(criteria) < len(criteria) - 2:
                 break
         for k in sorted(fits, reverse=True)[1:]:

@@ -44,15 +44,15 @@ def mean_cost(sizes: Any, means: Any, variances: Any) -> Any:
 def factor_row(matrix: Floats, i: int) -> float:
     """Turn row i of a covariance matrix into that of its Cholesky factor, the earlier being done.
 
-    Returns the variance left in column i. The caller puts its root on the diagonal.
+    Returns the variance left in column i. The caller puts its root on the diagonal. The factor is
+    mirrored above the diagonal, so that the inner loop runs along rows.
     """
-    variance = matrix[i, i]
+    row, variance = matrix[i], matrix[i, i]
     for j in range(i):
-        remainder = matrix[i, j]
-        for m in range(j):
-            remainder -= matrix[i, m] * matrix[j, m]
-        matrix[i, j] = remainder / matrix[j, j]
-        variance -= matrix[i, j] * matrix[i, j]
+        entry = row[j] = matrix[j, i] = row[j] / matrix[j, j]
+        variance -= entry * entry
+        for m in range(np.uint64(j + 1), np.uint64(i)):
+            row[m] -= entry * matrix[j, m]
     return variance
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,19 +12,20 @@ from clusterjury.data.roles import find_columns
 from clusterjury.data.table import Table
 from clusterjury.estimators.tabular import TableEstimator
 from clusterjury.models.mixture.design import Design
-from clusterjury.models.mixture.em import COVARIANCES, Fit, Form
+from clusterjury.models.mixture.em import COVARIANCES, Covariance, Fit, Form
 from clusterjury.models.mixture.encoding import Encoding, Events
 from clusterjury.models.mixture.features import plain_encoding
-from clusterjury.models.mixture.layout import Layout
 from clusterjury.models.mixture.likelihood import Race
 from clusterjury.models.mixture.maximization import SHIFTED
 from clusterjury.models.mixture.prior import NO_PRIOR, Prior
-from clusterjury.models.mixture.search import MAX_COMPONENTS
+from clusterjury.models.mixture.search import MAX_COMPONENTS, default_covariances
 from clusterjury.models.mixture.size import best_size
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.checks import one_of, whole_number
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import running
+
+MAX_CORRELATED = 2000
 
 
 class Mixture(TableEstimator):
@@ -37,12 +38,14 @@ class Mixture(TableEstimator):
 
     Args:
         n_clusters: The number of components, or None to choose it by `criterion`.
-        covariance: "full", "tied", "diagonal" or "spherical" (in standardized units).
+        covariance: "full", "tied", "diagonal" or "spherical" (in standardized units). "auto" is
+            "full" for up to 100 numbers and two rows for each number and cluster, else "diagonal".
         prior: A `clusterjury.Prior`, or None for maximum likelihood.
         k_prior: A mapping or a function from k to its prior weight; uniform by default.
         criterion: "bic" or "icl".
         max_k: The most components to consider.
-        n_init: Random starts; by default 36 on a small table and 4 on a large one.
+        n_init: Random starts. By default two that agree on clear-cut clusters are enough;
+            otherwise a small table gets 36 and a large one 4.
         max_iter: The most EM steps in one run.
         types, missing: As for `clusterjury.cluster`.
 
@@ -52,7 +55,7 @@ class Mixture(TableEstimator):
         levels_: The names of those levels.
         rates_: For each count column, each cluster's mean.
         numeric_columns_, means_, covariances_: The Gaussian part, in the columns' own units.
-        n_parameters_, n_iter_, converged_: Of the final fit.
+        covariance_, n_parameters_, n_iter_, converged_: Of the final fit.
         criteria_: Where k was chosen, each k's criterion plus -2 log prior; lower is better.
     """
 
@@ -60,7 +63,7 @@ class Mixture(TableEstimator):
         self,
         n_clusters: int | None = None,
         *,
-        covariance: str = "full",
+        covariance: str = "auto",
         prior: Prior | None = None,
         k_prior: Mapping[int, float] | Callable[[int], float] | None = None,
         criterion: str = "bic",
@@ -93,12 +96,22 @@ class Mixture(TableEstimator):
         measures = tuple(each for each in plain.measures if each.name not in counts)
         return Encoding((*plain.coded, *map(Events, counts)), measures)
 
-    def _form(self, layout: Layout) -> Form:
-        prior, names = self.prior or NO_PRIOR, layout.encoding.names
+    def _covariance(self, design: Design, k: int | None) -> Covariance:
+        if one_of("covariance", self.covariance, ("auto", *COVARIANCES)) == "auto":
+            return default_covariances(design, k or 2)[-1]
+        if self.covariance in ("tied", "full") and design.layout.d > MAX_CORRELATED:
+            raise InputError(
+                f"A {self.covariance} covariance takes at most {MAX_CORRELATED:,} numbers and "
+                f'there are {design.layout.d:,}; use covariance="diagonal".'
+            )
+        return cast(Covariance, self.covariance)
+
+    def _form(self, design: Design, k: int | None) -> Form:
+        prior, names = self.prior or NO_PRIOR, design.layout.encoding.names
         if not isinstance(prior, Prior):
             raise InputError(f"prior is {prior!r}; give a clusterjury.Prior or None.")
         find_columns(names, [*prior.levels, *prior.means, *prior.variances], "prior")
-        form = Form.free(layout, one_of("covariance", self.covariance, COVARIANCES), prior)
+        form = Form.free(design.layout, self._covariance(design, k), prior)
         shifted = [name in self._ordered for name in names]
         return replace(form, families=np.where(shifted, SHIFTED, form.families))
 
@@ -110,7 +123,7 @@ class Mixture(TableEstimator):
         return -math.log(weight) if weight else math.inf
 
     def _search(self, design: Design, k: int | None, seed: int) -> Fit:
-        form, steps = self._form(design.layout), whole_number("max_iter", self.max_iter)
+        form, steps = self._form(design, k), whole_number("max_iter", self.max_iter)
         starts = None if self.n_init is None else whole_number("n_init", self.n_init)
         icl = one_of("criterion", self.criterion, ("bic", "icl")) == "icl"
         if k is None:
@@ -122,6 +135,7 @@ class Mixture(TableEstimator):
         else:
             fit = Race(design, form, seed, max_steps=steps).run(k, starts).fit
         self.n_parameters_ = form.n_parameters(design.layout, fit.k)
+        self.covariance_ = form.covariance
         self.n_iter_, self.converged_ = fit.iterations, fit.converged
         return fit
 

@@ -1,8 +1,8 @@
 """A table in the form that the kernels read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ STREAMED_ROWS = 200_000
 FARTHEST = 1e9  # Standard deviations. Squares of these still fit in float32.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Design:
     layout: Layout
     slots: Ints
@@ -122,14 +122,18 @@ class _Streamed(Design):
     """A large table, encoded a block at a time as it is read, which saves a copy of it."""
 
     def __init__(self, encoder: _Encoder, weights: Floats) -> None:
-        vars(self).update(layout=encoder.layout, weights=weights, _encoder=encoder)
+        self.layout, self.weights, self._encoder = encoder.layout, weights, encoder
 
-    def __getattr__(self, name: str) -> Any:
-        """`slots` and `numbers` are encoded whole only for a caller that asks for them whole."""
-        if name not in ("slots", "numbers"):
-            raise AttributeError(name)
-        blocks = map(getattr(self._encoder, name), row_blocks(self.n_rows, STREAMED_ROWS))
-        return vars(self).setdefault(name, np.concatenate(list(blocks)))
+    def _whole(self, encode: Callable[[slice], Floats]) -> Floats:
+        return np.concatenate([encode(rows) for rows in row_blocks(self.n_rows, STREAMED_ROWS)])
+
+    @cached_property
+    def slots(self) -> Ints:  # type: ignore[override]
+        return self._whole(self._encoder.slots)
+
+    @cached_property
+    def numbers(self) -> Floats:  # type: ignore[override]
+        return self._whole(self._encoder.numbers)
 
     def take(self, rows: Ints | slice) -> Design:
         return self._encoder.design(rows, self.weights[rows])

@@ -32,7 +32,7 @@ COVARIANCES: tuple[Covariance, ...] = ("spherical", "diagonal", "tied", "full")
 
 BLOCK = 16_384
 BLOCK_WORK = 4_000_000  # Entries times rows: a few milliseconds for each sixteen components.
-LANES_AT_ONCE = 512  # Components times steps between two looks for an interrupt.
+WORK_AT_ONCE = 500 * BLOCK_WORK  # Counting each lane: what runs between looks for an interrupt.
 MOST_STEPS = 1_000_000
 COLD_ROUNDS = 12  # Rounds of the ordered model's inner fit when it has no earlier estimate.
 
@@ -231,7 +231,9 @@ def run(
     )
     checkpoint()
     if len(scorer.blocks) == 1:
-        rows, at_once = scorer.rows(scorer.blocks[0]), 1 + LANES_AT_ONCE // padded(scorer.k)
+        # Factoring a covariance takes about as long as one row for each column.
+        work = scorer.table.size * (design.n_rows + design.layout.d * form.full)
+        rows, at_once = scorer.rows(scorer.blocks[0]), 1 + WORK_AT_ONCE // work
         while take_steps(rows, scorer.shape, climb, at_once):
             checkpoint()
     else:

@@ -170,20 +170,22 @@ def _whiten(estimates: Floats, k: int, floors: Floats, table: Floats, variances:
     """
     d = len(floors)
     second = len(table) - d * (d + 1) // 2
-    lower, inverse = np.empty((d, d)), np.empty(d)
+    lower, inverse = np.empty((d, d)), np.zeros((d, d))
     for i in range(d):
+        line = second + i * (i + 1) // 2
         for j in range(i + 1):
-            lower[i, j] = estimates[second + i * (i + 1) // 2 + j, k]
+            lower[i, j] = estimates[line + j, k]
+        # Rounding in the sums must not leave a singular covariance indefinite.
+        lower[i, i] *= 1 + 2e-6 * math.sqrt(d)
         variances[i, k] = factor_row(lower, i)
         lower[i, i] = math.sqrt(variances[i, k] if variances[i, k] > floors[i] else floors[i])
-    for j in range(d):
-        inverse[j] = 1 / lower[j, j]
-        for i in range(j + 1, d):
-            remainder = 0.0
-            for m in range(j, i):
-                remainder -= lower[i, m] * inverse[m]
-            inverse[i] = remainder / lower[i, i]
-            table[second + i * (i + 1) // 2 + j, k] = inverse[i]
+        inverse[i, i] = 1 / lower[i, i]
+        for m in range(i):
+            multiple = lower[i, m] * inverse[i, i]
+            for j in range(m + 1):
+                inverse[i, j] -= multiple * inverse[m, j]
+        for j in range(i):
+            table[line + j, k] = inverse[i, j]
 
 
 @kernel

@@ -32,6 +32,7 @@ Trial = tuple[float, Form, Fit]
 MAX_COMPONENTS = 256
 EVERY_K = 10  # Up to here the search tries each k, and restarts; beyond it k grows by a fifth.
 PATIENCE = 2
+MOST_CORRELATED = 100  # Columns. The work of a full covariance grows as their square.
 TRIAL_STEPS, SETTLE_STEPS = 10, 40
 
 
@@ -45,10 +46,10 @@ def rough_tolerance(design: Design) -> float:
     return max(0.1, 1e-4 * design.size)
 
 
-def default_covariances(design: Design) -> tuple[Covariance, ...]:
-    """Those with fewer entries in one covariance than the table has values."""
+def default_covariances(design: Design, k: int = 1) -> tuple[Covariance, ...]:
+    """Those of which k have far fewer entries than the table has values."""
     d = design.layout.d
-    if d < 2 or design.size < 2 * d or d > 100:
+    if d < 2 or design.size < 2 * d * k or d > MOST_CORRELATED:
         return ("diagonal",)
     return ("diagonal", "tied", "full")
 

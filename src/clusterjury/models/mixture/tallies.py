@@ -129,26 +129,26 @@ class Tallier:
             self.weighed = np.arange(table.n_rows)
         fewest, most = SUMMARY_ROWS
         self.most = min(max(SUMMARY_CELLS // max(table.numbers.shape[1], 1), fewest), most)
-        self.rows = self._sample(self.weighed)
-
-    def _sample(self, rows: Ints) -> Ints | slice:
+        rows = self.weighed
         if len(rows) > self.most:
-            return rows[scattered(len(rows), self.most)]
-        return rows if len(rows) < self.table.n_rows else slice(None)
+            rows = rows[scattered(len(rows), self.most)]
+        self.rows = rows if len(rows) < table.n_rows else slice(None)
 
     def tallies(self, columns: slice) -> Tallies:
         numbers, weights = self.table.numbers[:, columns], self.table.weights
         sample = numbers[self.rows]
         found = _tallied(sample, np.maximum(weights[self.rows], 1e-300))
         if len(sample) < len(self.weighed):
-            # A column that is mostly gaps gets a sample of the rows that have it.
-            for index in np.flatnonzero(np.isnan(sample).mean(axis=0) > 0.5):
-                seen = self.weighed[~np.isnan(numbers[self.weighed, index])]
-                if len(seen):
-                    rows = self._sample(seen)
+            # A sample says too little of a column that is mostly gaps, or nearly all one value.
+            scant = (np.isnan(sample).mean(axis=0) > 0.5) | (found.lengths == 1)
+            for index in np.flatnonzero(scant):
+                rows = self.weighed[~np.isnan(numbers[self.weighed, index])]
+                if len(rows):
                     values, masses = _tallied(numbers[rows, index, None], weights[rows]).at(0)
-                    found.lengths[index] = length = len(values)
-                    found.values[index, :length], found.weights[index, :length] = values, masses
+                    kept = scattered(len(values), len(sample))
+                    found.lengths[index] = len(kept)
+                    found.values[index, : len(kept)] = values[kept]
+                    found.weights[index, : len(kept)] = masses[kept]
         return found
 
     def tally(self, index: int) -> Tally:

@@ -13,7 +13,9 @@ from clusterjury.models.mixture.moves import merge_costs
 from clusterjury.models.mixture.scoring import typical_variances
 from clusterjury.models.mixture.search import EVERY_K, Scored
 from clusterjury.runtime.arrays import Ints
+from clusterjury.runtime.seeds import generator
 from clusterjury.selection.classes.populations import TOUCHING, Jury, overlaps
+from clusterjury.selection.classes.residuals import accounts_for_rows
 
 SAME = 0.95  # The share of rows on which a merge must agree with a mixture to stand for it.
 MERGE_DOUBT = 3.0  # Nats. The code wanted each split, so it takes odds of 20 to 1 to undo one.
@@ -122,6 +124,12 @@ def headline(jury: Jury, found: Mapping[int, Scored]) -> tuple[Grouping, str]:
         settled = k <= EVERY_K and all(jury.lead(each) < MERGE_DOUBT for each in members)
         if not settled:
             bend = _sharp_bend(found, finest.k)
+            if not bend and accounts_for_rows(jury.design, finest, generator(jury.seed, "check")):
+                groups = _merge_slices(jury, options[finest.k])
+                reason = "Within each, the columns depend on each other no more than by chance."
+                return Grouping(finest, groups, finest.k), f"The rows hold many groups. {reason}"
+            if bend == finest.k:
+                return Grouping.of(finest), f"The rows hold {bend} groups; more add little."
             why = f"more than {bend} add little" if bend else "no level stands out, so two lead"
             reason = f"The rows hold groups within groups, down to {finest.k} of them; {why}."
             return level_at(jury, found[bend or 2].fit), reason
