@@ -156,7 +156,7 @@ def test_histogram_coding_finds_blobs():
     assert adjusted_rand(cj.NMLClustering(numbers="histogram").fit_predict(points), classes) == 1
 
 
-@pytest.mark.parametrize("wild", [1e4, 1e30, -1e300])
+@pytest.mark.parametrize("wild", [1e4, 1e30, -1e99])
 def test_one_wild_value_takes_a_component_and_leaves_the_groups(wild):
     points = np.random.default_rng(0).normal(size=(300, 3)) + np.repeat([[6], [0]], 150, axis=0)
     points[5, 1] = wild

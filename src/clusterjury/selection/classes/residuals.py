@@ -20,7 +20,7 @@ def _observations(design: Design, rng: np.random.Generator) -> Design:
 
 
 def _variables(rows: Design, fit: Fit) -> tuple[Floats, Ints]:
-    """Marks of the commonest levels, and numbers, NaN at gaps; and which may depend on each other."""
+    """Marks of the commonest levels, and numbers, NaN at gaps; and the block of each."""
     layout = rows.layout
     common = np.argsort(-fit.statistics[layout.levels].sum(axis=1), kind="stable")[:MOST_VARIABLES]
     columns = np.repeat(np.arange(layout.n_coded), layout.arities)[common]
