@@ -67,8 +67,8 @@ def test_likelihood_never_falls(covariance):
 
 def test_momentum_reaches_the_maximum_in_far_fewer_steps():
     rng = np.random.default_rng(0)
-    design = designed(answers(rng, rng.integers(3, size=2000), 6, 0.2))[1]
-    form, plain = started(design, "diagonal", 3, NO_PRIOR)
+    design = designed(answers(rng, rng.integers(3, size=2000), 6, 0.5))[1]
+    form, plain = started(design, "diagonal", 4, NO_PRIOR)
     quick = run(design, form, plain, 1e-3, 5000)
     for _ in range(2 * quick.iterations):
         plain = run(design, form, plain, max_steps=1)
