@@ -102,19 +102,21 @@ def stage_figures(counts, truth, seed):
 
     (corpus, (before, *_)), heard = spent(lambda: jury.hear(plain, k, seed, Starts(8, 8)))
     rows = jury.leaning(corpus.rows, before[0], k)
-    matrix = rows.matrix
-    after, talked = spent(lambda: deliberate(matrix, before, seed, penalty=rows.penalty))
+    after, talked = spent(lambda: deliberate(rows, before, seed))
     vote, voted = spent(lambda: hbgf(Ballots.of(before, rows.masses), k, seed))
     both, voted_again = spent(lambda: hbgf(Ballots.of(after, rows.masses), k, seed))
-    whole, closed = spent(lambda: jury.conclude(rows, before, after, k, seed).labels)
+    whole, closed = spent(lambda: jury.conclude(rows, before, after, seed, 2).labels)
+    whole_jury = jury.Procedure(Starts(8, 8))
+    reviewed, total = spent(lambda: jury.convene(distinct, k, seed, whole_jury).labels)
     outcomes = {
         "one run": (before, heard / 8),
         "consensus alone": ([vote], heard + voted),
         "deliberation alone": (after, heard + talked),
         "both": ([both], heard + talked + voted_again),
         "both, with corrections and appeals": ([whole], heard + talked + closed),
+        "and the review": ([reviewed], total),
     }
-    most = round(8 * (heard + talked + closed) / heard)
+    most = round(8 * total / heard)
     restarts = before + [jury.juror(plain, k, seed, member)[0] for member in range(8, most)]
     for stage, (labelings, seconds) in outcomes.items():
         affordable = restarts[: round(8 * seconds / heard)]

@@ -123,5 +123,4 @@ def _deliberate_on_counts(
 ) -> list[Ints]:
     corpus = Corpus.of(counts)
     corpus = corpus.stressing(np.mean([corpus.relevance(each) for each in labelings], axis=0))
-    penalty = leaning(corpus.rows, vote, int(vote.max()) + 1).penalty
-    return deliberate(corpus.rows.matrix, labelings, seed, penalty=penalty)
+    return deliberate(leaning(corpus.rows, vote, int(vote.max()) + 1), labelings, seed)

@@ -21,29 +21,23 @@ def default_column_clusters(k: int, n_columns: int) -> int:
 
 
 def deliberate(
-    matrix: Matrix,
-    labelings: Sequence[Ints],
-    seed: int,
-    *,
-    k_columns: int | None = None,
-    rounds: int = 2,
-    penalty: float = 0.0,
+    rows: Rows, labelings: Sequence[Ints], seed: int, rounds: int = 2, k_columns: int | None = None
 ) -> list[Ints]:
     """The row labelings afterwards. Rows labelled -1 get a cluster."""
+    matrix, penalty = rows.matrix, rows.penalty
     transposed = sparse.csr_array(matrix.T)
     k = max(int(labels.max()) + 1 for labels in labelings)
     width = min(k_columns or default_column_clusters(k, matrix.shape[1]), matrix.shape[1])
 
     def first_columns(member: int) -> Ints:
         rng = generator(seed, "columns", member)
-        words = Rows.of(transposed @ membership(labelings[member]))
-        return (
-            Partition(words, random_labels(words.n_rows, width, rng), width).settle(rng, 4).labels
-        )
+        words = Rows.of(rows.pooled(labelings[member], k))
+        partition = Partition(words, random_labels(words.n_rows, width, rng), width)
+        return partition.settle(rng, 4).labels
 
-    def improve(rows: Rows, side: Sequence[Ints], turn: int, member: int) -> Ints:
+    def improve(pooled: Rows, side: Sequence[Ints], turn: int, member: int) -> Ints:
         labels, rng = side[member], generator(seed, "turn", turn, member)
-        return Partition(rows, labels, int(labels.max()) + 1).settle(rng, 3, 0.01).labels
+        return Partition(pooled, labels, int(labels.max()) + 1).settle(rng, 3, 0.01).labels
 
     def view(side: int, labels: Ints) -> Matrix:
         return (matrix, transposed)[side] @ membership(labels)
@@ -54,8 +48,8 @@ def deliberate(
         side = turn % 2
         # Each view gives a row the same mass, so side by side they act as their sum.
         views = sparse.hstack(parallel_map(partial(view, side), sides[1 - side]), "csr")
-        rows = Rows.of(views, penalty=0.0 if side else penalty)
+        pooled = Rows.of(views, penalty=0.0 if side else penalty)
         del views
-        improved = partial(improve, rows, sides[side], turn)
+        improved = partial(improve, pooled, sides[side], turn)
         sides[side] = parallel_map(improved, members, "deliberating")
     return sides[0]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,12 +21,27 @@ from clusterjury.runtime.lanes import padded
 from clusterjury.runtime.seeds import derive, generator
 from clusterjury.runtime.tasks import parallel_map
 
-JURORS = Starts(2, 8)
-_APPEALS = 2
 _PAIR_CELLS = 10_000_000
 """Of the [pair of words, cluster] table."""
 LEANING, _REHEAT = 0.3, 0.6
 """Shares of the melting point."""
+
+
+class Procedure(NamedTuple):
+    jurors: Starts = Starts(2, 8)
+    hearings: int = 1
+    """Each further one starts afresh, with the words weighed by the one before."""
+    rounds: int = 2
+    """Of deliberation. With none, the best juror decides alone."""
+    appeals: int = 2
+    k_columns: int | None = None
+
+
+BY_EFFORT = {
+    "low": Procedure(Starts(2, 3), appeals=0),
+    "normal": Procedure(),
+    "high": Procedure(Starts(4, 16), hearings=2, appeals=3),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,54 +56,49 @@ class Jury:
     """The decision."""
 
 
-def convene(
-    counts: Counts,
-    k: int,
-    seed: int,
-    size: Starts = JURORS,
-    *,
-    rounds: int = 2,
-    k_columns: int | None = None,
-) -> Jury:
+def convene(counts: Counts, k: int, seed: int, procedure: Procedure) -> Jury:
     """Only the agreement before deliberation says anything about the data.
 
-    Where most jurors already agree, or there are no rounds, the best one decides alone.
+    Where most jurors already agree, the best one decides alone.
     """
-    corpus, (before, _, agreed, is_settled) = hear(Corpus.of(counts), k, seed, size)
-    rows = leaning(corpus.rows, before[0], k)
-    if is_settled or not rounds:
-        return Jury(corpus, before, before, agreed, agreed, best_of(rows, before, k).labels)
-    after = deliberate(
-        rows.matrix, before, seed, k_columns=k_columns, rounds=rounds, penalty=rows.penalty
-    )
-    labels = conclude(rows, before, after, k, seed).labels
+    corpus, (before, _, agreed, is_settled) = hear(Corpus.of(counts), k, seed, procedure.jurors)
+    if is_settled or not procedure.rounds:
+        labels = best_of(leaning(corpus.rows, before[0], k), before, k).labels
+        return Jury(corpus, before, before, agreed, agreed, labels)
+    heard, after = before, before
+    for hearing in range(procedure.hearings):
+        if hearing:
+            corpus = _informed(corpus, after)
+            corpus, (heard, *_) = hear(corpus, k, derive(seed, hearing), procedure.jurors)
+        rows = leaning(corpus.rows, heard[0], k)
+        after = deliberate(rows, heard, seed, procedure.rounds, procedure.k_columns)
+    labels = conclude(rows, heard, after, seed, procedure.appeals).labels
     del rows
-    corpus, labels = reconsider(
-        corpus.with_pairs(counts, _PAIR_CELLS // padded(k)), before, labels, seed
-    )
+    corpus = corpus.with_pairs(counts, _PAIR_CELLS // padded(k))
+    # Writers reuse their telling words, so in prose the last look can trust rare ones more.
+    corpus = _informed(corpus, after, power=1 if corpus.emphasis.is_prose else 0.5)
+    labels = review(leaning(corpus.rows, labels, k), labels, k, generator(seed, "review")).labels
     return Jury(corpus, before, after, agreed, agreement(after), labels)
 
 
-def conclude(rows: Rows, before: list[Ints], after: list[Ints], k: int, seed: int) -> Partition:
+def _informed(corpus: Corpus, labelings: list[Ints], power: float = 0.5) -> Corpus:
+    return corpus.stressing(np.mean(parallel_map(corpus.relevance, labelings[:4]), axis=0), power)
+
+
+def conclude(
+    rows: Rows, before: list[Ints], after: list[Ints], seed: int, appeals: int
+) -> Partition:
     """Let a few panels of the jurors vote, and hear appeals against their verdicts."""
     merged, afresh = (
         [x for m, x in enumerate(after) if _merges(m) == way] for way in (True, False)
     )
-    panels = [after, before, merged, afresh or merged]
+    panels, k = [after, before, merged, afresh or merged], int(before[0].max()) + 1
     verdicts = parallel_map(
         lambda panel: decide(rows, panels[panel], k, derive(seed, panel)), range(len(panels))
     )
-    for turn in range(_APPEALS):
-        verdicts = appeal(verdicts, before[turn::2][:2], derive(seed, "appeal", turn))
-    return verdicts[0]
-
-
-def reconsider(corpus: Corpus, before: list[Ints], labels: Ints, seed: int) -> tuple[Corpus, Ints]:
-    """Review a verdict, with the words weighed more sharply than a cold start could bear."""
-    k = int(labels.max()) + 1
-    corpus = corpus.stressing(np.mean(parallel_map(corpus.relevance, before[:4]), axis=0), power=1)
-    rows = leaning(corpus.rows, labels, k)
-    return corpus, review(rows, labels, k, generator(seed, "review")).labels
+    for turn in range(appeals):
+        verdicts = appeal(verdicts, before[turn::appeals][:2], derive(seed, "appeal", turn))
+    return max(verdicts, key=Partition.worth)
 
 
 def hear(corpus: Corpus, k: int, seed: int, size: Starts) -> tuple[Corpus, Outcomes]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from clusterjury.data.counts import Counts
 from clusterjury.ensemble.deliberation import default_column_clusters
-from clusterjury.ensemble.jury import JURORS, convene
+from clusterjury.ensemble.jury import Procedure, convene
 from clusterjury.estimators.common import seed_from
 from clusterjury.estimators.counts import CountsClusterer, starts_of
 from clusterjury.models.bottleneck.twosided import group_columns
@@ -67,12 +67,12 @@ class Deliberation(CountsClusterer):
         """Find the clusters. A weight of 2 counts as a repeated row."""
         counts, seed = self._training_counts(X, sample_weight), seed_from(self.random_state)
         rows, place = self._distinct(counts)
-        size = starts_of("n_members", self.n_members, JURORS, least=2)
+        size = starts_of("n_members", self.n_members, Procedure().jurors, least=2)
         rounds, width = whole_number("n_rounds", self.n_rounds), self.n_column_clusters
         width = None if width is None else whole_number("n_column_clusters", width)
         with running(self.n_jobs), unthreaded(rows.is_small):
             k = self._k(rows, place, seed)
-            jury = convene(rows, k, seed, size, rounds=rounds, k_columns=width)
+            jury = convene(rows, k, seed, Procedure(size, rounds=rounds, k_columns=width))
             fitted = fit_topics(rows, jury.corpus, jury.labels, jury.before, seed=seed)
             assert fitted is not None
             self._topics, labels = fitted

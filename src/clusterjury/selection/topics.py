@@ -7,10 +7,9 @@ import numpy as np
 
 from clusterjury.criteria.words import WordCoder
 from clusterjury.data.counts import Counts
-from clusterjury.ensemble.jury import JURORS, convene
+from clusterjury.ensemble.jury import BY_EFFORT, convene
 from clusterjury.models.bottleneck.annealing import spaced
 from clusterjury.models.bottleneck.emphasis import Corpus
-from clusterjury.models.bottleneck.restarts import Starts
 from clusterjury.models.bottleneck.topics import Topics
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.errors import InputError
@@ -119,9 +118,9 @@ class _Search:
 
     def hear(self, k: int) -> tuple[_Fit | None, float]:
         """The jury's topics, and its agreement before deliberation."""
-        method = self.request.method or JURY
-        size = Starts(*(max(2, self.request.budget(count)) for count in JURORS))
-        jury = convene(self.counts, k, self.request.seed, size, rounds=2 if method == JURY else 0)
+        method, procedure = self.request.method or JURY, BY_EFFORT[self.request.effort]
+        procedure = procedure if method == JURY else procedure._replace(rounds=0)
+        jury = convene(self.counts, k, self.request.seed, procedure)
         scores = {"agreement": jury.agreement_before}
         if method == JURY:
             scores["agreement after deliberation"] = jury.agreement_after
