@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from clusterjury.ensemble.review import review
 from clusterjury.ensemble.voting import Ballots, agreement, hbgf
 from clusterjury.models.bottleneck.annealing import anneal, melting_point, reheat
 from clusterjury.models.bottleneck.emphasis import Corpus
-from clusterjury.models.bottleneck.merging import cut, merge_by_overlap
+from clusterjury.models.bottleneck.merging import cut, merge_by_loss, merge_by_overlap
 from clusterjury.models.bottleneck.moves import Partition, filled, membership
 from clusterjury.models.bottleneck.restarts import Outcomes, Starts, restart
 from clusterjury.models.bottleneck.rows import Rows
@@ -21,6 +22,9 @@ from clusterjury.runtime.lanes import padded
 from clusterjury.runtime.seeds import derive, generator
 from clusterjury.runtime.tasks import parallel_map
 
+_WAYS = ("overlap", "loss", "afresh", "afresh", "overlap", "overlap", "afresh", "afresh")
+"""Of the jurors, in turn. The first two seldom fail on plain topics, and err in opposite ways:
+one keeps large groups whole, and the other evens them out. So their agreement can end a hearing."""
 _PAIR_CELLS = 10_000_000
 """Of the [pair of words, cluster] table."""
 LEANING, _REHEAT = 0.3, 0.6
@@ -89,9 +93,8 @@ def conclude(
     rows: Rows, before: list[Ints], after: list[Ints], seed: int, appeals: int
 ) -> Partition:
     """Let a few panels of the jurors vote, and hear appeals against their verdicts."""
-    merged, afresh = (
-        [x for m, x in enumerate(after) if _merges(m) == way] for way in (True, False)
-    )
+    afresh = [labels for labels, way in zip(after, cycle(_WAYS)) if way == "afresh"]
+    merged = [labels for labels, way in zip(after, cycle(_WAYS)) if way != "afresh"]
     panels, k = [after, before, merged, afresh or merged], int(before[0].max()) + 1
     verdicts = parallel_map(
         lambda panel: decide(rows, panels[panel], k, derive(seed, panel)), range(len(panels))
@@ -110,21 +113,18 @@ def hear(corpus: Corpus, k: int, seed: int, size: Starts) -> tuple[Corpus, Outco
 def juror(corpus: Corpus, k: int, seed: int, member: int) -> tuple[Ints, Floats]:
     """One fit from nothing: its labels, and the relevance of the words in its view.
 
-    It first forms too many clusters, and learns from them which words matter. Half of the jurors
-    then merge those clusters. The others start afresh, which suits topics of like size.
+    It first forms too many clusters, and learns from them which words matter. It then merges those
+    clusters, or starts afresh, which suits faint topics of like size.
     """
-    rng = generator(seed, "juror", member)
+    rng, way = generator(seed, "juror", member), _WAYS[member % len(_WAYS)]
     fine, relevance = pilot(corpus, max(k, min(2 * k + 4, corpus.n_rows // 4)), rng)
-    if not _merges(member):
+    if way == "afresh":
         return anneal(fine.rows, k, rng).labels, relevance
-    labels = cut(merge_by_overlap(reheat(fine, rng, 3), k), fine.k)[fine.labels]
+    reheat(fine, rng, 3)
+    pairs = merge_by_overlap(fine, k) if way == "overlap" else merge_by_loss(fine, k)[0]
+    labels = cut(pairs, fine.k)[fine.labels]
     merged = Partition(leaning(fine.rows, labels, k), labels, k)
     return reheat(merged, rng, 3, 0.3).labels, relevance
-
-
-def _merges(member: int) -> bool:
-    """The first two do, as merging fails least often where the topics are plain."""
-    return member % 4 < 2
 
 
 def pilot(corpus: Corpus, k: int, rng: np.random.Generator) -> tuple[Partition, Floats]:
