@@ -206,7 +206,8 @@ class CoClusters:
 
     def report(self, path: PathLike, command: str | None = None) -> None:
         """Write one HTML file that needs no network. It ends with `command`, if one is given."""
-        html.write_page(self._report(command).page(), path)
+        with self._running():
+            html.write_page(self._report(command).page(), path)
 
     def chart(self) -> Any:
         """The reordered grid, as a Matplotlib figure."""
