@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint installs
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -15,6 +15,19 @@ demo: .venv/installed
 
 test: .venv/installed
 	$(BIN)/python -m pytest -q -n 2
+
+# From a wheel and from git, into an environment outside the checkout that has no extras.
+installs:
+	set -e; place=$$(mktemp -d); trap 'rm -rf "$$place"' EXIT; cd "$$place"; \
+	$(PYTHON) -m venv env; \
+	env/bin/pip wheel --quiet --no-deps "$(CURDIR)"; \
+	for source in clusterjury-*.whl "git+file://$(CURDIR)"; do \
+		env/bin/pip uninstall --quiet --quiet --yes clusterjury; \
+		env/bin/pip install --quiet --no-compile "$$source"; \
+		env/bin/python "$(CURDIR)/examples/make_customers.py" customers.csv; \
+		NUMBA_CACHE_DIR=kernels env/bin/clusterjury cluster customers.csv --out out | grep "k = 4"; \
+		rm out/labels.csv out/result.json out/report.html out/model.cj; \
+	done
 
 lint: .venv/installed
 	$(BIN)/ruff check .

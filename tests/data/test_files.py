@@ -84,7 +84,11 @@ def test_a_table_is_the_same_however_it_was_saved(opened, way, large, monkeypatc
     if large:
         monkeypatch.setattr(paths, "LARGE_BYTES", 0)
         monkeypatch.setattr(paths, "HEAD_BYTES", 400)
-    loaded = load_table(opened(SAVED[way]), Roles.of(id="id"))
+    assert_is_the_table(opened(SAVED[way]))
+
+
+def assert_is_the_table(source):
+    loaded = load_table(source, Roles.of(id="id"))
     assert [column.name for column in loaded.table.schema.columns] == ["city", "spend", "visits"]
     assert loaded.table.schema.columns[0].levels == tuple(CITIES)
     assert loaded.table.numbers.tolist() == [[float(cell) for cell in row[2:]] for row in ROWS]
@@ -282,6 +286,42 @@ def test_value_labels_keep_their_codes(tmp_path, suffix, writer):
     getattr(pyreadstat, writer)(frame, str(path), variable_value_labels={"q": labels})
     column = load_table(open_source(path), Roles.of(missing=9)).table.schema.columns[0]
     assert (column.type, column.levels) == ("ordered", ("1 Low", "2 Fair", "3 Top"))
+
+
+def write_xls(path):
+    book = pytest.importorskip("xlwt").Workbook()
+    sheet = book.add_sheet("data")
+    for at, row in enumerate([TYPED.columns, *TYPED.rows()]):
+        for column, cell in enumerate(row):
+            sheet.write(at, column, cell)
+    book.save(path)
+
+
+def write_ods(path):
+    pytest.importorskip("odf")
+    TYPED.to_pandas().to_excel(path, engine="odf", index=False)
+
+
+def write_sas(path):
+    pytest.importorskip("pyreadstat").write_sas7bdat(TYPED.to_pandas(), str(path))
+
+
+TYPED = pl.read_csv(CLEAN.encode(), schema_overrides={"id": pl.String})
+WRITERS = {
+    ".xls": write_xls,
+    ".ods": write_ods,
+    ".sas7bdat": write_sas,
+    ".arrow": TYPED.write_ipc,
+    ".feather": lambda path: TYPED.to_pandas().to_feather(path),
+    ".parquet": TYPED.write_parquet,
+    ".json": TYPED.write_json,
+}
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_a_table_is_the_same_in_other_formats(suffix, tmp_path):
+    WRITERS[suffix](path := tmp_path / f"table{suffix}")
+    assert_is_the_table(open_source(path))
 
 
 @settings(max_examples=100)

@@ -1,6 +1,7 @@
 """Inputs that have broken other clustering tools, through each door that takes them."""
 
 import json
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,8 @@ def through(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("kind", "door"), pairs())
 def test_k_is_capped_at_the_distinct_rows(kind, door, through):
     data, options = rows_of(kind, (np.arange(17) % 9).tolist())
-    found = through(door, data, 10, **options)
+    with nullcontext() if door in WHOLE else pytest.warns(UserWarning, match="only"):
+        found = through(door, data, 10, **options)
     assert sorted(set(found.labels)) == list(range(found.k)) and found.k <= 9
     assert np.array_equal(found.labels[:8], found.labels[9:])
     assert door not in WHOLE or "capped" in found.said
@@ -115,7 +117,7 @@ def test_both_sides_of_a_matrix_with_one_count(tmp_path):
 
 def test_long_random_and_constant_labelings(tmp_path):
     unrelated = np.random.default_rng(0).integers(2, size=(3, 200_000))
-    first, constant = unrelated[0], np.zeros_like(unrelated) + [[0], [5], [2]]
+    first, constant = unrelated[0], 0 * unrelated + np.c_[[0, 5, 2]]
     assert 0 <= normalized_information(first * 0, (np.arange(len(first)) == 7) * 1) <= 1
     assert abs(adjusted_rand(np.tile(first, 5), np.repeat(unrelated[1], 5))) < 0.01
     for labelings, expected in ((unrelated, 0), (constant, 1)):
@@ -226,3 +228,15 @@ def test_an_option_that_cannot_apply_is_refused(kind, option):
     data, options = sample(kind)
     with pytest.raises(ValueError, match="leave them out"):
         cj.cluster(data, **options, **option)
+
+
+@pytest.mark.parametrize(
+    ("kind", "door"), [x for x in pairs("numeric", "counts") if "command" not in x]
+)
+def test_the_input_is_never_written_to(kind, door, through):
+    data = sample(kind)[0]
+    data = data.to_numpy(order="c").copy() if kind == "numeric" else data.astype(np.float32)
+    arrays = [data] if kind == "numeric" else [data.data, data.indices, data.indptr]
+    before = [array.copy() for array in arrays]
+    through(door, data, 3).predict(data)
+    assert all(map(np.array_equal, arrays, before)) and all(x.flags.writeable for x in arrays)

@@ -41,13 +41,6 @@ def test_an_edit_by_hand_is_refused(path, tmp_path):
         cj.load(packed(tmp_path / "edited.cj", document, arrays, digest))
 
 
-def test_a_bomb_is_refused_before_it_unpacks(tmp_path):
-    with zipfile.ZipFile(tmp_path / "bomb.cj", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("model.json", b" " * (40 << 20))
-    with pytest.raises(cj.InputError, match="unpacks to more"):
-        cj.load(tmp_path / "bomb.cj")
-
-
 def test_a_prediction_that_would_never_end_is_refused(path, tmp_path):
     document, arrays = unpacked(path)
     records = document["records"]

@@ -1,9 +1,10 @@
 """Mangled files are read or refused, and oversized ones are refused cheaply."""
 
 import gzip
-import os
+import re
 import subprocess
 import sys
+import zipfile
 from contextlib import suppress
 
 import numpy as np
@@ -72,7 +73,7 @@ CAPPED = """
 import resource, sys
 from clusterjury.cli.app import run
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
-print(*[run(["cluster", path]) for path in sys.argv[1:]])
+print(*[run(line.split()) for line in sys.argv[1:]])
 print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
 """
 
@@ -86,12 +87,17 @@ def test_oversized_files_are_refused_in_little_time_and_memory(tmp_path):
         "side.mtx": FILES["market.mtx"].replace("3 3 3", "90000000000 3 3").encode(),
         "cells.mtx": FILES["market.mtx"].replace("3 3 3", "3 3 90000000000").encode(),
         "side.mat": b"3 90000000000 3\n1 1\n2 1\n3 1\n",
+        "levels.csv": b"a,b\n" + b"".join(b"v%d,x\n" % row for row in range(500_000)),
     }
     for name, content in oversized.items():
         (tmp_path / name).write_bytes(content)
-    command = [sys.executable, "-c", CAPPED, *(os.fspath(tmp_path / name) for name in oversized)]
-    ended = subprocess.run(command, capture_output=True, text=True, check=True)
+    with zipfile.ZipFile(tmp_path / "model.cj", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("model.json", b" " * (40 << 20))
+    lines = [f"cluster {name} --types a=category" for name in oversized] + ["report model.cj"]
+    command = [sys.executable, "-c", CAPPED, *lines]
+    ended = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path)
     *statuses, kilobytes = ended.stdout.split()
-    assert statuses == ["2"] * len(oversized), ended.stderr
-    assert "memory" not in ended.stderr
+    assert statuses == ["2"] * len(lines), ended.stderr
+    for message in ended.stderr.splitlines():
+        assert re.search("limit|over 16 MB|unpacks to|fewer entries", message)
     assert int(kilobytes) < 1 << 20

@@ -1,9 +1,11 @@
 """What the scikit-learn estimators share."""
 
+import warnings
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
 
 from clusterjury.runtime.arrays import Floats
@@ -27,6 +29,12 @@ def cluster_count(n_clusters: Any, n_rows: int, name: str = "n_clusters") -> int
     if whole_number(name, n_clusters) > n_rows:
         raise InputError(f"{name}={n_clusters} is more than n_samples={n_rows}; ask for fewer.")
     return int(n_clusters)
+
+
+def warn_if_fewer(found: int, asked: int | None) -> None:
+    if asked and found < asked:
+        message = f"The rows can be told apart in only {found} clusters, not {asked}."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
 def row_weights(sample_weight: Any, n_rows: int) -> Floats | None:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative, valida
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.data.counts import Counts, Vocabulary
 from clusterjury.data.documents import counts_in_units, counts_in_use
-from clusterjury.estimators.common import cluster_count, row_weights
+from clusterjury.estimators.common import cluster_count, row_weights, warn_if_fewer
 from clusterjury.models.bottleneck.restarts import Starts
 from clusterjury.models.bottleneck.rows import Matrix, Rows
 from clusterjury.runtime.arrays import Floats, Ints
@@ -67,6 +67,7 @@ class CountsClusterer(ClusterMixin, BaseEstimator):
 
     def _k(self, rows: Counts, place: Ints, seed: int) -> int:
         k = cluster_count(self.n_clusters, len(place))
+        warn_if_fewer(rows.n_rows, k)
         return min(k, rows.n_rows) if k else topic_count(rows, Request(seed=seed))
 
     def _spread(self, labels: Ints, place: Ints, counts: Counts) -> Ints:

@@ -12,7 +12,7 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from clusterjury.estimators.common import cluster_count, row_weights, seed_from
+from clusterjury.estimators.common import cluster_count, row_weights, seed_from, warn_if_fewer
 from clusterjury.models.kmeans import fit_kmeans, nearest_centres
 from clusterjury.models.kmeans.choose import choose_k
 from clusterjury.models.kmeans.cloud import Frame
@@ -101,6 +101,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         best = min(fits, key=lambda fit: fit.inertia)
         self.cluster_centers_, self.labels_, self.inertia_ = best.centres, best.labels, best.inertia
         self.n_clusters_ = self._n_features_out = len(best.centres)
+        warn_if_fewer(self.n_clusters_, k)
         self.n_iter_, self._frame = best.n_steps, best.frame
         return self
 

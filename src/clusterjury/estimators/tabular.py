@@ -14,7 +14,7 @@ from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 from clusterjury.data.table import Table
 from clusterjury.data.tabulating import encode
-from clusterjury.estimators.common import cluster_count, row_weights, seed_from
+from clusterjury.estimators.common import cluster_count, row_weights, seed_from, warn_if_fewer
 from clusterjury.models.mixture.design import Design, design_of
 from clusterjury.models.mixture.em import Fit
 from clusterjury.models.mixture.encoding import Encoding
@@ -95,6 +95,7 @@ class TableEstimator(ClusterMixin, BaseEstimator, ABC):
             self.labels_[kept] = labels[place]
             if len(weightless := np.flatnonzero(table.weights == 0)):
                 self.labels_[weightless] = self._labels(table.take(weightless))
+        warn_if_fewer(self.n_clusters_, k)
         return self
 
     def _table(self, X: Any) -> Table:
