@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from clusterjury.data.table import Table
 from clusterjury.evidence.held_out import Part, held_out
 from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.resampling import Fit, Refit, Scheme, Units, resample
-from clusterjury.evidence.stability import Comparison, Stability, compare, summarize
+from clusterjury.evidence.stability import RECURS, Comparison, Stability, compare, summarize
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import derive, generator
@@ -26,8 +27,8 @@ COSTLY_ROWS, COSTLY_COLUMNS = 2000, 500
 """Past either, searches work on samples or projections, and a refit is large beside them."""
 GRAPH_ROUNDS = 2
 """Half of the nodes have three quarters of the edges, so a refit is nearly a whole search."""
-FIRST_SHARE, ALIKE = 0.4, 0.95
-"""If in this share of the rounds every cluster comes back so nearly whole, the rest are skipped."""
+EARLY_SHARE, ALIKE = 0.4, 0.95
+"""The early rounds leave no doubt if every cluster comes back this nearly whole, or none recurs."""
 SAMPLE_ROWS = (5_000, 50_000)
 """On large data a half gives way to a sample within this range."""
 SMALLEST_CLUSTER_ROWS = 50
@@ -84,6 +85,33 @@ def assess_level(
     return gather(data, labels, level.refit, request.budget(rounds), request.seed)
 
 
+class _Refits:
+    """One method's fresh fits, beside the labels under test."""
+
+    def __init__(self, refit: Refit | None, labels: Ints, weights: Floats, seed: int) -> None:
+        self.refit, self.labels, self.weights, self.seed = refit, labels, weights, seed
+
+    def _measure(self, *fits: Fit) -> list[tuple[Comparison, Part]]:
+        done = (fit for fit in fits if len(fit.labels))
+        return [(compare(self.labels, fit.labels, self.weights), Part.of(*fit)) for fit in done]
+
+    def _play(self, scheme: Scheme, rounds: range) -> list[list[tuple[Comparison, Part]]]:
+        if self.refit is None:
+            return [[]]
+        return resample(_forgiving(self.refit), scheme, self._measure, rounds, self.seed)
+
+    def stability(self, scheme: Scheme, rounds: int) -> tuple[Stability, list[Part]]:
+        """With the first round's fits. If the early rounds leave no doubt, the rest are skipped."""
+        early = math.ceil(EARLY_SHARE * rounds)
+        played = self._play(scheme, range(early))
+        present = np.bincount(self.labels, self.weights) > 0
+        seen = np.array([each.jaccard[present] for turn in played for each, _ in turn])
+        if not all(played) or not (seen.min() >= ALIKE or seen.max() < RECURS):
+            played += self._play(scheme, range(early, rounds))
+        comparisons = [each for turn in played for each, _ in turn]
+        return summarize(self.labels, comparisons, self.weights), [part for _, part in played[0]]
+
+
 def gather(
     data: Dataset,
     labels: Ints,
@@ -92,7 +120,7 @@ def gather(
     seed: int,
     surrogate: str | None = None,
 ) -> Evidence:
-    """The evidence for labels from 0 without gaps, at the price of `2 * rounds` refits.
+    """The evidence for labels from 0 without gaps, at the price of up to `2 * rounds` refits.
 
     Rows labelled -1 are noise: they are fitted and predicted, but have no stability.
     """
@@ -103,44 +131,25 @@ def gather(
     if not labels.any() or units.total < 4:
         return Evidence(summarize(labels, [], counted))
     sizes = np.bincount(labels, counted)
-    wanted = SMALLEST_CLUSTER_ROWS * sizes.sum() / sizes[sizes > 0].min()
-    most = math.ceil(np.clip(wanted, *SAMPLE_ROWS))
-
-    def scheme(rng: np.random.Generator) -> list[Floats]:
-        return units.halves(rng, most)
-
-    def measure(*fits: Fit) -> list[tuple[Comparison, Part]]:
-        done = (fit for fit in fits if len(fit.labels))
-        return [(compare(labels, fit.labels, counted), Part.of(*fit)) for fit in done]
-
-    def play(scheme: Scheme, rounds: range) -> list[tuple[Comparison, Part]]:
-        played = resample(_forgiving(refit), scheme, measure, rounds, seed) if refit else []
-        return [each for turn in played for each in turn]
-
-    def stability_in(played: list[tuple[Comparison, Part]]) -> Stability:
-        return summarize(labels, [comparison for comparison, _ in played], counted)
-
-    first = math.ceil(FIRST_SHARE * rounds)
-    played = play(scheme, range(first))
-    complete = len(played) == 2 * first
-    alike = complete and all(each.jaccard[sizes > 0].min() >= ALIKE for each, _ in played)
-    played += [] if alike else play(scheme, range(first, rounds))
-    stability = stability_in(played)
-    null = null_reference(data, labels, units, 2 - alike, seed) if stability.resamples else None
+    wanted = math.ceil(SMALLEST_CLUSTER_ROWS * sizes.sum() / sizes[sizes > 0].min())
+    most = min(max(wanted, SAMPLE_ROWS[0]), SAMPLE_ROWS[1])
+    refits, halves = _Refits(refit, labels, counted, seed), partial(units.halves, most=most)
+    stability, parts = refits.stability(halves, rounds)
+    draws = 1 if stability.mean >= ALIKE else 2
+    null = null_reference(data, labels, units, draws, seed) if stability.resamples else None
     evidence = Evidence(stability, null, surrogate=surrogate)
     if evidence.fails_on_halves:
         kept = min(round(0.9 * units.total), 4 * most)
-        again = stability_in(play(lambda rng: units.disjoint(rng, kept), range(_SECOND_LOOKS)))
+        again, _ = refits.stability(lambda rng: units.disjoint(rng, kept), _SECOND_LOOKS)
         evidence = replace(evidence, second_look=again.mean if again.resamples else None)
     if (coder := coder_for(data)) is None:
         return evidence
     # Labels fitted to one half have not seen the other, as the given labels have.
-    parts = [part for _, part in played[:2]]
-    if surrogate or not complete:
-        parts = [Part.of(half, groups) for half in scheme(generator(seed, "held out"))]
+    if surrogate or len(parts) < 2:
+        parts = [Part.of(half, groups) for half in halves(generator(seed, "held out"))]
     size = min(units.total, 2 * most, data.weights.sum())
     if isinstance(data, Table):
-        rows = max(_HELD_OUT_CELLS // len(data.schema.columns), math.ceil(wanted))
+        rows = max(_HELD_OUT_CELLS // len(data.schema.columns), wanted)
         size *= min(1, rows / len(parts[0].rows))
         parts = [part.thinned(rows) for part in parts]
     return replace(evidence, held_out=held_out(data, coder, parts[0], parts[1], size))

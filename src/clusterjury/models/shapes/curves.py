@@ -72,7 +72,7 @@ def along_curves(points: Floats, neighbours: Neighbours) -> Neighbours:
     distances, indices = (np.array(part, order="C") for part in neighbours)
     lines, off, stride = np.empty(points.shape), np.empty(len(points)), 1 + len(points) // 100
     _trace(points, indices, stride, lines, off)
-    if np.median(off[::stride]) > THIN:
+    if 2 * np.count_nonzero(off[::stride] > THIN) > len(off[::stride]):
         return neighbours
     # The second round takes its lines from neighbours that are surely on the same curve.
     for _ in range(2):

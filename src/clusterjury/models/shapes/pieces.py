@@ -33,9 +33,9 @@ def _narrowness(weight: float, groups: Floats, group: int) -> float:
 
 
 @helper
-def _pair(starts: Ints, ends: Ints, edges: Floats, groups: Floats, mates: Ints) -> int:
+def _pair(graph: tuple, groups: Floats, mates: Ints) -> int:
     """Join the groups that are each other's closest, in `groups`, and count the pairs."""
-    n = len(mates)
+    (starts, ends, edges), n = graph, len(mates)
     best, top, top_link = np.empty(n, np.int64), -1, 0.0
     for i in range(n):
         best[i], mates[i], best_link = -1, i, 0.0
@@ -64,11 +64,9 @@ def _pair(starts: Ints, ends: Ints, edges: Floats, groups: Floats, mates: Ints) 
 
 
 @helper
-def _contract(
-    starts: Ints, ends: Ints, edges: Floats, mates: Ints, names: Ints, out: tuple
-) -> None:
+def _contract(graph: tuple, mates: Ints, names: Ints, out: tuple) -> None:
     """Write the graph in which each pair of mates is the one group `names` calls them."""
-    new_starts, new_ends, new_edges = out
+    (starts, ends, edges), (new_starts, new_ends, new_edges) = graph, out
     slots = np.empty(len(mates), np.int64)
     for i in range(len(mates)):
         slots[i] = -1
@@ -107,14 +105,14 @@ def evenness(neighbours: Neighbours, axes: int) -> float:
     distances = neighbours.distances
     by_chance = np.sum(1 / np.arange(1, distances.shape[1])) / axes
     seen = np.mean(np.log(distances[:, -1] / distances[:, 0]))
-    return float(np.clip((by_chance / max(seen, 1e-9)) ** 3, 1, 4))
+    return float(np.clip((by_chance / max(float(seen), 1e-9)) ** 3, 1, 4))
 
 
 @kernel
 def _link_up(graph: tuple, spare: tuple, groups: Floats, labels: Ints) -> None:
     n = len(labels)
     mates, names = np.empty(n, np.int64), np.empty(n, np.int64)
-    while _pair(*graph, groups, mates[:n]):
+    while _pair(graph, groups, mates[:n]):
         left = 0
         for i in range(n):
             names[i] = names[mates[i]] if mates[i] < i else left
@@ -122,7 +120,7 @@ def _link_up(graph: tuple, spare: tuple, groups: Floats, labels: Ints) -> None:
                 for entry in range(THINNESS + 1):
                     groups[left, entry] = groups[i, entry]
                 left += 1
-        _contract(*graph, mates[:n], names, spare)
+        _contract(graph, mates[:n], names, spare)
         graph, spare, n = spare, graph, left
         for point in range(len(labels)):
             labels[point] = names[labels[point]]

@@ -107,7 +107,7 @@ class _Borders:
         left, these = self._depths(first, doors, entries)
         right, those = self._depths(second, doors, entries)
         line = np.sort(np.concatenate([-left, right]))
-        middle = line.searchsorted(0)
+        middle = int(line.searchsorted(0))
         low, high = max(middle - BORDER_POINTS, 0), min(middle + BORDER_POINTS, len(line)) - 1
         strength, floor = deepest_valley(line, line[low], line[high])
         spacings = np.sort(self.graph.spacings[np.concatenate([these, those])])
@@ -161,10 +161,10 @@ def _join_all(borders: _Borders) -> list[Join]:
 
 def _in_spacings(neighbours: Neighbours) -> Neighbours:
     """With distances of about 1, and with fewer neighbours where the points are few."""
-    some = neighbours.distances[:: 1 + len(neighbours.indices) // 200]
-    apart = some[some > 0]
+    some = neighbours.distances[:: 1 + len(neighbours.indices) // 100]
+    apart = np.sort(some[some > 0])
     count = max(CLOSE, len(neighbours.indices) // 8)
-    distances = neighbours.distances[:, :count] / (np.median(apart) if len(apart) else 1)
+    distances = neighbours.distances[:, :count] / (apart[len(apart) // 2] if len(apart) else 1)
     return Neighbours(distances.clip(1e-9, 1e12), neighbours.indices[:, :count])
 
 

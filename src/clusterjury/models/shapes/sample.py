@@ -87,8 +87,9 @@ def _tie_widths(column: Floats, spread: float) -> Floats:
     if len(levels) in (1, len(column)):
         return np.zeros(len(column))
     steps = np.diff(levels)
-    step = np.minimum(np.append(steps, steps[-1]), np.append(steps[0], steps))
-    step = np.minimum(step, np.median(steps))
+    step = np.full(len(levels), np.sort(steps)[(len(steps) - 1) // 2])
+    step[1:] = np.minimum(step[1:], steps)
+    step[:-1] = np.minimum(step[:-1], steps)
     return 0.5 * np.maximum(step, spread * (counts - 1) / len(column))[place]
 
 

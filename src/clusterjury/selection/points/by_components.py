@@ -38,6 +38,8 @@ from clusterjury.selection.points.links import (
 from clusterjury.selection.points.proposal import Proposal
 
 HEAVY = 1.25
+HUDDLED = 1.25
+"""Deviations. Components that only model heavy or lopsided tails lie closer together."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +92,7 @@ class Mixtures:
         knots, found = linked_groups(self.best.k, unsure), set()
         for knot in np.flatnonzero(np.bincount(knots) > 2):
             members = np.flatnonzero(knots == knot)
-            inner = [x for x in unsure if knots[x.first] == knot and x.separation >= ONE_PEAK]
+            inner = [x for x in unsure if knots[x.first] == knot and x.separation >= HUDDLED]
             # A triangle may be a bend, and components that can turn can tile a curved solid.
             suspect = len(members) == 3 or self.best.form.covariance == "full"
             if suspect and any(link.gain < CLEAR for link in inner):
@@ -183,8 +185,7 @@ class Mixtures:
             yield from (each.fit for count, each in self.found.items() if count == k)
             # The shortest code may spend its components on tails, which k-means does not.
             labels = fit_kmeans(self.view.smooth_points[self.rows], k, seed=self.seed).labels
-            start = em.fit_within(self.design, tied, labels).statistics
-            yield em.run(self.design, tied, start, 0.5, 10)
+            yield fitters.from_partition(self.design, tied, labels, 10)
 
         for fit in (fit for k in range(min(self.best.k, EVERY_K), above, -1) for fit in fits(k)):
             pairs = self.pairs_of(fit)

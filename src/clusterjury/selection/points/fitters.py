@@ -14,6 +14,7 @@ from clusterjury.models.mixture.layout import ENTROPY
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.mixture.moves import fresh_start
 from clusterjury.models.mixture.scoring import shortest_code
+from clusterjury.models.mixture.search import EVERY_K, SETTLE_STEPS, TRIAL_STEPS
 from clusterjury.models.shapes import classic
 from clusterjury.models.shapes.prototypes import Prototypes, fit_prototypes
 from clusterjury.models.shapes.regions import find_regions, leakage
@@ -88,26 +89,31 @@ def polished(view: View, design: Design, fit: em.Fit) -> em.Fit:
     return em.transfer(design_of(points, design.layout.encoding), fit, 0.5, POLISH_STEPS)
 
 
+def from_partition(design: Design, form: em.Form, labels: Ints, steps: int) -> em.Fit:
+    start = em.statistics_of(design, form, labels, int(labels.max()) + 1)
+    return em.run(design, form, start, 0.5, steps)
+
+
 def _best_start(points: Floats, design: Design, form: em.Form, labels: Ints, seed: int) -> em.Fit:
     """From k-means's labels; if those components overlap, from other starts until two agree."""
-    best = em.run(design, form, em.fit_within(design, form, labels).statistics, 0.5, 12)
+    best = from_partition(design, form, labels, TRIAL_STEPS)
     if np.all(best.statistics[ENTROPY] < CRISP * best.sizes):
         return best
 
-    def starts(k: int) -> Iterator[Floats]:
+    def others(k: int) -> Iterator[em.Fit]:
         if (line := across_layers(points)) is not None:
             layers = fit_kmeans(line, k, seed=seed, patience=1).labels
-            yield em.fit_within(design, form, layers).statistics
-        for attempt in range(4 if k <= 10 else 0):
-            yield fresh_start(design, form, k, generator(seed, attempt))
+            yield from_partition(design, form, layers, TRIAL_STEPS)
+        for attempt in range(4 if k <= EVERY_K else 0):
+            start = fresh_start(design, form, k, generator(seed, attempt))
+            yield em.run(design, form, start, 0.5, TRIAL_STEPS)
 
-    for start in starts(best.k):
-        fit = em.run(design, form, start, 0.5, 12)
+    for fit in others(best.k):
         gain = fit.log_likelihood - best.log_likelihood
         best = fit if gain > 0 else best
         if abs(gain) < 1:
             break
-    return em.run(design, form, best, 0.2, 40)
+    return em.run(design, form, best, 0.2, SETTLE_STEPS)
 
 
 def mixture(covariances: tuple[em.Covariance, ...], spare: int = 0) -> Fitter:

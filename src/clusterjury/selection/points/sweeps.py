@@ -24,7 +24,7 @@ from clusterjury.models.shapes.views import MANY_AXES, View, across_layers
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
 from clusterjury.selection.points.by_components import Mixtures
-from clusterjury.selection.points.fitters import design_for
+from clusterjury.selection.points.fitters import design_for, from_partition
 from clusterjury.selection.request import Request
 
 SEARCH_ROWS, ROWS_PER_COMPONENT = 2500, 60
@@ -47,7 +47,7 @@ def _crowd(view: View, about: int, seed: int) -> Mixtures | None:
     @cache
     def cost(k: int) -> float:
         labels = fit_kmeans(points, k, seed=seed, patience=1, tolerance=1e-3).labels
-        fit = em.run(design, form, em.fit_within(design, form, labels).statistics, 1, 4)
+        fit = from_partition(design, form, labels, 4)
         found[fit.k] = Scored(shortest_code(design.layout, fit)[0], fit)
         return found[fit.k].cost
 
@@ -85,8 +85,7 @@ def _chains(design: Design, starts: list[Ints], request: Request) -> list[Chain]
         form = em.Form.free(design.layout, covariance)
         chain = Chain(design, form, request.seed, restarts=request.budget(1))
         for labels in starts:
-            start = em.fit_within(design, form, labels).statistics
-            chain.offer(em.run(design, form, start, chain.tolerance, SETTLE_STEPS))
+            chain.offer(from_partition(design, form, labels, SETTLE_STEPS))
         if not starts or all(chain.best.cost < x.best.cost + FAR_BEHIND for x in chains):
             chains.append(chain)
     return chains
