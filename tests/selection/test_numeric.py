@@ -318,3 +318,10 @@ def test_ward_matches_scipy(columns):
 def test_extreme_units_hide_nothing_and_raise_no_warning(unit, method):
     points, truth = blobs()
     assert adjusted_rand(truth, cj.cluster(points * unit, method=method).labels) == 1
+
+
+def test_many_faint_groups_are_not_taken_for_tiles():
+    rng, truth = np.random.default_rng(0), np.arange(2400) % 24
+    selection, labels = search(rng.normal(size=(2400, 20)) + 0.9 * rng.normal(size=(24, 20))[truth])
+    assert selection.k >= 22
+    assert adjusted_rand(truth, labels) > 0.75

@@ -13,7 +13,7 @@ FEWEST_POINTS = 5
 TOUCHING = 0.004
 """Among many components, only those that share this much of the smaller one are neighbours."""
 SOLID = 0.4
-"""Means that spread this share as far along a third axis lie on no curve or sheet."""
+"""Means spread along an axis if they do so this share as far as along their first."""
 
 
 class Link(NamedTuple):
@@ -79,10 +79,14 @@ class Pairs:
         count = len(members)
         if len(apart) < count * (count - 1) / 2 or apart[-1] > 2 * apart[count // 2]:
             return False
+        return self.spans(members, min(count - 1, 3))
+
+    def spans(self, members: Ints, axes: int) -> bool:
+        """Whether the means spread along so many axes, each not far less than along the first."""
         means = self.means[members] - self.means[members].mean(axis=0)
         products = means @ np.linalg.solve(self.scatters[members].sum(axis=0), means.T)
-        squares = np.abs(np.linalg.eigvalsh(products))[::-1]
-        return bool(squares[min(count - 2, 2)] > SOLID**2 * squares[0])
+        squares = np.linalg.eigvalsh(products)[::-1]
+        return len(members) > axes and bool(squares[axes - 1] > SOLID**2 * squares[0])
 
     @property
     def least_separation(self) -> float:

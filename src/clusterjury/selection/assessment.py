@@ -21,19 +21,19 @@ from clusterjury.selection.request import Request
 from clusterjury.selection.surrogates import null_reference
 from clusterjury.selection.within import coder_for
 
-ROUNDS, COSTLY_ROUNDS = 5, 3
+ROUNDS, COSTLY_ROUNDS = 4, 3
 """Each round refits on two disjoint halves."""
 COSTLY_ROWS, COSTLY_COLUMNS = 2000, 500
 """Past either, searches work on samples or projections, and a refit is large beside them."""
 GRAPH_ROUNDS = 2
 """Half of the nodes have three quarters of the edges, so a refit is nearly a whole search."""
-EARLY_SHARE, ALIKE = 0.4, 0.95
+EARLY_SHARE, ALIKE = 0.5, 0.95
 """The early rounds leave no doubt if every cluster comes back this nearly whole, or none recurs."""
 SAMPLE_ROWS = (5_000, 50_000)
 """On large data a half gives way to a sample within this range."""
 SMALLEST_CLUSTER_ROWS = 50
 _HELD_OUT_CELLS = 1_000_000
-_SECOND_LOOKS = 3
+_SECOND_LOOKS = 2
 _COARSER_TRIES = 2
 
 
@@ -102,7 +102,7 @@ class _Refits:
 
     def stability(self, scheme: Scheme, rounds: int) -> tuple[Stability, list[Part]]:
         """With the first round's fits. If the early rounds leave no doubt, the rest are skipped."""
-        early = math.ceil(EARLY_SHARE * rounds)
+        early = max(round(EARLY_SHARE * rounds), 1)
         played = self._play(scheme, range(early))
         present = np.bincount(self.labels, self.weights) > 0
         seen = np.array([each.jaccard[present] for turn in played for each, _ in turn])

@@ -1,6 +1,6 @@
 """A bounded sample without weights, gaps or ties, on which neighbours can be compared."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +29,14 @@ class Sample:
     """Noise that undoes rounding when added to the values, if any are tied."""
     order: Ints
     """The features that vary, in an order that depends on their contents alone."""
+
+    def part(self, weights: Floats) -> "Sample | None":
+        """The points of the rows that keep their weight, if each row is one point and no more."""
+        table, kept = self.table, weights > 0
+        if len(self.rows) != table.n_rows or np.any(table.weights != 1) or np.any(weights != kept):
+            return None
+        blur = None if self.blur is None else self.blur[kept]
+        return replace(self, rows=self.rows[kept], values=self.values[kept], blur=blur)
 
 
 def _standardized(values: Floats) -> Floats:

@@ -96,7 +96,9 @@ class View:
     def resampled(self, weights: Floats, size: int, rng: np.random.Generator) -> "View":
         """The same coordinates, on up to `size` rows of the table under other weights."""
         space, table = self._source
-        sample = draw_sample(table.reweighted(weights), size, rng)
+        plain = space is self.space and np.count_nonzero(weights) <= size
+        sample = self.sample.part(weights) if plain else None
+        sample = sample or draw_sample(table.reweighted(weights), size, rng)
         return replace(self, space=space, sample=sample, is_resample=True)
 
     @cached_property

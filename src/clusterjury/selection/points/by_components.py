@@ -38,6 +38,7 @@ from clusterjury.selection.points.links import (
 from clusterjury.selection.points.proposal import Proposal
 
 HEAVY = 1.25
+UNTILED_AXES = 5
 HUDDLED = 1.25
 """Deviations. Components that only model heavy or lopsided tails lie closer together."""
 
@@ -99,13 +100,22 @@ class Mixtures:
                 continue
             if self.points.shape[1] > 2 and self.pairs.is_huddle(members):
                 found.update(inner)
-        return found if found and self.is_gaussian and self.rival[1] > DECISIVE else set()
+        return found if found and self.is_credible else set()
+
+    @property
+    def is_credible(self) -> bool:
+        return self.is_gaussian and self.rival[1] > DECISIVE
+
+    @cached_property
+    def is_scattered(self) -> bool:
+        """Whether the components are Gaussians strewn over more axes than tiles would cover."""
+        return self.pairs.spans(np.arange(self.best.k), UNTILED_AXES) and self.is_credible
 
     @property
     def is_tiling(self) -> bool:
         """Whether so many pairs are in doubt that the components must be parts of other shapes."""
         doubts = (doubt(link) for link in self.links if link not in self.faint)
-        return sum(doubts) > max(1, self.best.k / 8)
+        return sum(doubts) > max(1, self.best.k / 8) and not self.is_scattered
 
     @property
     def branches(self) -> bool:

@@ -10,6 +10,7 @@ from clusterjury.models.mixture import em
 from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.scoring import shortest_code
 from clusterjury.models.mixture.search import (
+    EVERY_K,
     MAX_COMPONENTS,
     SETTLE_STEPS,
     Chain,
@@ -105,15 +106,31 @@ def fit_mixtures(view: View, labels: Ints, pieces: int, request: Request) -> Mix
     # Along few axes, valleys miss few clusters.
     most = min(int(1.3 * regions) + (7 if regions > 1 and few_axes else 14), MAX_COMPONENTS)
     order = generator(request.seed, "mixture rows").permutation(len(points))
-    while True:
+
+    def search(most: int, least: int, crowded: bool) -> Mixtures:
         rows = np.sort(order[: max(request.budget(SEARCH_ROWS), ROWS_PER_COMPONENT * most)])
-        design = design_for(points[rows])
-        limit = max(1, min(most, len(rows) // 4))
-        begun = _chains(design, _starts(points[rows], labels[rows]), request)
-        chains = grown(begun, max(regions - 1, 1), limit)
-        mixtures = Mixtures(view, rows, design, best_at_each_k(chains), request.seed)
-        if mixtures.best.k < most - 1 or most == MAX_COMPONENTS:
-            return mixtures
-        if mixtures.doubted > most / 4 or not (few_axes or mixtures.is_gaussian):
-            return mixtures
-        most = min(2 * most, MAX_COMPONENTS)
+        design, most = design_for(points[rows]), max(1, min(most, len(rows) // 4))
+        if crowded:
+            starts = [fit_kmeans(points[rows], most, seed=request.seed, patience=1).labels]
+        else:
+            starts = _starts(points[rows], labels[rows])
+        chains = grown(_chains(design, starts, request), least, most)
+        return Mixtures(view, rows, design, best_at_each_k(chains), request.seed)
+
+    mixtures = search(most, max(regions - 1, 1), False)
+    while most < MAX_COMPONENTS:
+        k = mixtures.best.k
+        # Among many groups one more split gains little, so that growing stalls far short of them.
+        stalled = not few_axes and k >= max(EVERY_K, regions + 1) and 1.5 * k > max(mixtures.found)
+        if stalled and mixtures.is_gaussian and not mixtures.is_tiling:
+            most = min(2 * k, MAX_COMPONENTS)
+            more = search(most, k, True)
+            if more.best.k <= k or more.is_tiling:
+                break
+            mixtures = more
+        elif k >= most - 1 and few_axes and mixtures.doubted <= most / 4:
+            most = min(2 * most, MAX_COMPONENTS)
+            mixtures = search(most, max(regions - 1, 1), False)
+        else:
+            break
+    return mixtures
