@@ -149,13 +149,13 @@ def _cost(job, truth):
     """CPU seconds of the search and of the evidence, and the ARI before and after the veto."""
     request = Request()
     with running(1):
-        start = time.process_time()
+        start = time.thread_time()
         selection = fitting.select(job, request)
         views = {view.level.k: view for view in views_of(job, selection.levels, renumber=False)}
-        searched = time.process_time()
+        searched = time.thread_time()
         labels = views[selection.k].labels[job.first_copies].astype(np.intp)
         final, _ = assess(job.rows, selection, request, labels)
-        done = time.process_time()
+        done = time.thread_time()
     scores = [adjusted_rand(truth, views[k].labels.astype(int) + 1) for k in (selection.k, final.k)]
     return searched - start, done - searched, *scores, final.k != selection.k
 
@@ -172,7 +172,7 @@ def cost(data):
         for each in suite(data, name):
             job = prepare(_path(data, folders.get(name, "numeric"), each), Roles.of(ignore="label"))
             truth = np.unique(job.source.column("label").fill_null(""), return_inverse=True)[1]
-            rows.append(_cost(job, truth))
+            rows.append(np.min([_cost(job, truth) for _ in range(2)], axis=0))
         search, evidence, before, after, vetoes = np.array(rows).T
         ratios = 1 + evidence / search
         totals = search.sum(), evidence.sum(), np.median(ratios), ratios.max()

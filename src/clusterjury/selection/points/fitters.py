@@ -12,7 +12,7 @@ from clusterjury.models.mixture import em
 from clusterjury.models.mixture.design import Design, design_of, plain_design
 from clusterjury.models.mixture.layout import ENTROPY
 from clusterjury.models.mixture.model import MixtureModel
-from clusterjury.models.mixture.moves import fresh_start
+from clusterjury.models.mixture.moves import fresh_start, halves, split
 from clusterjury.models.mixture.scoring import shortest_code
 from clusterjury.models.mixture.search import EVERY_K, SETTLE_STEPS, TRIAL_STEPS
 from clusterjury.models.shapes import classic
@@ -94,8 +94,9 @@ def from_partition(design: Design, form: em.Form, labels: Ints, steps: int) -> e
     return em.run(design, form, start, 0.5, steps)
 
 
-def _best_start(points: Floats, design: Design, form: em.Form, labels: Ints, seed: int) -> em.Fit:
-    """From k-means's labels; if those components overlap, from other starts until two agree."""
+def _best_fit(points: Floats, design: Design, form: em.Form, k: int, seed: int) -> em.Fit:
+    """From k-means; if those components overlap, from other starts until two agree."""
+    labels = fit_kmeans(points, k, seed=seed, patience=1).labels
     best = from_partition(design, form, labels, TRIAL_STEPS)
     if np.all(best.statistics[ENTROPY] < CRISP * best.sizes):
         return best
@@ -120,14 +121,19 @@ def mixture(covariances: tuple[em.Covariance, ...], spare: int = 0) -> Fitter:
     """With `spare` more components than clusters, which then merge where they overlap most."""
 
     def fitter(view: View, k: int, seed: int) -> Level:
-        design = design_for(view.smooth_points)
-        labels = fit_kmeans(view.smooth_points, k + spare, seed=seed, patience=1).labels
-        forms = [em.Form.free(design.layout, covariance) for covariance in covariances]
-        fit, *others = (
-            _best_start(view.smooth_points, design, form, labels, seed) for form in forms
+        points, fits = view.smooth_points, []
+        design = design_for(points)
+        for form in (em.Form.free(design.layout, each) for each in covariances):
+            fits.append(_best_fit(points, design, form, k + spare, seed))
+            if 0 < spare <= k <= EVERY_K:
+                # Cells cut across groups that cross, which fewer components follow better.
+                fewer = _best_fit(points, design, form, k, seed)
+                pairs, gains = halves(design, fewer, form, generator(seed))
+                start = split(fewer, pairs, np.argsort(-gains)[:spare])
+                fits.append(em.run(design, form, start, 0.5, SETTLE_STEPS))
+        fit = (
+            min(fits, key=lambda fit: shortest_code(design.layout, fit)[0]) if fits[1:] else fits[0]
         )
-        if others:
-            fit = min(fit, *others, key=lambda fit: shortest_code(design.layout, fit)[0])
         groups = _most_overlapping(view, em.posterior(design, fit)[0], k)
         return from_mixture(view, design, fit, groups)
 

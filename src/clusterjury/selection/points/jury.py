@@ -170,7 +170,9 @@ def _has_better_valleys(hearing: Hearing, merged: Proposal) -> bool:
 
 def _hear_components(hearing: Hearing, request: Request, *, coarse: bool) -> None:
     view = hearing.winner.view if hearing.winner else hearing.view
-    regions = hearing.winner.labels if hearing.winner else np.zeros(len(view.points), np.int64)
+    # Regions that barely passed would only lead the search astray.
+    sound = hearing.winner if hearing.winner and hearing.winner.scores["support"] > CLEAR else None
+    regions = sound.labels if sound else np.zeros(len(view.points), np.int64)
     mixtures = hearing.mixtures = fit_mixtures(view, regions, hearing.pieces, request)
     if mixtures.best.k == 1:
         return
