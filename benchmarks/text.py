@@ -2,6 +2,8 @@
 
 import resource
 import time
+from functools import partial
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -9,8 +11,9 @@ from scipy import sparse
 
 import clusterjury as cj
 from benchmarks.common import arguments, print_row, suite, timed
-from benchmarks.tickets import tickets
+from benchmarks.tickets import faint_topics, tickets
 from clusterjury.criteria import partitions
+from clusterjury.data.counts import Counts
 from clusterjury.data.documents import load_counts, load_documents
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
@@ -18,7 +21,6 @@ from clusterjury.ensemble import jury
 from clusterjury.ensemble.deliberation import deliberate
 from clusterjury.ensemble.voting import Ballots, agreement, hbgf
 from clusterjury.models.bottleneck.emphasis import Corpus
-from clusterjury.models.bottleneck.moves import information
 from clusterjury.models.bottleneck.restarts import Starts
 from clusterjury.models.bottleneck.rows import Rows
 from clusterjury.selection.request import Request
@@ -56,10 +58,10 @@ def scores(labels, truth):
     return [accuracy, purity, *(measure(padded, truth) for measure in measures)]
 
 
-def headline(counts, k, seed):
+def headline(counts, k, seed, effort="normal"):
     """The labels of `cluster`, without its evidence and profiles."""
     rows, _ = counts.take(np.flatnonzero(counts.usable)).distinct()
-    selection = select_topics(rows, Request.of(k, seed=seed))
+    selection = select_topics(rows, Request.of(k, seed=seed, effort=effort))
     level = next(level for level in selection.levels if level.k == selection.k)
     return np.where(counts.usable, level.proba(counts).argmax(axis=1), -1)
 
@@ -133,6 +135,40 @@ def peer_counts(texts):
     return counts[np.flatnonzero(counts.getnnz(axis=1))], np.flatnonzero(counts.getnnz(axis=1))
 
 
+def tfidf_sweep(texts):
+    """The usual way to topics with k unknown: k-means on tf-idf for each k, by silhouette."""
+    from sklearn.cluster import KMeans
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.metrics import silhouette_score
+
+    points = TfidfVectorizer(stop_words="english", min_df=3, max_df=0.5).fit_transform(texts)
+    fits = [KMeans(k, random_state=0).fit_predict(points) for k in range(2, 16)]
+    return max(fits, key=partial(silhouette_score, points, sample_size=1000, random_state=0))
+
+
+def spectral_coclustering(counts, k):
+    from sklearn.cluster import SpectralCoclustering
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    points = TfidfTransformer().fit_transform(counts)
+    return SpectralCoclustering(k, random_state=0).fit(points).row_labels_
+
+
+def effort(data):
+    """CPU seconds and scores with k given, without the evidence."""
+    print_row("data", "effort", "seconds", "accuracy", "purity", "NMI", "ARI")
+    drawn = [faint_topics(1000, 10, 0.11, seed) for seed in range(10, 20)]
+    suites = {"faint topics": [(Counts.of_matrix(matrix), truth) for matrix, truth in drawn]}
+    suites["20ng"] = [document_counts(data, "20ng")]
+    for (name, sets), level in product(suites.items(), ("low", "normal", "high")):
+        runs = []
+        for counts, truth in sets:
+            work = partial(headline, counts, int(truth.max()) + 1, 0, level)
+            seconds, labels = timed(work, clock=time.process_time)
+            runs.append([seconds, *scores(labels, truth)])
+        print_row(name, level, *np.mean(runs, axis=0))
+
+
 def speed(data):
     from sib import SIB
 
@@ -145,7 +181,7 @@ def speed(data):
     for model in (SIB(20, random_state=0), cj.InformationBottleneck(20), cj.Deliberation(20)):
         seconds, _ = timed(lambda model=model: model.fit(counts))
         peer, labels = peer or seconds, model.labels_.astype(int)
-        kept_nats = information(Rows.of(joint).pooled(labels, 20))
+        kept_nats = partitions.table_information(Rows.of(joint).pooled(labels, 20).astype(float))
         accuracy = scores(labels, truth[kept])[0]
         print_row(type(model).__name__, seconds, peer / seconds, kept_nats, accuracy)
 
@@ -207,6 +243,7 @@ PARTS = {
     "counts": lambda data: table(matrix_counts, data, suite(data, "counts"), told=True),
     "counts-open": lambda data: table(matrix_counts, data, suite(data, "counts"), told=False),
     "stages": stages,
+    "effort": effort,
     "speed": speed,
     "whole": whole,
     "tickets": support_tickets,

@@ -1,4 +1,6 @@
 import zipfile
+from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from scipy import sparse
 import clusterjury as cj
 from benchmarks.tickets import tickets
 from clusterjury.criteria.partitions import adjusted_rand, normalized_information
+from clusterjury.models.bottleneck.emphasis import Corpus
 from clusterjury.records.topics import describe_topics
 from tests.corpora import as_texts, planted
 
@@ -122,3 +125,19 @@ def test_one_row_of_huge_frequency_leaves_the_topics_to_be_found(frequency):
     assert (result.k == 1) == (result.verdict == "none")
     found = [normalized_information(result.at(k).labels, topics) for k in result.levels]
     assert max(found) > 0.8
+
+
+def test_a_model_that_weighs_pairs_of_words_predicts_alike_after_a_reload(tmp_path):
+    texts = as_texts(planted(150, n_words=60, strength=0.15)[0])
+    result = cj.cluster(texts, k=4, effort="low")
+    result.save(tmp_path / "model.cj")
+    model, job = cj.load(tmp_path / "model.cj"), result.job
+    np.testing.assert_array_equal(model.predict(texts), result.labels)
+    assert [model.predict([text])[0] for text in texts[:5]] == result.labels[:5].tolist()
+
+    corpus = Corpus.of(job.data).with_pairs(job.data, 10**6)
+    holders = Counter(pair for text in texts for pair in set(pairwise(text.split())))
+    expected = sorted(count for count in holders.values() if count >= 3)
+    assert sorted(corpus.holders[len(corpus.emphasis.columns) :]) == expected
+    reversed_texts = [" ".join(text.split()[::-1]) for text in texts]
+    assert not np.allclose(model.predict_proba(texts), model.predict_proba(reversed_texts))

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from clusterjury import CoClustering, Deliberation, InformationBottleneck, InputError
@@ -43,7 +44,8 @@ def test_planted_topics_are_found_whatever_the_workers_and_the_order(estimator):
 def test_k_is_chosen_and_one_distribution_is_one_cluster(kind):
     assert kind().fit(planted(k=5)[0]).n_clusters_ == 5
     assert kind().fit(planted(strength=0)[0]).n_clusters_ == 1
-    assert kind(2).fit([[1, 0], [0, 0]]).labels_.tolist() == [0, -1]
+    with pytest.warns(ConvergenceWarning):
+        assert kind(2).fit([[1, 0], [0, 0]]).labels_.tolist() == [0, -1]
 
 
 @pytest.mark.parametrize("uniform_prior", [True, False])
@@ -76,7 +78,8 @@ def test_the_iterative_method_reaches_its_fixed_point_and_melts_at_low_beta():
     chances = model.memberships(counts)
     assert 0.5 < chances.max(axis=1).mean() < 0.99
     np.testing.assert_allclose(naive.iterative_step(rows, chances, beta), chances, atol=2e-3)
-    assert model.set_params(beta=0.9).fit(counts).information_ < 1e-4
+    with pytest.warns(ConvergenceWarning):
+        assert model.set_params(beta=0.9).fit(counts).information_ < 1e-4
 
 
 def test_the_multivariate_method_separates_two_factors():
@@ -125,7 +128,8 @@ def test_deliberation_improves_weak_members():
 @pytest.mark.parametrize("profiles", [[[1]], [[1, 2, 0]], [[3, 1, 0], [0, 1, 3]]], ids=str)
 def test_rows_in_proportion_share_a_cluster_in_fit_and_predict(estimator, profiles):
     counts = np.kron(np.arange(1, 13)[:, None], profiles)
-    model = clone(estimator).fit(counts)
+    with pytest.warns(ConvergenceWarning, match="told apart"):
+        model = clone(estimator).fit(counts)
     assert model.n_clusters_ == len(profiles)
     assert adjusted_rand(model.labels_, np.arange(len(counts)) % len(profiles)) == 1
     np.testing.assert_array_equal(model.predict(counts), model.labels_)

@@ -7,6 +7,7 @@ import numpy as np
 
 from clusterjury.api.job import Job
 from clusterjury.api.labelling import by_blocks, views_of
+from clusterjury.data.counts import Counts
 from clusterjury.data.dataset import Dataset
 from clusterjury.data.roles import Roles
 from clusterjury.data.table import Table
@@ -33,6 +34,8 @@ def _n_observed(job: Job) -> float:
 
 def is_small(rows: Dataset) -> bool:
     """Whether the work is mostly Python's, so that threads would only wait for each other."""
+    if isinstance(rows, Counts):
+        return rows.is_small
     if not isinstance(rows, Table) or rows.schema.coded:
         return False
     return rows.n_rows <= THREADED_ROWS and rows.numbers.size <= THREADED_CELLS

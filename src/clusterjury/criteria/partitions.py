@@ -60,7 +60,7 @@ def overlaps(first: Ints, second: Ints, weights: Floats | None = None) -> Overla
 def _pairs(table: Overlaps) -> list[float]:
     """Ordered pairs of rows that are together in both, in the first, in the second, and in all."""
     parts = (table.shared, table.first_sizes, table.second_sizes, table.shared.sum())
-    return [float(np.sum(sizes * (sizes - 1))) for sizes in parts]
+    return [float(np.dot(sizes, sizes - 1)) for sizes in parts]
 
 
 def adjusted_rand(first: Ints, second: Ints, weights: Floats | None = None) -> float:

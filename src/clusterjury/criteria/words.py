@@ -77,7 +77,7 @@ def cluster_cost(words: Ints, counts: Floats, base: Floats) -> float:
 class WordCoder:
     def __init__(self, matrix: Any, weights: Floats) -> None:
         starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
-        self.cells = starts, columns, np.require(matrix.data, np.float32, "CW")
+        self.cells = starts, columns, np.require(matrix.data, np.float32, ["C", "W"])
         self.weights = weights.astype(float)
         totals = matrix.T @ self.weights
         self.base = totals / totals.sum()
@@ -112,11 +112,11 @@ class WordCoder:
         costs = np.array([cluster_cost(*cluster, self.base) for cluster in clusters])
         least, best = costs.sum() + label_cost(sizes), 0
         for step, (kept, absorbed) in enumerate(pairs.tolist(), 1):
-            both = np.bincount(*clusters[kept], len(self.base))
+            both = np.bincount(clusters[kept][0], clusters[kept][1], len(self.base))
             both[clusters[absorbed][0]] += clusters[absorbed][1]
             words = np.flatnonzero(both > 0).astype(np.int32)
             clusters[kept] = words, both[words]
-            costs[kept], costs[absorbed] = cluster_cost(*clusters[kept], self.base), 0
+            costs[kept], costs[absorbed] = cluster_cost(words, both[words], self.base), 0
             sizes[kept], sizes[absorbed] = sizes[kept] + sizes[absorbed], 0
             if (total := costs.sum() + label_cost(sizes)) <= least:
                 least, best = total, step

@@ -99,7 +99,8 @@ class Counts:
         return self.matrix.sum(axis=1, dtype=float)
 
     def take(self, rows: Ints | slice) -> Self:
-        if isinstance(rows, slice) and rows == slice(0, self.n_rows):
+        chosen = range(self.n_rows)[rows] if isinstance(rows, slice) else rows
+        if len(chosen) == self.n_rows and (isinstance(rows, slice) or (np.diff(rows) == 1).all()):
             return self
         names = ("matrix", "weights", "frequencies", "unknown", "stressed", "pairs")
         parts = {name: getattr(self, name) for name in names}

@@ -7,6 +7,7 @@ the other side at once, which raises the sum of I(row cluster; column cluster) o
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
 from scipy import sparse
 
 from clusterjury.models.bottleneck.moves import Partition, membership, random_labels
@@ -20,6 +21,12 @@ def default_column_clusters(k: int, n_columns: int) -> int:
     return min(n_columns, 16 * -(-(2 * k + 16) // 16))
 
 
+def group_columns(rows: Rows, labels: Ints, k: int, rng: np.random.Generator) -> Ints:
+    """At most k clusters of the columns, by how their sums spread over the clusters of the rows."""
+    columns, k = Rows.of(rows.pooled(labels, int(labels.max()) + 1)), min(k, rows.n_columns)
+    return Partition(columns, random_labels(columns.n_rows, k, rng), k).settle(rng, 4).labels
+
+
 def deliberate(
     rows: Rows, labelings: Sequence[Ints], seed: int, rounds: int = 2, k_columns: int | None = None
 ) -> list[Ints]:
@@ -27,13 +34,10 @@ def deliberate(
     matrix, penalty = rows.matrix, rows.penalty
     transposed = sparse.csr_array(matrix.T)
     k = max(int(labels.max()) + 1 for labels in labelings)
-    width = min(k_columns or default_column_clusters(k, matrix.shape[1]), matrix.shape[1])
+    width = k_columns or default_column_clusters(k, rows.n_columns)
 
     def first_columns(member: int) -> Ints:
-        rng = generator(seed, "columns", member)
-        words = Rows.of(rows.pooled(labelings[member], k))
-        partition = Partition(words, random_labels(words.n_rows, width, rng), width)
-        return partition.settle(rng, 4).labels
+        return group_columns(rows, labelings[member], width, generator(seed, "columns", member))
 
     def improve(pooled: Rows, side: Sequence[Ints], turn: int, member: int) -> Ints:
         labels, rng = side[member], generator(seed, "turn", turn, member)

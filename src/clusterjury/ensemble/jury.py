@@ -67,7 +67,9 @@ def convene(counts: Counts, k: int, seed: int, procedure: Procedure) -> Jury:
     """
     corpus, (before, _, agreed, is_settled) = hear(Corpus.of(counts), k, seed, procedure.jurors)
     if is_settled or not procedure.rounds:
-        labels = best_of(leaning(corpus.rows, before[0], k), before, k).labels
+        labels = before[0]
+        if agreed < 1:
+            labels = best_of(leaning(corpus.rows, labels, k), before, k).labels
         return Jury(corpus, before, before, agreed, agreed, labels)
     heard, after = before, before
     for hearing in range(procedure.hearings):

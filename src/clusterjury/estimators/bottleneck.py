@@ -5,11 +5,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
+from clusterjury.criteria.partitions import table_information
 from clusterjury.data.counts import Counts
 from clusterjury.estimators.common import seed_from
 from clusterjury.estimators.counts import CountsClusterer, joint, penalty_of, starts_of, told_apart
 from clusterjury.models.bottleneck import sequential as methods
-from clusterjury.models.bottleneck.moves import Standing, information
+from clusterjury.models.bottleneck.moves import Standing
 from clusterjury.models.bottleneck.restarts import Starts
 from clusterjury.models.bottleneck.rows import Matrix, Rows
 from clusterjury.runtime.arrays import Floats, Ints
@@ -110,7 +111,7 @@ class InformationBottleneck(CountsClusterer):
             self.labels_ = self._spread(self._meanings[labels, 0], place, counts)
         self.n_clusters_ = int(self._meanings[:, 0].max()) + 1
         self.cluster_centers_ = self._by_feature((self._sums / self._sums.sum(0, dtype=float)).T, 0)
-        self.information_ = information(self._sums)
+        self.information_ = table_information(self._sums.astype(float))
         return self
 
     @available_if(lambda self: self.method == "iterative")

@@ -8,11 +8,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array, check_non_negative
 
+from clusterjury.criteria.partitions import table_information
 from clusterjury.data.counts import Counts
 from clusterjury.ensemble.deliberation import default_column_clusters
 from clusterjury.estimators.common import seed_from
 from clusterjury.estimators.counts import CountsClusterer, joint, starts_of, told_apart
-from clusterjury.models.bottleneck.moves import Standing, information, membership
+from clusterjury.models.bottleneck.moves import Standing, membership
 from clusterjury.models.bottleneck.multiway import multiway
 from clusterjury.models.bottleneck.restarts import Starts, restart
 from clusterjury.models.bottleneck.rows import Matrix, Rows
@@ -111,7 +112,7 @@ class CoClustering(CountsClusterer):
             fits = restart(start, starts_of("n_init", self.n_init, Starts(2, 4)), "restarts")
             labels, columns = max(
                 zip(fits.labelings, fits.findings, strict=True),
-                key=lambda fit: sum(map(information, blocks(*fit))),
+                key=lambda fit: sum(map(table_information, blocks(*fit))),
             )
             labels = told_apart(labels, *blocks(labels, columns))
             spread = [np.full(part.shape[1], -1) for part in parts]
@@ -123,7 +124,7 @@ class CoClustering(CountsClusterer):
         self.column_labels_ = self._by_feature(self._columns, -1)
         self.n_clusters_ = self._sums.shape[1]
         self.table_ = self._sums.T / self._sums.sum(dtype=float)
-        self.information_ = information(self._sums)
+        self.information_ = table_information(self._sums)
         return self
 
     def _ks(self, k: int, widths: list[int]) -> list[int]:
@@ -150,7 +151,7 @@ class CoClustering(CountsClusterer):
 def _blocks(table: Matrix, labels: Ints, columns: Ints) -> Floats:
     """[column cluster, row cluster]"""
     sums = Rows.of(table).pooled(labels, int(labels.max()) + 1)
-    return Rows.of(sums).pooled(columns, int(columns.max()) + 1).T
+    return Rows.of(sums).pooled(columns, int(columns.max()) + 1).T.astype(float)
 
 
 def _side(table: Any, n_rows: int) -> Matrix:

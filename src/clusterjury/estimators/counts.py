@@ -60,18 +60,18 @@ class CountsClusterer(ClusterMixin, BaseEstimator):
     def _distinct(self, counts: Counts) -> tuple[Counts, Ints]:
         """The rows to fit, and each row's place among them; -1 if it has no counts or weight."""
         kept = np.flatnonzero(counts.usable & (counts.weights > 0))
-        rows, found = (counts if len(kept) == counts.n_rows else counts.take(kept)).distinct()
+        rows, found = counts.take(kept).distinct()
         place = np.full(counts.n_rows, -1)
         place[kept] = found
         return rows, place
 
     def _k(self, rows: Counts, place: Ints, seed: int) -> int:
         k = cluster_count(self.n_clusters, len(place))
-        warn_if_fewer(rows.n_rows, k)
         return min(k, rows.n_rows) if k else topic_count(rows, Request(seed=seed))
 
     def _spread(self, labels: Ints, place: Ints, counts: Counts) -> Ints:
         """The labels of all rows. Those without weight are predicted."""
+        warn_if_fewer(int(labels.max()) + 1, self.n_clusters)
         spread = np.where(place >= 0, labels[place], -1).astype(np.int64)
         if len(weightless := np.flatnonzero((place < 0) & counts.usable)):
             spread[weightless] = self._nearest(counts.take(weightless))

@@ -5,11 +5,10 @@ from typing import Any, Self
 import numpy as np
 
 from clusterjury.data.counts import Counts
-from clusterjury.ensemble.deliberation import default_column_clusters
+from clusterjury.ensemble.deliberation import default_column_clusters, group_columns
 from clusterjury.ensemble.jury import Procedure, convene
 from clusterjury.estimators.common import seed_from
 from clusterjury.estimators.counts import CountsClusterer, starts_of
-from clusterjury.models.bottleneck.twosided import group_columns
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.checks import whole_number
 from clusterjury.runtime.seeds import generator
@@ -78,7 +77,7 @@ class Deliberation(CountsClusterer):
             self._topics, labels = fitted
             self.labels_, self.n_clusters_ = self._spread(labels, place, counts), self._topics.k
         used, columns = jury.corpus.emphasis.columns, np.full(rows.vocabulary.size, -1)
-        width = min(width or default_column_clusters(k, len(used)), len(used))
+        width = width or default_column_clusters(k, len(used))
         columns[used] = group_columns(jury.corpus.damped, labels, width, generator(seed, "columns"))
         self.column_labels_ = self._by_feature(columns, -1)
         self.members_before_, self.members_after_ = (

@@ -13,7 +13,7 @@ from clusterjury.models.bottleneck.emphasis import Corpus
 from clusterjury.models.bottleneck.topics import Topics
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.errors import InputError
-from clusterjury.runtime.tasks import parallel_map, unthreaded
+from clusterjury.runtime.tasks import parallel_map
 from clusterjury.selection.outcome import Candidate, Selection, Verdict
 from clusterjury.selection.request import Request
 from clusterjury.selection.topic_levels import fit_topics, topic_level
@@ -41,8 +41,7 @@ def select_topics(counts: Counts, request: Request) -> Selection:
         raise InputError(f"Counts and documents take a k of at most {MAX_K:,}; ask for fewer.")
     search = _Search(counts, request)
     is_fixed = request.min_k > 1 and request.ks == (request.min_k,)
-    with unthreaded(counts.is_small):
-        return search.at_fixed_k(request.min_k) if is_fixed else search.over_k()
+    return search.at_fixed_k(request.min_k) if is_fixed else search.over_k()
 
 
 def topic_count(counts: Counts, request: Request) -> int:

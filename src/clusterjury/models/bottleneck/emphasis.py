@@ -43,6 +43,9 @@ class Emphasis:
         n_pairs = 0 if self.pairs is None else len(self.pairs)
         if self.columns.ndim != 1 or self.weights.shape != (len(self.columns) + n_pairs,):
             raise ValueError("every word needs one weight")
+        for listed in (self.columns, self.columns if self.pairs is None else self.pairs):
+            if listed.dtype.kind != "i" or (np.diff(listed, prepend=-1) <= 0).any():
+                raise ValueError("the words and their pairs must be whole numbers that ascend")
 
     def damped(self, counts: Counts) -> tuple[Rows, Floats]:
         """The used columns before their weights apply, and the mass of each row."""
@@ -67,7 +70,8 @@ class Emphasis:
         repeats = Rows.of(counts.matrix).only(self.columns).values
         values = words.values * self.weights.astype(np.float32).take(words.columns)
         sums, squares = (row_sums(words.starts, each) for each in (values, values**2 / repeats))
-        return damped.weighed(masses, self.weights), sums**2 / np.maximum(squares, 1e-30)
+        rows = damped.weighed(masses, self.weights)
+        return rows, np.maximum(sums**2 / np.maximum(squares, 1e-30), rows.masses > 0)
 
 
 def _tally(pairs: Matrix, wanted: Ints) -> Matrix:
@@ -162,13 +166,13 @@ class Corpus:
         ratios = (others / shares[clusters] + 3) / (holders + 2)
         return np.bincount(words, portions * np.log(ratios), len(self.holders))
 
-    def stressing(self, relevance: Floats, power: float = 0.5) -> Self:
+    def stressing(self, relevance: Floats, power: float = 0.5) -> "Corpus":
         """With the words weighed by their relevance. This finds stop words in any language."""
         usual = np.maximum(relevance, 0) @ self.holders / len(self.damped.values)
         if usual <= 0:
             return self
 
-        def under(excess: Floats) -> Self:
+        def under(excess: Floats) -> "Corpus":
             weights = (excess**power * self.boosts).astype(np.float32)
             return replace(self, emphasis=replace(self.emphasis, weights=weights))
 

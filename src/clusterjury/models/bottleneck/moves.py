@@ -45,7 +45,7 @@ def _sweep(
     return moves
 
 
-def sum_xlogx(values: Floats) -> float:
+def _sum_xlogx(values: Floats) -> float:
     positive = np.compress((values > 0).ravel(), values).astype(float)
     return float(positive @ np.log(positive))
 
@@ -106,7 +106,7 @@ class Partition:
 
     def worth(self) -> float:
         """The objective in nats per unit of mass: I(T; column) for one table with no penalty."""
-        cells = sum_xlogx(self.table) - sum_xlogx(self.table.sum(axis=1, dtype=float))
+        cells = _sum_xlogx(self.table) - _sum_xlogx(self.table.sum(axis=1, dtype=float))
         totals = self.totals.astype(float)
         whole = totals.sum(axis=1)
         margins = xlogy(totals, totals).sum(axis=1) - xlogy(whole, whole)
@@ -136,13 +136,6 @@ class Standing:
         state = nowhere, np.zeros(self.k, np.int64), self.table, self.totals
         _sweep(rows, state, np.arange(rows.n_rows), exact, gains)
         return gains
-
-
-def information(table: Floats) -> float:
-    """The mutual information of a table's two sides, in nats."""
-    sides = [table.sum(axis=axis, dtype=float) for axis in (0, 1)]
-    total = sides[0].sum()
-    return float((sum_xlogx(table) - sum(map(sum_xlogx, sides))) / total + np.log(total))
 
 
 def random_labels(n_rows: int, k: int, rng: np.random.Generator) -> Ints:

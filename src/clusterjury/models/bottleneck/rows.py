@@ -160,11 +160,14 @@ class Rows:
 
 def _cells(table: Matrix | Floats) -> tuple[Ints, Ints, Floats]:
     if isinstance(table, np.ndarray):
-        return _compressed(np.require(table, np.float32, "CW"))
+        return _compressed(np.require(table, np.float32, ["C", "W"]))
     table = table.tocsr()
     starts, columns, values = table.indptr, table.indices, table.data
     # Read-only or strided arrays would have the kernels compiled again.
-    columns, values = np.require(columns, np.int32, "CW"), np.require(values, np.float32, "CW")
+    columns, values = (
+        np.require(columns, np.int32, ["C", "W"]),
+        np.require(values, np.float32, ["C", "W"]),
+    )
     if not values.all():
         starts = np.append(0, np.cumsum(values != 0))[starts]
         columns, values = columns[values != 0], values[values != 0]

@@ -99,9 +99,11 @@ class Topics:
     def calibrated(self, data: Counts, opinions: list[Ints]) -> Self:
         """As sure as independent fits are of each other. Words that come in bursts overstate it."""
         rows = spaced(data.n_rows, 40_000 // self.k + 200)
-        gains, lengths = self._gains(data if len(rows) == data.n_rows else data.take(rows))
+        gains, lengths = self._gains(data.take(rows))
         labels = gains.argmax(axis=0)
         votes = np.array([best_matching(each[rows], labels)[each[rows]] for each in opinions])
+        if (votes == labels).all():
+            return self
         chances = self._chances(gains, lengths, _SHARPNESS[:, None, None])
         # A vote for a far topic is a fit gone astray, not evidence of doubt.
         fits = np.log(chances[:, votes[votes >= 0], np.nonzero(votes >= 0)[1]] + 0.02 / self.k)

@@ -15,12 +15,8 @@ def cocluster(
     """Rows against single columns, by the cold start of that index; then columns; then both."""
     rows = Rows.of(matrix)
     row_labels = cold_start(rows, k, rng, index).labels
-    return improve_both(matrix, row_labels, group_columns(rows, row_labels, k_columns, rng), rng)
-
-
-def group_columns(rows: Rows, labels: Ints, k: int, rng: np.random.Generator) -> Ints:
-    """Clusters of the columns, by how their sums spread over the clusters of the rows."""
-    return anneal(Rows.of(rows.pooled(labels, int(labels.max()) + 1)), k, rng, 4).labels
+    column_labels = anneal(Rows.of(rows.pooled(row_labels, k)), k_columns, rng, 4).labels
+    return improve_both(matrix, row_labels, column_labels, rng)
 
 
 def improve_both(
