@@ -47,7 +47,9 @@ class Job(Sides):
     def _merged(self) -> tuple[Any, Ints]:
         rows = self.data if len(self.kept) == self.data.n_rows else self.data.take(self.kept)
         if self.target is None or not isinstance(rows, Table):
-            return rows.distinct()
+            rows, place = rows.distinct()
+            # Three arrays of the numbers 0, 1, 2 and on would take a tenth of a table's memory.
+            return rows, self.kept if np.array_equal(place, self.kept) else place
         # Equal rows may differ in their target.
         target = self.target.take(self.kept)
         codes, numbers = (
@@ -71,11 +73,17 @@ class Job(Sides):
     @cached_property
     def first_copies(self) -> Ints:
         """For each of `rows`, the first row of the input that it stands for."""
-        return self.kept[np.unique(self.place, return_index=True)[1]]
+        if self.place is self.kept:
+            return self.kept
+        first = np.full(self.rows.n_rows, self.data.n_rows)
+        np.minimum.at(first, self.place, self.kept)
+        return first
 
     @cached_property
     def input_place(self) -> Ints:
         """For each row of the input, its position in `rows`, or -1."""
+        if len(self.kept) == self.data.n_rows:
+            return self.place
         place = np.full(self.data.n_rows, -1)
         place[self.kept] = self.place
         return place

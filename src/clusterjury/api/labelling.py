@@ -9,11 +9,12 @@ import numpy as np
 from clusterjury.api.job import Job
 from clusterjury.criteria.partitions import ranks_by_size
 from clusterjury.records.clustering import View
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Bools, Floats, Ints
 from clusterjury.runtime.tasks import parallel_map, row_blocks
-from clusterjury.selection.outcome import Level
+from clusterjury.selection.outcome import BLOCK, Level
+from clusterjury.selection.pooling import Choices, choose
 
-BLOCK = 16_384
+_ABSENT = (-1, 0, False)
 
 
 def by_blocks(task: Callable[[Any], Floats], data: Any) -> Floats:
@@ -26,42 +27,47 @@ def by_blocks(task: Callable[[Any], Floats], data: Any) -> Floats:
 
 def assign(levels: Sequence[Level], data: Any) -> list[tuple[Ints, Floats]]:
     """Each level's labels and confidence. An unusable row gets -1 and 0."""
-    labels = [np.empty(data.n_rows, np.min_scalar_type(-level.k)) for level in levels]
-    confidence = [np.empty(data.n_rows, np.float32) for _ in levels]
+    return [(each.labels, each.confidence) for each in _choices(levels, data)]
+
+
+def _choices(levels: Sequence[Level], data: Any) -> list[Choices]:
+    found = [
+        Choices(*(np.empty(data.n_rows, x) for x in (np.min_scalar_type(-level.k), "f4", bool)))
+        for level in levels
+    ]
 
     def fill(rows: slice) -> None:
         block = data if data.n_rows <= BLOCK else data.take(rows)
-        usable, predictor = block.usable, None
-        for index, level in enumerate(levels):
+        unusable, predictor = np.flatnonzero(~block.usable), None
+        for level, whole in zip(levels, found, strict=True):
             if level.predictor is not predictor:
-                predictor, components = level.predictor, level.predictor.proba(block)
-            chances = level.pool(components)
-            best = chances.argmax(axis=1)
-            labels[index][rows] = np.where(usable, best, -1)
-            confidence[index][rows] = usable * chances[np.arange(len(best)), best]
+                predictor, chances = level.predictor, level.predictor.proba(block)
+            for out, part, absent in zip(
+                whole, choose(chances, level.groups), _ABSENT, strict=True
+            ):
+                part[unusable] = absent
+                out[rows] = part
 
     parallel_map(fill, row_blocks(data.n_rows, BLOCK))
-    return list(zip(labels, confidence, strict=True))
+    return found
 
 
 def views_of(job: Job, levels: Sequence[Level], *, renumber: bool = True) -> tuple[View, ...]:
     """Label the job's rows and price the labels. `renumber` orders clusters by falling size."""
-    weights, account = job.data.weights[job.kept], job.accountant(job.rows)
+    kept = job.kept if len(job.kept) < job.data.n_rows else slice(None)
+    weights, account = job.data.weights[kept], job.accountant(job.rows)
 
-    def view(level: Level, labels: Ints, confidence: Floats) -> View:
+    def view(level: Level, labels: Ints, confidence: Floats, tied: Bools) -> View:
         if renumber:
-            ranks = ranks_by_size(labels[job.kept], weights)
+            ranks = ranks_by_size(labels[kept], weights)
             ranks = np.append(ranks, np.arange(len(ranks), level.k))
             level = replace(level, groups=ranks[level.groups])
-            labels = np.append(ranks, -1).astype(labels.dtype)[labels]
-            # Which of two equally likely clusters wins depends on their numbers.
-            close = np.flatnonzero((labels >= 0) & (confidence <= 0.5))
-            if len(close):
-                labels[close] = assign([level], job.data.take(close))[0][0]
-        sizes = np.bincount(labels[job.kept], weights, level.k)
-        merged = np.empty(job.rows.n_rows, np.int64)
-        merged[job.place] = (np.cumsum(sizes > 0) - 1)[labels[job.kept]]
+            labels[:] = np.append(ranks, -1).astype(labels.dtype)[labels]
+            if len(ties := np.flatnonzero(tied)):
+                labels[ties] = level.labels(job.data.take(ties))
+        sizes = np.bincount(labels[kept], weights, level.k)
+        merged = (np.cumsum(sizes > 0) - 1)[labels[job.first_copies]]
         return View(level, labels, confidence, sizes, *account(merged))
 
-    applied = zip(levels, assign(levels, job.data), strict=True)
+    applied = zip(levels, _choices(levels, job.data), strict=True)
     return tuple(parallel_map(lambda each: view(each[0], *each[1]), applied))

@@ -19,13 +19,13 @@ def group_equal_rows(codes: Ints, numbers: Floats) -> tuple[Ints, Ints]:
         some = _hash_rows(codes[:, :0], numbers[:, :_TELLING], 0)
         some.sort()
         if (some[1:] != some[:-1]).all():
-            return np.arange(n_rows), np.arange(n_rows)
+            return (rows := np.arange(n_rows)), rows
     for attempt in count():
         hashes = _hash_rows(codes, numbers, attempt)
         ordered = np.sort(hashes)
         starts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
         if len(starts) >= n_rows:
-            return np.arange(n_rows), np.arange(n_rows)
+            return (rows := np.arange(n_rows)), rows
         order = np.argsort(hashes)
         leader = np.empty(n_rows, np.intp)
         leader[order] = np.repeat(

@@ -87,7 +87,10 @@ def _ready(columns: tuple[Column, ...], source: Source) -> list[int]:
 def _codes(
     columns: tuple[Column, ...], source: Source, spelled: Mapping[str, Spelled]
 ) -> tuple[Ints, dict[str, int]]:
-    codes, ready = np.empty((len(columns), source.n_rows), np.uint16), _ready(columns, source)
+    ready = _ready(columns, source)
+    # Blocks of rows can be written as they are to lie; whole columns are turned afterwards.
+    order: Any = "F" if len(ready) == len(columns) else "C"
+    codes = np.empty((len(columns), source.n_rows), np.uint16, order)
     if ready:
         nearest = level_finder([columns[place] for place in ready])
         ready = _fill(codes, nearest, ready, columns, source)

@@ -57,7 +57,7 @@ class Units:
 
     @cached_property
     def _each(self) -> Floats:
-        return self.weights / np.maximum(self.counts, 1)
+        return self.weights if self._one_each else self.weights / np.maximum(self.counts, 1)
 
     @cached_property
     def _rows(self) -> Ints | None:
@@ -71,8 +71,8 @@ class Units:
 
     def disjoint(self, rng: np.random.Generator, *sizes: int) -> list[Floats]:
         """Samples of so many units each, no two of which share a unit."""
-        if self._rows is not None:
-            drawn = rng.choice(self._rows, sum(sizes), replace=False)
+        if (units := self.total if self._one_each else self._rows) is not None:
+            drawn = rng.choice(units, sum(sizes), replace=False)
             return [self._weigh(part) for part in np.split(drawn, np.cumsum(sizes)[:-1])]
         left, samples = self.counts, []
         for size in sizes:
@@ -100,7 +100,7 @@ class Units:
         return min(float(sample.sum()) ** 2 / squares, float(sample.sum())) if squares else 0.0
 
     def _weigh(self, rows: Ints) -> Floats:
-        return np.bincount(rows, minlength=len(self.counts)) * self._each
+        return np.bincount(rows, self._each[rows], len(self.counts))
 
 
 def _copies_are_coincidences(table: Table) -> bool:

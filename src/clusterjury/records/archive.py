@@ -10,6 +10,7 @@ import json
 import math
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -89,9 +90,18 @@ def _contents(record: object) -> Iterator[tuple[str, bytes, int]]:
     for index, array in enumerate(writer.arrays):
         content = io.BytesIO()
         np.lib.format.write_array(content, array, (1, 0), allow_pickle=False)
-        # Deflating floats is slow and saves little.
-        method = zipfile.ZIP_STORED if array.dtype.kind == "f" else zipfile.ZIP_DEFLATED
-        yield f"{index}.npy", content.getvalue(), method
+        packed = content.getvalue()
+        yield (
+            f"{index}.npy",
+            packed,
+            zipfile.ZIP_DEFLATED if _shrinks(packed) else zipfile.ZIP_STORED,
+        )
+
+
+def _shrinks(content: bytes) -> bool:
+    """Deflating is slow where it saves little, as with most floats."""
+    sample = content[: 1 << 16]
+    return 2 * len(zlib.compress(sample, 1)) < len(sample)
 
 
 def write(path: PathLike, record: object) -> None:

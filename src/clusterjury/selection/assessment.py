@@ -124,9 +124,10 @@ def gather(
 
     Rows labelled -1 are noise: they are fitted and predicted, but have no stability.
     """
-    noise = labels < 0
-    groups = np.where(noise, labels.max() + 1, labels)
-    labels, counted = np.maximum(labels, 0), data.weights * ~noise
+    groups, counted = labels, data.weights
+    if (noise := labels < 0).any():
+        groups = np.where(noise, labels.max() + 1, labels)
+        labels, counted = np.maximum(labels, 0), data.weights * ~noise
     units, seed = Units.of(data), derive(seed, "evidence")
     if not labels.any() or units.total < 4:
         return Evidence(summarize(labels, [], counted))

@@ -11,6 +11,7 @@ from clusterjury.models.predictor import Predictor
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.stored import stored, transient
 from clusterjury.runtime.tasks import row_blocks
+from clusterjury.selection.pooling import choose
 
 Verdict = Literal["separated", "overlapping", "none", "too_little_data"]
 BLOCK = 16_384
@@ -64,10 +65,11 @@ class Level:
 
     def labels(self, data: Dataset) -> Ints:
         """Each row's most probable cluster, found a block at a time."""
-        if data.n_rows <= BLOCK:
-            return self.proba(data).argmax(axis=1)
-        blocks = row_blocks(data.n_rows, BLOCK)
-        return np.concatenate([self.labels(data.take(rows)) for rows in blocks])
+        labels = np.empty(data.n_rows, np.intp)
+        for rows in row_blocks(data.n_rows, BLOCK):
+            block = data if data.n_rows <= BLOCK else data.take(rows)
+            labels[rows] = choose(self.predictor.proba(block), self.groups).labels
+        return labels
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from clusterjury.api.job import Job
-from clusterjury.api.labelling import BLOCK, assign, views_of
+from clusterjury.api.labelling import assign, views_of
 from clusterjury.api.prediction import for_predicting
 from clusterjury.data.cells import quoted
 from clusterjury.data.dataset import Reader
@@ -23,7 +23,7 @@ from clusterjury.report.wording import UNUSABLE, unusable_notes
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import row_blocks
-from clusterjury.selection.outcome import Level
+from clusterjury.selection.outcome import BLOCK, Level
 
 SETTLED = 0.001
 """Refining ends once a round moves less than this share of the sample to another cluster."""
