@@ -4,7 +4,6 @@ import contextlib
 import io
 import warnings
 from collections import defaultdict
-from itertools import permutations
 
 import numpy as np
 import polars as pl
@@ -14,8 +13,9 @@ from clusterjury.api.kinds.tables import prepare
 from clusterjury.api.survey import survey, survey_of
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
+from clusterjury.runtime.tasks import running
 from clusterjury.selection.request import Request
-from tests.naive.survey import MEANS, SLOPES, chances_of, planted
+from tests.naive.survey import MEANS, SLOPES, chances_of, closest, planted
 
 ITEMS = [f"q{index}" for index in range(6)]
 
@@ -65,15 +65,10 @@ def three_step(_):
         print_row(name, f"{np.abs(np.ravel(first) - np.ravel(second)).max():.4f}")
 
 
-def closest(found, wanted):
-    """The order of the rows of `found` that brings them nearest to `wanted`."""
-    return min(map(list, permutations(range(3))), key=lambda o: np.abs(found[o] - wanted).sum())
-
-
-def coverage(_, draws=1000):
+def coverage(_, draws=400):
     """How often 95% intervals hold the truth, and 5% tests reject a true null."""
     cases = [(1000, 0.8, False), (300, 0.95, False), (1000, 0.85, True)]
-    cases += [(500, 0.8, False), (200, 0.8, False)]
+    cases += [(500, 0.8, False), (200, 0.8, False), (300, 0.75, False)]
     for n_rows, strength, weighted in cases:
         held, entropies = defaultdict(list), []
         for draw in range(draws):
@@ -83,7 +78,8 @@ def coverage(_, draws=1000):
             weights = random.gamma(2, size=n_rows) if weighted else None
             roles = Roles.of(covariates=["x", "u"], describe=["y", "v"], weights=weights)
             job = prepare(open_source(frame), roles)
-            record = survey_of(job, Request.of(3, effort="low"), compare=False).record
+            with running(1):
+                record = survey_of(job, Request.of(3, effort="low"), compare=False).record
             entropies.append(record.fits[0].entropy)
             for name, hits in judge(record, strength).items():
                 held[name] += hits

@@ -7,6 +7,7 @@ import pytest
 from clusterjury.api.cluster import cluster
 from clusterjury.api.survey import survey, survey_of
 from clusterjury.cli.app import run
+from clusterjury.models.survey import findings
 from clusterjury.runtime.errors import InputError
 from tests.naive import survey as naive
 
@@ -56,7 +57,8 @@ def test_the_third_step_removes_the_bias_of_assigned_classes():
     np.testing.assert_allclose(result.tables["covariates"]["value"], effects.ravel(), atol=0.08)
 
 
-def test_third_step_errors_agree_with_the_bootstrap():
+def test_third_step_errors_agree_with_the_bootstrap(monkeypatch):
+    monkeypatch.setattr(findings, "RESAMPLES", 2)
     frame, random = made_up(1500, 0.85), np.random.default_rng(1)
     frame = frame.with_columns(y=pl.col("y") * 3)
 
@@ -67,6 +69,20 @@ def test_third_step_errors_agree_with_the_bootstrap():
 
     again = [estimates(frame[random.integers(1500, size=1500)], "value") for _ in range(60)]
     np.testing.assert_allclose(estimates(frame, "error"), np.std(again, axis=0), rtol=0.25)
+
+
+def test_intervals_hold_on_small_surveys_whose_classes_overlap():
+    """Large-sample intervals alone hold about 7 in 10 here."""
+    held = []
+    for draw in range(15):
+        frame = naive.planted(np.random.default_rng(draw), 300, 0.75)
+        tables = survey(frame, 3, max_k=3, n_jobs=1, **STEPS).tables
+        chances = tables["profiles"].filter(level="1")["value"].to_numpy().reshape(6, 3).T
+        true = naive.closest(naive.chances_of(0.75), chances)
+        slopes = tables["covariates"].filter(column="x")
+        truth = (naive.SLOPES[true, 1] - naive.SLOPES[true[0], 1])[1:]
+        held += list((slopes["low"].to_numpy() <= truth) & (truth <= slopes["high"].to_numpy()))
+    assert np.mean(held) >= 0.9
 
 
 def test_bic_and_the_bootstrap_test_find_the_classes():

@@ -1,5 +1,7 @@
 """A made-up survey with known classes, and derivatives taken numerically."""
 
+from itertools import permutations
+
 import numpy as np
 import polars as pl
 
@@ -10,6 +12,11 @@ MEANS = np.array([0.0, 1.0, -1.0])
 def chances_of(strength):
     """[class, item]: the chance of a yes."""
     return np.where([[1] * 6, [1, 1, 1, 0, 0, 0], [0] * 6], strength, 1 - strength)
+
+
+def closest(found, wanted):
+    """The order of the rows of `found` that brings them nearest to `wanted`."""
+    return min(map(list, permutations(range(3))), key=lambda o: np.abs(found[o] - wanted).sum())
 
 
 def planted(random, n_rows, strength, n_classes=3):

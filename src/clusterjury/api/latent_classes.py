@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 import numpy as np
-from scipy.special import entr
 
 from clusterjury.data.table import Table
 from clusterjury.models.mixture import moves
@@ -13,23 +12,20 @@ from clusterjury.models.mixture.em import Fit, statistics_of
 from clusterjury.models.mixture.features import plain_encoding
 from clusterjury.models.mixture.likelihood import Best
 from clusterjury.models.mixture.scoring import bic
-from clusterjury.models.survey.assignment import Assignment
 from clusterjury.models.survey.classes import (
     Variances,
     bettered,
     form_of,
+    matched,
     race_for,
     reordered,
     with_one_more,
 )
-from clusterjury.models.survey.covariates import covariate_effects
-from clusterjury.models.survey.estimates import Relations
+from clusterjury.models.survey.findings import Tables, findings_of
 from clusterjury.models.survey.information import MAX_PARAMETERS, Information
-from clusterjury.models.survey.outcomes import outcome_means
-from clusterjury.models.survey.profiles import class_profiles, class_shares
 from clusterjury.models.survey.ratio_test import ratio_test
 from clusterjury.records.survey import FitRow, SurveyRecord
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.checks import one_of
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection.request import Request
@@ -73,9 +69,10 @@ class Analysis:
         information = Information(
             design, self._numbered(design, fits[chosen.k].fit), squared_weights
         )
-        assignment = Assignment.of(information)
-        effects, means, step_notes = _third_step(assignment, covariates, outcomes)
-        notes = [*self._cautions(information, chosen, rows), *test_notes, *step_notes]
+        assignment, shares, profiles, effects, means, found_notes = findings_of(
+            information, Tables(table, covariates, outcomes), self.request.seed
+        )
+        notes = [*self._cautions(information, chosen, rows), *test_notes, *found_notes]
         if self.clusters is not None:
             share = np.average(assignment.labels == self.clusters, weights=table.weights)
             notes.append(f"The most probable class is the cluster for {share:.0%} of the rows.")
@@ -83,8 +80,8 @@ class Analysis:
             k=chosen.k,
             n=design.size,
             fits=tuple(rows),
-            shares=tuple(class_shares(information)),
-            profiles=tuple(class_profiles(information, table.schema)),
+            shares=tuple(shares),
+            profiles=tuple(profiles),
             classification=tuple(map(tuple, assignment.errors.tolist())),
             covariates=tuple(effects.estimates),
             covariate_tests=tuple(effects.tests),
@@ -139,11 +136,7 @@ class Analysis:
         """By falling share, or else as the clusters are."""
         if self.clusters is None or self.clusters.max() != fit.k - 1:
             return reordered(fit, np.argsort(-fit.estimates[0], kind="stable"))
-        from scipy.optimize import linear_sum_assignment
-
-        masses = Information(design, fit, design.weights).posterior * design.weights[:, None]
-        overlap = np.eye(fit.k)[self.clusters].T @ masses
-        return reordered(fit, linear_sum_assignment(overlap, maximize=True)[1])
+        return matched(design, fit, np.eye(fit.k)[self.clusters])
 
     def _cautions(self, information: Information, chosen: FitRow, rows: list[FitRow]) -> list[str]:
         fit, fixed = information.fit, len(self.request.ks or ()) == 1
@@ -155,9 +148,6 @@ class Analysis:
             f"k is capped at {fit.k}, the number of distinct rows.": fit.k < self.request.min_k,
             'Only one start reached the best likelihood; effort "high" tries more.': (
                 fit.k > 1 and chosen.replications == 1
-            ),
-            "With under 1,000 rows and entropy under 0.8, intervals tend to be too narrow.": (
-                information.design.size < 1000 and (chosen.entropy or 1) < 0.8
             ),
             "The fit had not converged when it stopped.": not fit.converged,
             'A class has no spread in some column; try variances "equal", or fewer classes.': (
@@ -177,7 +167,7 @@ class Analysis:
 
 def _fit_row(design: Design, best: Best, jacobian: float) -> FitRow:
     fit, n = best.fit, design.size
-    information = Information(design, fit, design.weights)
+    information = Information(design, fit, None)
     likelihood, count = (
         information.log_likelihood + jacobian,
         fit.form.n_parameters(design.layout, fit.k),
@@ -189,33 +179,7 @@ def _fit_row(design: Design, best: Best, jacobian: float) -> FitRow:
         aic=2 * count - 2 * likelihood,
         bic=float(np.log(n)) * count - 2 * likelihood,
         adjusted_bic=float(np.log((n + 2) / 24)) * count - 2 * likelihood,
-        entropy=_entropy(information.posterior, design.weights),
+        entropy=information.entropy,
         smallest_class=float(fit.estimates[0].min()),
         replications=best.replications,
     )
-
-
-def _entropy(posterior: Floats, weights: Floats) -> float | None:
-    k = posterior.shape[1]
-    return (
-        float(1 - np.average(entr(posterior).sum(axis=1), weights=weights) / np.log(k))
-        if k > 1
-        else None
-    )
-
-
-def _third_step(
-    assignment: Assignment, covariates: Table | None, outcomes: Table | None
-) -> tuple[Relations, Relations, list[str]]:
-    nothing, errors = Relations([], [], []), assignment.errors
-    if covariates is None and outcomes is None:
-        return nothing, nothing, []
-    if len(errors) == 1 or np.linalg.cond(errors) > 1e3:
-        return nothing, nothing, ["Covariates and outcomes need classes that can be told apart."]
-    effects = nothing if covariates is None else covariate_effects(assignment, covariates)
-    means = nothing if outcomes is None else outcome_means(assignment, outcomes)
-    notes = [*effects.notes, *means.notes]
-    information = assignment.information
-    if (_entropy(information.posterior, information.design.weights) or 0) < 0.6:
-        notes.append("With entropy under 0.6, three-step estimates tend to understate differences.")
-    return effects, means, notes

@@ -44,7 +44,7 @@ class Assignment:
         This carries the doubt of the first step along, as Bakk, Oberski and Vermunt (2014) advise.
         """
         information, (k, _), size = self.information, self.errors.shape, direct.shape[1]
-        if self.residual_slopes is None:
+        if self.residual_slopes is None or information.squared_weights is None:
             return np.full((size, size), np.nan)
         sizes = information.design.weights @ information.posterior
         through = (sensitivity / sizes[:, None]).reshape(size, k * k).T

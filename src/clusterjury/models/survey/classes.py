@@ -7,7 +7,7 @@ import numpy as np
 
 from clusterjury.models.mixture import moves
 from clusterjury.models.mixture.design import Design
-from clusterjury.models.mixture.em import Fit, Form
+from clusterjury.models.mixture.em import Fit, Form, posterior
 from clusterjury.models.mixture.layout import Layout
 from clusterjury.models.mixture.likelihood import Best, Race
 from clusterjury.models.mixture.maximization import SHIFTED
@@ -53,6 +53,14 @@ def bettered(race: Race, fewer: Best, more: Fit) -> Best:
     layout = race.design.layout
     fit = race.finish(moves.softened(layout, moves.merged(layout, more)))
     return Best(fit, 1) if race.cost(fit) < race.cost(fewer.fit) - _SAME else fewer
+
+
+def matched(design: Design, fit: Fit, chances: Floats) -> Fit:
+    """With its classes numbered as those of the [row, class] `chances` that they overlap most."""
+    from scipy.optimize import linear_sum_assignment
+
+    overlap = (chances.T * design.weights) @ posterior(design, fit)[0]
+    return reordered(fit, linear_sum_assignment(overlap, maximize=True)[1])
 
 
 def reordered(fit: Fit, order: Floats) -> Fit:

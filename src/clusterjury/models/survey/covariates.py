@@ -27,7 +27,7 @@ def _terms(table: Table) -> tuple[list[tuple[str, str]], Floats]:
     parts = [np.ones(table.n_rows), *table.numbers.T]
     for column, codes in zip(table.schema.coded, table.codes.T, strict=True):
         seen = codes != MISSING
-        sizes = np.bincount(codes[seen], table.weights[seen], len(column.levels))
+        sizes = np.bincount(codes[seen], table.frequencies[seen], len(column.levels))
         base = int(sizes.argmax())
         for code in np.delete(np.arange(len(sizes)), base):
             names.append((column.name, f"{column.levels[code]} (against {column.levels[base]})"))
@@ -53,8 +53,9 @@ class _Logit(NamedTuple):
 
     def at(self, slopes: Floats) -> tuple[float, Floats, Floats]:
         """The log-likelihood, and each class's chance before and after seeing the assignment."""
-        odds = np.c_[np.zeros(len(self.terms)), self.terms @ slopes.T]
-        before = np.exp(odds - np.logaddexp.reduce(odds, axis=1, keepdims=True))
+        odds = np.vstack([np.zeros(len(self.terms)), slopes @ self.terms.T])
+        before = np.exp(odds - odds.max(axis=0))
+        before = (before / before.sum(axis=0)).T
         totals = np.maximum((before * self.assigned).sum(axis=1), 1e-300)
         return self.weights @ np.log(totals), before, before * self.assigned / totals[:, None]
 
@@ -137,6 +138,8 @@ def covariate_effects(assignment: Assignment, table: Table) -> Relations:
 
 def _covariance(assignment: Assignment, logit: _Logit, slopes: Floats) -> Floats:
     k, counted = len(assignment.errors), logit.weights > 0
+    if assignment.residual_slopes is None:
+        return np.full((slopes.size, slopes.size), np.nan)
     _, before, after = logit.at(slopes)
     inverse = np.linalg.pinv(logit.spread(before) - logit.spread(after), 1e-14, hermitian=True)
     scores = (after - before)[:, 1:, None] * logit.terms[:, None] * counted[:, None, None]

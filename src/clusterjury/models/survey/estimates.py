@@ -1,5 +1,6 @@
 """Estimates with 95% intervals, and Wald tests."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,7 +38,7 @@ class WaldTest:
 
 
 def normal(column: str, level: str, group: int, value: float, variance: float) -> Estimate:
-    if np.isnan(variance):
+    if math.isnan(variance):
         return Estimate(column, level, group, float(value))
     value, error = float(value), float(max(variance, 0)) ** 0.5
     return Estimate(column, level, group, value, error, value - Z * error, value + Z * error)
@@ -50,8 +51,8 @@ def proportion(
 
     That number is at most `rows`, which keeps an estimate of 0 or 1 from having no doubt.
     """
-    value = float(np.clip(value, 0, 1))
-    if np.isnan(variance):
+    value = min(max(float(value), 0.0), 1.0)
+    if math.isnan(variance):
         return Estimate(column, level, group, value)
     held = min(max(value, 0.5 / (rows + 1)), 1 - 0.5 / (rows + 1))
     pull = Z**2 * max(variance / (held * (1 - held)), 1 / max(rows, 1e-9))

@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.special import entr
 
 from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import Fit
@@ -28,8 +29,11 @@ SINGULAR = 1e-4
 class Information:
     design: Design
     fit: Fit
-    squared_weights: Floats
-    """The sum of the squared weights of the observations that each row stands for."""
+    squared_weights: Floats | None
+    """The sum of the squared weights of the observations that each row stands for.
+
+    None asks for no errors.
+    """
 
     @cached_property
     def chances(self) -> Floats:
@@ -76,6 +80,12 @@ class Information:
     def log_likelihood(self) -> float:
         """Of the standardized rows."""
         return self._expectation[1]
+
+    @cached_property
+    def entropy(self) -> float | None:
+        """From 0, where a row says nothing of its class, to 1. None for a single class."""
+        doubt = np.average(entr(self.posterior).sum(axis=1), weights=self.design.weights)
+        return float(1 - doubt / np.log(self.fit.k)) if self.fit.k > 1 else None
 
     def _residuals(self) -> Iterator[tuple[slice, Floats]]:
         """Blocks of [row, class, parameter]: a row's score if it were known to be in the class."""
@@ -146,7 +156,7 @@ class Information:
     def inverse(self) -> Floats | None:
         """The inverse of the observed information, or None if it is singular or too large."""
         size = self.fit.k * self.width
-        if size > MAX_PARAMETERS:
+        if size > MAX_PARAMETERS or self.squared_weights is None:
             return None
         within, between = np.zeros((self.fit.k, self.width, self.width)), np.zeros((size, size))
         for rows, residuals in self._residuals():
@@ -169,7 +179,9 @@ class Information:
     @cached_property
     def covariance(self) -> Floats | None:
         """Of the estimates. Under sampling weights it is the sandwich estimate."""
-        if self.inverse is None or np.allclose(self.squared_weights, self.design.weights):
+        if self.inverse is None or self.squared_weights is None:
+            return None
+        if np.allclose(self.squared_weights, self.design.weights):
             return self.inverse
         meat = np.zeros_like(self.inverse)
         for rows, scores in self.scores():

@@ -40,8 +40,8 @@ def class_profiles(information: Information, schema: Schema) -> list[Estimate]:
 
 def _levels(information: Information, schema: Schema) -> Iterator[Estimate]:
     chances, rows, columns = information.chances, information.answered, information.column_of_level
-    variances = np.empty_like(chances)
-    for index, group in np.ndindex(len(schema.coded), information.fit.k):
+    variances, has_errors = np.full_like(chances, np.nan), information.covariance is not None
+    for index, group in np.ndindex(len(schema.coded) * has_errors, information.fit.k):
         levels = np.flatnonzero(columns == index)
         places = group * information.width + 1 + levels
         variances[levels, group] = _chance_variances(information, chances[levels, group], places)
