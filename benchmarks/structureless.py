@@ -100,12 +100,19 @@ def categories(rng, rows, columns):
     return pl.DataFrame({f"c{index}": _named(column) for index, column in enumerate(codes)})
 
 
-def likert(rng, rows, columns):
+def likert(rng, rows, columns, trait=None):
     """Answers from 1 to 5 or 7, driven by one continuous trait. Some items are reversed."""
-    trait, levels = rng.normal(size=(rows, 1)), rng.choice([5, 7])
+    trait = rng.normal(size=(rows, 1)) if trait is None else trait
+    levels = rng.choice([5, 7])
     loadings = rng.uniform(0.5, 0.9, columns) * rng.choice([1, 1, 1, -1], columns)
     scores = trait * loadings + np.sqrt(1 - loadings**2) * gaussian(rng, rows, columns)
     return pl.DataFrame({f"q{j}": 1 + _cut(rng, scores[:, j], levels) for j in range(columns)})
+
+
+def uneven_likert(rng, rows, columns):
+    """As `likert`, on a trait that is uniform, or skewed as far as an exponential."""
+    trait = (rng.random(rows), rng.gamma(3, size=rows), rng.exponential(size=rows))[rng.integers(3)]
+    return likert(rng, rows, columns, (trait[:, None] - trait.mean()) / trait.std())
 
 
 def mixed_copula(rng, rows, columns):
@@ -123,7 +130,7 @@ def mixed_copula(rng, rows, columns):
 
 
 NUMERIC = (gaussian, correlated, uniform, skewed, heavy_tailed, rounded, ring)
-CODED = (categories, likert, mixed_copula)
+CODED = (categories, likert, mixed_copula, uneven_likert)
 
 
 def draws(kinds=NUMERIC + CODED, each=24, seed=0):

@@ -11,6 +11,7 @@ from benchmarks import drawn_shapes
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.table import Table
 from clusterjury.models.shapes import classic, pieces
+from clusterjury.models.shapes.axes import principal_axes, relevant_features
 from clusterjury.models.shapes.forests import forest_of
 from clusterjury.models.shapes.graph import Graph, walk_from
 from clusterjury.models.shapes.landmarks import Landmarks
@@ -20,7 +21,6 @@ from clusterjury.models.shapes.regions import find_regions
 from clusterjury.models.shapes.regrouping import regrouped
 from clusterjury.models.shapes.sample import draw_sample
 from clusterjury.models.shapes.space import Space
-from clusterjury.models.shapes.views import principal_axes, relevant_features
 from tests.naive import shapes as naive
 
 

@@ -175,3 +175,9 @@ def test_many_classes_of_uneven_size_all_lead(k):
     result = cj.cluster(np.array(list("wxyz"))[cells])
     assert k - 2 <= result.k <= k
     assert adjusted_rand(result.labels, classes) > 0.95
+
+
+def test_answers_on_a_skewed_trait_are_one_population():
+    rng = np.random.default_rng(0)
+    answers = structureless.likert(rng, 4000, 8, rng.exponential(size=(4000, 1)) - 1)
+    assert cj.cluster(answers).verdict == "none"

@@ -13,7 +13,7 @@ from clusterjury.data.table import Table
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.numeric import METHODS, select_numeric
-from clusterjury.selection.points import by_valleys, fitters
+from clusterjury.selection.points import by_valleys, gaussians
 from clusterjury.selection.request import Request
 
 
@@ -126,7 +126,7 @@ def test_repeated_rows_make_no_clusters_but_repeated_spots_are_clusters():
 
 
 def test_rows_in_a_repeating_order_lose_no_cluster(monkeypatch):
-    monkeypatch.setattr(fitters, "POLISH_CELLS", 3000)
+    monkeypatch.setattr(gaussians, "POLISH_CELLS", 3000)
     points, truth = blobs(3, 2900)
     assert adjusted_rand(truth, search(points)[1]) > 0.99
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from clusterjury.data.dataset import Dataset
-from clusterjury.data.table import MISSING, Table
+from clusterjury.data.table import Table
 from clusterjury.evidence.held_out import rows_of
 from clusterjury.evidence.protocols import fresh_stability, recurrence
 from clusterjury.evidence.record import NullReference
@@ -14,6 +14,7 @@ from clusterjury.models.kmeans.refit import KMeansRefit
 from clusterjury.models.mixture import moves
 from clusterjury.models.mixture.design import plain_design
 from clusterjury.models.mixture.em import Form, labels_of, run
+from clusterjury.models.shapes.space import features_of
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import derive, generator, scattered
 
@@ -24,22 +25,17 @@ _NULL_CELLS = 1_000_000
 
 
 def points_of(table: Table, *, standard: bool = True) -> Floats:
-    """Numbers with gaps at the mean, beside a 0 or 1 for each common level of a category."""
-    table = table.as_numbers()
-    numbers, gaps = table.numbers, np.isnan(table.numbers)
-    if standard or gaps.any():
-        seen = np.maximum(table.weights @ ~gaps, 1e-300)
-        means = table.weights @ np.where(gaps, 0, numbers) / seen
-        numbers = np.where(gaps, means, numbers)
-        if standard:
-            spread = np.sqrt(table.weights @ (numbers - means) ** 2 / seen)
-            numbers = (numbers - means) / np.where(spread > 0, spread, 1)
-    marks = []
-    for codes in table.codes.T:
-        known = codes != MISSING
-        sizes = np.bincount(codes[known], table.weights[known])
-        marks.append(codes[:, None] == np.argsort(-sizes, kind="stable")[:_COMMON_LEVELS])
-    return np.hstack([numbers, *marks]) if marks else numbers
+    """The table's features with gaps at the mean, and if `standard` its numbers standardized."""
+    points, shares = features_of(table, _COMMON_LEVELS), table.weights / table.weights.sum()
+    if (gaps := np.isnan(points)).any():
+        means = shares @ np.where(gaps, 0, points) / np.maximum(shares @ ~gaps, 1e-300)
+        points = np.where(gaps, means, points)
+    if standard:
+        points = points - shares @ points
+        numbers = points[:, : len(table.schema.as_numbers.numeric)]
+        spreads = np.sqrt(shares @ numbers**2)
+        numbers /= np.where(spreads > 0, spreads, 1)
+    return points
 
 
 def matched_gaussian(

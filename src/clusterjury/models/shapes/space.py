@@ -16,12 +16,16 @@ BLOCK_CELLS = 250_000  # A block stays in the cache between scaling and projecti
 FARTHEST = 1e6  # Beyond this a value would swamp the others in single precision.
 
 
-def features_of(table: Table) -> Floats:
-    """[row, feature]: the numbers, then one indicator for each level of each category."""
+def features_of(table: Table, most_levels: int | None = None) -> Floats:
+    """[row, feature]: the numbers, then an indicator for each level, or for the commonest few."""
     table = table.as_numbers()
     parts = [table.numbers]
-    for column, codes in zip(table.schema.coded, table.codes.T[:, :, None], strict=True):
-        parts.append(np.where(codes == MISSING, np.nan, codes == np.arange(len(column.levels))))
+    for column, codes in zip(table.schema.coded, table.codes.T, strict=True):
+        known, levels = codes != MISSING, np.arange(len(column.levels))
+        if most_levels:
+            sizes = np.bincount(codes[known], table.weights[known])
+            levels = np.argsort(-sizes, kind="stable")[:most_levels]
+        parts.append(np.where(known[:, None], codes[:, None] == levels, np.nan))
     return np.hstack(parts) if len(parts) > 1 else table.numbers
 
 

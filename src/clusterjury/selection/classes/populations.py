@@ -13,7 +13,8 @@ from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import derive, generator
 
 NEAR_TIE = 15.0  # Nats.
-SCALE_ALLOWANCE = 0.04  # Uniform and skewed traits gave slices up to half this share of the saving.
+SCALE_ALLOWANCE, ALLOWANCE_PER_TRADE = 0.04, 0.55
+"""Shares of a trait's saving. Skewed traits gave slices under half the share that they trade."""
 TOUCHING = 0.02  # Slices of one population trade at least this share of the smaller one's rows.
 MIXED_UP = 0.1  # Groups that are confused less often than this can be told apart.
 SIMULATED_ROWS = 4000
@@ -38,11 +39,11 @@ def _lead(design: Design, fit: Fit) -> tuple[float, Population]:
 def _hear(design: Design, fit: Fit) -> tuple[float, Population, bool]:
     """The lead, its rival, and whether the components form a chain along a single trait."""
     lead, population = _lead(design, fit)
-    touching = overlaps(design, fit, np.arange(fit.k)).max(axis=1) > TOUCHING
-    one_scale = population.loadings.shape[1] == 1 and bool(touching.all())
+    traded = overlaps(design, fit, np.arange(fit.k)).max(axis=1)
+    one_scale = population.loadings.shape[1] == 1 and bool(traded.min() > TOUCHING)
     if one_scale and fit.k > 2:
         # A chain of slices gains a little wherever a scale is not exactly normal.
-        lead -= SCALE_ALLOWANCE * population.saving
+        lead -= max(SCALE_ALLOWANCE, ALLOWANCE_PER_TRADE * traded.mean()) * population.saving
     return lead, population, one_scale
 
 

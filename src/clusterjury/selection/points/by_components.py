@@ -21,7 +21,7 @@ from clusterjury.models.shapes.views import View
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
 from clusterjury.selection.outcome import Candidate, Level
-from clusterjury.selection.points import fitters
+from clusterjury.selection.points import fitters, gaussians
 from clusterjury.selection.points.links import (
     CLEAR,
     DECISIVE,
@@ -154,8 +154,8 @@ class Mixtures:
         ]
 
     def level(self, fit: em.Fit, groups: Ints) -> Level:
-        polished = fitters.polished(self.view, self.design, fit)
-        return fitters.from_mixture(self.view, self.design, polished, groups)
+        polished = gaussians.polished(self.view, self.design, fit)
+        return gaussians.from_mixture(self.view, self.design, polished, groups)
 
     def _proposal(self, fit: em.Fit, groups: Ints, links: list[Link], grounds: str) -> Proposal:
         view, design = self.view, self.design
@@ -172,7 +172,7 @@ class Mixtures:
             "bits_saved": float((self.found[1].cost - cost) / np.log(2)),
         }
         level = partial(self.level, fit, groups)
-        fitter = fitters.mixture((fit.form.covariance,), fit.k - k)
+        fitter = gaussians.mixture((fit.form.covariance,), fit.k - k)
         separated, bits = scores["least_separation"] >= GAP, cost / np.log(2)
         return Proposal(
             "mixture", view, labels, level, fitter, separated, grounds.format(k=k), scores, bits
@@ -195,7 +195,7 @@ class Mixtures:
             yield from (each.fit for count, each in self.found.items() if count == k)
             # The shortest code may spend its components on tails, which k-means does not.
             labels = fit_kmeans(self.view.smooth_points[self.rows], k, seed=self.seed).labels
-            yield fitters.from_partition(self.design, tied, labels, 10)
+            yield gaussians.from_partition(self.design, tied, labels, 10)
 
         for fit in (fit for k in range(min(self.best.k, EVERY_K), above, -1) for fit in fits(k)):
             pairs = self.pairs_of(fit)

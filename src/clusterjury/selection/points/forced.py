@@ -2,12 +2,12 @@
 
 from clusterjury.models.shapes.classic import LINKAGES
 from clusterjury.runtime.errors import InputError
-from clusterjury.selection.points import fitters
+from clusterjury.selection.points import fitters, gaussians
 from clusterjury.selection.points.fitters import Fitter
 
 FITTERS: dict[str, Fitter] = {
     "kmeans": fitters.kmeans_of_all_rows,
-    "mixture": fitters.mixture(("diagonal", "tied", "full")),
+    "mixture": gaussians.mixture(("diagonal", "tied", "full")),
     **{method: fitters.linkage(method) for method in LINKAGES},
     "spectral": fitters.spectral,
     "density": fitters.density,

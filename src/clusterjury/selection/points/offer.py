@@ -8,7 +8,7 @@ from clusterjury.models.shapes.views import View
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection.outcome import Level
-from clusterjury.selection.points import fitters
+from clusterjury.selection.points import fitters, gaussians
 from clusterjury.selection.points.fitters import Fitter
 from clusterjury.selection.points.jury import Hearing
 from clusterjury.selection.points.levels import exactly, with_refit, without_small
@@ -31,13 +31,13 @@ def _method_at(k: int, hearing: Hearing, plain: View) -> tuple[View, Fitter]:
     """The method that suits a number of clusters that the data do not show by themselves."""
     winner, valleys, mixtures = hearing.winner, hearing.valleys, hearing.mixtures
     if winner and winner.method == "mixture" and k <= 100:
-        return winner.view, fitters.mixture(("diagonal", "tied", "full"))
+        return winner.view, gaussians.mixture(("diagonal", "tied", "full"))
     if valleys and (k <= valleys.k + valleys.scores["near_misses"] or plain.metric != "euclidean"):
         return valleys.view, fitters.density
     if winner:
         return winner.view, winner.fitter
     if mixtures and mixtures.best.k == k and mixtures.rival[1] > -k * 5:
-        return mixtures.view, fitters.mixture((mixtures.best.form.covariance,))
+        return mixtures.view, gaussians.mixture((mixtures.best.form.covariance,))
     return plain, fitters.kmeans_of_all_rows
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from clusterjury.data.table import Table
 from clusterjury.models.shapes import views
+from clusterjury.models.shapes.axes import relevant_features
 from clusterjury.models.shapes.classic import LINKAGES
 from clusterjury.models.shapes.sample import draw_sample
 from clusterjury.models.shapes.space import Space, owners_of
@@ -91,9 +92,7 @@ def without_noise(view: View, request: Request) -> View | None:
     if view.space.angle or not 1 < len(view.space.features) <= views.MOST_SCREENED:
         return None
     weighty = _feature_weights(view.sample.table, request)[view.space.features] > NEGLIGIBLE
-    wanted = weighty & views.relevant_features(
-        view.smooth_points[scattered(len(view.points), 3000)]
-    )
+    wanted = weighty & relevant_features(view.smooth_points[scattered(len(view.points), 3000)])
     wanted = wanted if wanted.any() else weighty
     if wanted.sum() > max(views.WIDE, len(wanted) / 2) and weighty.all():
         return None  # The principal axes leave this little noise behind anyway.

@@ -18,14 +18,15 @@ from clusterjury.models.mixture.search import (
     best_at_each_k,
     grown,
 )
+from clusterjury.models.shapes.axes import across_layers
 from clusterjury.models.shapes.neighbours import nearest
 from clusterjury.models.shapes.pieces import NEIGHBOURS, thinness
 from clusterjury.models.shapes.regions import find_regions
-from clusterjury.models.shapes.views import MANY_AXES, View, across_layers
+from clusterjury.models.shapes.views import MANY_AXES, View
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
 from clusterjury.selection.points.by_components import Mixtures
-from clusterjury.selection.points.fitters import design_for, from_partition
+from clusterjury.selection.points.gaussians import design_for, from_partition
 from clusterjury.selection.request import Request
 
 SEARCH_ROWS, ROWS_PER_COMPONENT = 2500, 60
