@@ -8,6 +8,7 @@ from scipy import sparse
 
 from clusterjury.data.schema import Schema
 from clusterjury.runtime.arrays import Bools, Floats, Ints
+from clusterjury.runtime.jit import kernel
 from clusterjury.runtime.stored import stored
 
 
@@ -123,11 +124,18 @@ class Counts:
 
 
 def _row_keys(matrix: Any) -> Ints:
-    """Hashes that the order of a row's cells does not affect."""
-    cells = matrix.indices.astype(np.uint64) << np.uint64(32)
-    cells |= matrix.data.view(f"u{matrix.data.itemsize}")
-    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-        cells ^= cells >> np.uint64(31)
-        cells *= np.uint64(multiplier)
-    cells ^= cells >> np.uint64(31)
-    return np.diff(np.append(np.uint64(0), np.cumsum(cells, out=cells))[matrix.indptr])
+    bits = matrix.data.view(f"u{matrix.data.itemsize}")
+    return _mixed_sums(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), bits)
+
+
+@kernel
+def _mixed_sums(starts: Ints, columns: Ints, bits: Ints) -> Ints:
+    """For each row, a hash that the order of its cells does not affect."""
+    keys, shift = np.zeros(len(starts) - 1, np.uint64), np.uint64(31)
+    for row in range(len(keys)):
+        for entry in range(starts[row], starts[row + 1]):
+            cell = np.uint64(columns[entry]) << np.uint64(32) | np.uint64(bits[entry])
+            cell = (cell ^ cell >> shift) * np.uint64(0xBF58476D1CE4E5B9)
+            cell = (cell ^ cell >> shift) * np.uint64(0x94D049BB133111EB)
+            keys[row] += cell ^ cell >> shift
+    return keys

@@ -1,5 +1,6 @@
 """Turn a labeling of counts into a level that predicts and can be refitted."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -61,7 +62,8 @@ def fit_topics(
 
 
 def topic_level(method: str, counts: Counts, topics: Topics) -> Level:
-    return Level(method, topics, np.arange(topics.k), partial(_refit, counts, topics.k))
+    refit = partial(_refit, replace(counts, pairs=None), topics.k)
+    return Level(method, topics, np.arange(topics.k), refit)
 
 
 def _refit(counts: Counts, k: int, weights: Floats, seed: int) -> Ints:

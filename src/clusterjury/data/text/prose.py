@@ -30,7 +30,7 @@ def fit_prose(frame: pl.DataFrame, frequencies: Floats) -> Counts:
     """Learn the vocabulary and the boilerplate of the frame's columns, and count the words."""
     texts = joined(frame)
     runs = batches(texts)
-    parts = parallel_map(lambda rows: tokenize(texts[rows]), runs)
+    parts = parallel_map(tokenize, [texts[rows] for rows in runs])
     words = _shared_words(parts, [frequencies[rows] for rows in runs])
 
     parts = parallel_map(lambda tokens: tokens.recoded(words), parts)
@@ -39,7 +39,9 @@ def fit_prose(frame: pl.DataFrame, frequencies: Floats) -> Counts:
     sample = [tokens for tokens in sample if tokens.n_documents]
     prose = Prose(tuple(frame.columns), _stress(sample, frame.width), find_boilerplate(sample))
     vocabulary = Vocabulary(len(words), tuple(words), prose)
-    return _stacked(vocabulary, parallel_map(partial(_tallies, prose), parts))
+    tallies = parallel_map(partial(_tallies, prose), parts)
+    del texts, parts, sample
+    return _stacked(vocabulary, tallies)
 
 
 def encode_prose(vocabulary: Vocabulary, prose: Prose, frame: pl.DataFrame) -> Counts:

@@ -78,7 +78,7 @@ def _tally(pairs: Matrix, wanted: Ints) -> Matrix:
     """[row, wanted pair]"""
     places = places_of(pairs.indices.astype(np.int32, copy=False), wanted)
     is_wanted = places >= 0
-    starts = np.append(0, np.cumsum(is_wanted, dtype=pairs.indptr.dtype))[pairs.indptr]
+    starts = np.searchsorted(np.flatnonzero(is_wanted), pairs.indptr)
     cells = pairs.data[is_wanted] * np.float32(0.5), places[is_wanted], starts.astype(np.int32)
     # Two transpositions sort the cells of each row in linear time.
     matrix = sparse.csr_array(cells, (pairs.shape[0], len(wanted))).tocsc()

@@ -1,8 +1,9 @@
 """Fitted topics, as they are saved and as they predict."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +18,7 @@ from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.stored import stored
 from clusterjury.runtime.tasks import parallel_map, row_blocks
 
-_BLOCK = 16_384
+_BLOCK_ROWS, _BLOCK_CELLS = 16_384, 400_000
 _SHARPNESS = np.geomspace(64, 0.25, 17)
 
 
@@ -65,8 +66,19 @@ class Topics:
 
     def _gains(self, data: Counts) -> tuple[Floats, Floats]:
         """[topic, row], and how many words of equal weight each row is worth."""
-        rows, lengths = self.emphasis.rows_and_lengths(data)
-        return self._standing.gains(rows.penalized(self.penalty)).T.copy(), lengths
+
+        def block(part: Counts) -> tuple[Floats, Floats]:
+            rows, lengths = self.emphasis.rows_and_lengths(part)
+            return self._standing.gains(rows.penalized(self.penalty)), lengths
+
+        gains, lengths = map(np.concatenate, zip(*self._in_blocks(block, data), strict=True))
+        return gains.T.copy(), lengths
+
+    def _in_blocks(self, task: Callable[[Counts], Any], data: Counts) -> list[Any]:
+        data = replace(data, pairs=None) if self.emphasis.pairs is None else data
+        size = 1 + min(_BLOCK_CELLS * data.n_rows // (1 + data.matrix.nnz), _BLOCK_ROWS)
+        blocks = row_blocks(max(1, data.n_rows), size)
+        return parallel_map(lambda rows: task(data.take(rows)), blocks)
 
     def _chances(self, gains: Floats, lengths: Floats, sharpness: Floats | float) -> Floats:
         """[..., topic, row]. A row with no known word goes by the topics' sizes."""
@@ -81,12 +93,12 @@ class Topics:
         return self._chances(*self._gains(data), self.sharpness).T
 
     def labels(self, data: Counts) -> Ints:
-        def block(span: slice) -> Ints:
-            rows, standing = self.emphasis.rows(data.take(span)), self._standing
+        def block(part: Counts) -> Ints:
+            rows, standing = self.emphasis.rows(part), self._standing
             gains = standing.gains(rows.penalized(self.penalty))
             return np.where(rows.masses > 0, gains.argmax(axis=1), standing.totals.argmax())
 
-        return np.concatenate(parallel_map(block, row_blocks(data.n_rows, _BLOCK)))
+        return np.concatenate(self._in_blocks(block, data))
 
     def strangeness(self, data: Counts) -> Floats:
         """Nats a word under the best topic. An unknown word costs as much as the rarest could."""
