@@ -1,10 +1,13 @@
 """KMeans beside scikit-learn, scikit-learn-intelex and faiss."""
 
+from itertools import product
+
 import numpy as np
 import polars as pl
 from sklearn.cluster import KMeans as PlainKMeans
+from sklearn.metrics import adjusted_rand_score
 
-from benchmarks.common import arguments, print_row, timed
+from benchmarks.common import arguments, print_row, suite, timed
 from clusterjury import KMeans
 from clusterjury.models.kmeans.cloud import Cloud
 from clusterjury.runtime import jit, lanes
@@ -115,6 +118,23 @@ def optima(options):
         print_row(name, len(means), *cells)
 
 
+def choice(options):
+    """`KMeans()` on up to 2,000 rows of each set, and on single populations."""
+    print_row("suite", "sets", "mean ARI", "k = 1")
+    for name in ("shapes", "measurements"):
+        figures = []
+        for each in suite(options.data, name):
+            frame = pl.read_csv(next((options.data / "numeric").glob(f"{each}.csv*")))
+            frame = frame.sample(min(len(frame), 2000), seed=0)
+            labels = KMeans().fit_predict(frame.drop("label").cast(pl.Float64).to_numpy())
+            figures.append((adjusted_rand_score(frame["label"], labels), labels.max() == 0))
+        print_row(name, len(figures), np.mean(figures, axis=0)[0], sum(x for _, x in figures))
+    rng, shapes = np.random.default_rng(0), list(product((60, 300, 2000), (1, 2, 5, 30, 300)))
+    for law in ("normal", "uniform", "exponential"):
+        ks = [KMeans().fit(getattr(rng, law)(size=shape)).n_clusters_ for shape in shapes]
+        print_row(law, len(ks), "", ks.count(1))
+
+
 @jit.kernel
 def multiply_add(start, rounds):
     """Ten independent chains that never leave the registers."""
@@ -149,7 +169,9 @@ def kernel(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (clustered, unstructured, faiss, optima, kernel)}
+    parts = {
+        part.__name__: part for part in (clustered, unstructured, faiss, optima, choice, kernel)
+    }
     chosen = arguments(__doc__, parts)
     for part in chosen.parts:
         parts[part](chosen)

@@ -18,6 +18,19 @@ def test_k_is_chosen_where_it_is_plain(k, n_rows):
     assert KMeans().fit(points).n_clusters_ == k
 
 
+def test_k_is_chosen_among_many_columns():
+    rng, truth = np.random.default_rng(0), np.arange(200) % 7
+    points = rng.normal(size=(7, 1000))[truth] / 2 + rng.normal(size=(200, 1000))
+    assert KMeans().fit(points).n_clusters_ == 7
+
+
+@pytest.mark.parametrize("shape", [(400, 1), (400, 2), (1000, 8), (100, 300)])
+@pytest.mark.parametrize("law", ["standard_normal", "random"])
+def test_one_population_is_one_cluster(law, shape):
+    points = getattr(np.random.default_rng(0), law)(shape) * np.linspace(1, 3, shape[1])
+    assert KMeans().fit(points).n_clusters_ == 1
+
+
 def test_equal_rows_are_one_cluster():
     assert KMeans().fit(np.ones((20, 2))).n_clusters_ == 1
 

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clusterjury.data.table import Table
-from clusterjury.models.kmeans import Centres, fit_kmeans, kernels
+from clusterjury.models.kmeans import Centres, fit_kmeans
+from clusterjury.models.ward import join_centres
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import running
 from tests.naive import kmeans as naive
@@ -48,7 +49,7 @@ def test_merging_follows_wards_criterion(seed):
     centres, masses = rng.normal(size=(12, 3)), rng.uniform(1, 9, 12)
     expected = naive.ward_merged(centres, masses, 4)
     means = centres.T.copy()
-    kernels.merge(means, masses, 8, np.zeros((2, 12)), np.full(12, -1))
+    join_centres(means, masses, 4)
     np.testing.assert_allclose(np.sort(means.T[masses > 0], 0), np.sort(expected, 0))
 
 

@@ -29,8 +29,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     Parameters
     ----------
     n_clusters : int or None
-        None takes the k from 2 up with the best Calinski-Harabasz ratio. That rule cannot say
-        that there are no clusters; `AutoCluster` can.
+        None chooses by the silhouette, and takes 1 if an even spread would score as well.
+        That suits round clusters; `AutoCluster` knows other shapes.
     init : "k-means++" or array of shape (n_clusters, n_features)
     n_init : int
         Independent searches, of which the best is kept. One is usually enough.
@@ -138,6 +138,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if not reset:
             check_is_fitted(self)
         types = [np.float64, np.float32]
+        is_ready = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in types
+        if is_ready and not finite:
+            return validate_data(self, X, reset=reset, skip_check_array=True)
         return validate_data(self, X, reset=reset, dtype=types, ensure_all_finite=finite)
 
     def _start(self, k: int | None) -> Floats | None:

@@ -7,9 +7,10 @@ from clusterjury.runtime.jit import kernel
 
 
 @kernel
-def join_centres(means: Floats, masses: Floats, n_left: int) -> Ints:
-    """Join the cheapest pairs until `n_left` remain, and return the centre that each ended in.
+def join_centres(means: Floats, masses: Floats, n_left: int) -> tuple[Ints, float]:
+    """Join the cheapest pairs until `n_left` remain.
 
+    Returns the centre that each ended in, and the cost of the next join over that of the last.
     `means` is [column, centre]. Both arrays are updated, and a joined centre is left no mass.
     One that has none to begin with takes no part.
     """
@@ -19,7 +20,8 @@ def join_centres(means: Floats, masses: Floats, n_left: int) -> Ints:
     for one in range(k):
         partners[one], homes[one] = -1, one
         n_alive += masses[one] > 0
-    for _ in range(n_alive - n_left):
+    spent = 0.0
+    while n_alive > 1:
         keep = -1
         for one in range(k):
             if masses[one] > 0 and partners[one] < 0:
@@ -36,7 +38,9 @@ def join_centres(means: Floats, masses: Floats, n_left: int) -> Ints:
                         costs[one], partners[one] = cost, other
             if masses[one] > 0 and (keep < 0 or costs[one] < costs[keep]):
                 keep = one
-        drop = partners[keep]
+        if n_alive <= n_left:
+            return homes, costs[keep] / spent if spent else 0.0
+        drop, spent, n_alive = partners[keep], costs[keep], n_alive - 1
         masses[keep] += masses[drop]
         share = masses[drop] / masses[keep]
         masses[drop] = 0
@@ -47,4 +51,4 @@ def join_centres(means: Floats, masses: Floats, n_left: int) -> Ints:
                 partners[one] = -1
             if homes[one] == drop:
                 homes[one] = keep
-    return homes
+    return homes, 0.0

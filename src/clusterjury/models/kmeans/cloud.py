@@ -1,6 +1,9 @@
 """Weighted rows, laid out for the kernels."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -13,13 +16,21 @@ from clusterjury.runtime.lanes import aligned_zeros
 from clusterjury.runtime.tasks import parallel_map, row_blocks
 
 NOT_FINITE = "k-means cannot use NaN or infinity; fill or drop those values."
+FAR = 2.0**120
 BLOCK_WORK = 2**26
 """Multiplications in a block of rows: about a millisecond, enough to repay handing it over."""
 
 
 def unit_scale(size: float) -> float:
     """The power of two that brings `size` near one. Multiplying by it rounds nothing."""
-    return float(np.ldexp(1.0, min(-np.frexp(size)[1], 1000)))
+    return math.ldexp(1.0, min(-math.frexp(size)[1], 1000))
+
+
+def read_only(points: Floats) -> Floats:
+    """One type of array means one compilation."""
+    points = points.view()
+    points.flags.writeable = False
+    return points
 
 
 def squared_lengths(rows: Floats) -> Floats:
@@ -55,8 +66,7 @@ class Cloud:
 
     def __init__(self, points: Floats, weights: Floats | float, frame: Frame) -> None:
         self.n_rows, self.n_columns = points.shape
-        self.points = points.view()
-        self.points.flags.writeable = False  # One type of array, so one compilation.
+        self.points = read_only(points)
         self.frame = frame
         self.tiles = aligned_zeros(-(-self.n_rows // TILE), self.n_columns, TILE)
         self.exact_weights = np.zeros(len(self.tiles) * TILE)
@@ -99,29 +109,35 @@ class Cloud:
         narrowed[len(centres) :] = np.inf
         return narrowed
 
-    def assign(self, rows: slice, centres: Floats, labels: Floats, distances: Floats) -> float:
-        """Fill in a block's nearest centres and squared distances, and return its inertia."""
+    def assigner(
+        self, rows: slice, centres: Floats, labels: Floats, distances: Floats
+    ) -> Callable[[], float]:
+        """What fills in a block's nearest centres and squared distances, and gives its inertia."""
         tiles, weights = self.tiles_of(rows), self.weights[rows]
-        return kernels.assign(tiles, weights, centres, labels[rows], distances[rows])
+        return partial(kernels.assign, tiles, weights, centres, labels[rows], distances[rows])
 
     def nearest(self, centres: Floats) -> tuple[Floats, Floats]:
         """Each row's nearest centre and its squared distance, both as float32."""
         labels, distances = np.zeros((2, len(self.weights)), np.float32)
         narrowed, blocks = self.narrow(centres), self.blocks(len(centres))
-        parallel_map(lambda rows: self.assign(rows, narrowed, labels, distances), blocks)
+        parallel_map(lambda rows: self.assigner(rows, narrowed, labels, distances)(), blocks)
         return labels, distances
 
-    def far_rows(self, closest: Floats, count: int, rng: np.random.Generator) -> Floats:
+    def _from(self, closest: Floats | None) -> Floats:
+        """With no centre yet, all rows are equally far, and further than any two are apart."""
+        return np.full_like(self.weights, FAR) if closest is None else closest.copy()
+
+    def far_rows(self, closest: Floats | None, count: int, rng: np.random.Generator) -> Floats:
         """Up to `count` new centres, given each row's squared distance to the present ones."""
         chosen = np.empty(count, np.int64)
         found = kernels.spread(
             self.tiles,
             self.weights,
-            closest.copy(),
+            self._from(closest),
             rng.random((count, GROUP)),
             chosen,
             np.empty((GROUP, self.n_columns), np.float32),
-            np.empty((GROUP, len(closest)), np.float32),
+            np.empty((GROUP, len(self.weights)), np.float32),
             np.zeros((GROUP, len(self.tiles) + 1)),
         )
         return self.rows(chosen[:found])
@@ -133,7 +149,12 @@ class ExactCloud(Cloud):
     def narrow(self, centres: Floats) -> Floats:
         return centres.copy()
 
-    def assign(self, rows: slice, centres: Floats, labels: Floats, distances: Floats) -> float:
+    def assigner(
+        self, rows: slice, centres: Floats, labels: Floats, distances: Floats
+    ) -> Callable[[], float]:
+        return partial(self._assign, rows, centres, labels, distances)
+
+    def _assign(self, rows: slice, centres: Floats, labels: Floats, distances: Floats) -> float:
         from scipy.spatial.distance import cdist
 
         squares = cdist(self.rows(rows), centres, "sqeuclidean")
@@ -141,8 +162,8 @@ class ExactCloud(Cloud):
         labels[filled], distances[filled] = squares.argmin(axis=1), squares.min(axis=1)
         return float(distances[filled] @ self.exact_weights[filled])
 
-    def far_rows(self, closest: Floats, count: int, rng: np.random.Generator) -> Floats:
-        chosen: list[int] = []
+    def far_rows(self, closest: Floats | None, count: int, rng: np.random.Generator) -> Floats:
+        chosen, closest = list[int](), self._from(closest)
         while len(chosen) < count and (shares := closest * self.exact_weights).any():
             chosen.append(rng.choice(len(shares), p=shares / shares.sum()))
             closest = np.minimum(closest, self.nearest(self.rows(np.array(chosen[-1:])))[1])

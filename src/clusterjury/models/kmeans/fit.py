@@ -9,9 +9,11 @@ from clusterjury.models.kmeans.cloud import (
     Cloud,
     ExactCloud,
     Frame,
+    read_only,
     squared_lengths,
     unit_scale,
 )
+from clusterjury.models.kmeans.kernels import remoteness
 from clusterjury.models.kmeans.lloyd import Optimum
 from clusterjury.models.kmeans.search import Search, sample_size
 from clusterjury.runtime.arrays import Floats, Ints
@@ -105,12 +107,12 @@ def nearest_centres(points: Floats, centres: Floats, frame: Frame) -> Ints:
 
 def is_blurred(cloud: Cloud, best: Optimum) -> bool:
     """Whether single precision misstates the inertia, and so may have misled the search."""
-    remoteness = best.masses @ squared_lengths(best.centres)
-    if remoteness < 1e8 * best.inertia:
+    spread = best.masses @ squared_lengths(best.centres)
+    if spread < 1e8 * best.inertia:
         return False
     gaps = cloud.rows(slice(None)) - best.centres[best.labels[: cloud.n_rows].astype(np.intp)]
     exact = squared_lengths(gaps) @ cloud.exact_weights[: cloud.n_rows]
-    return bool(abs(exact - best.inertia) > 1e-5 * exact + 1e-26 * remoteness)
+    return bool(abs(exact - best.inertia) > 1e-5 * exact + 1e-26 * spread)
 
 
 def _fitted_rows(points: Floats, weights: Floats | None, few: int) -> Ints | slice:
@@ -125,7 +127,7 @@ def _fitted_rows(points: Floats, weights: Floats | None, few: int) -> Ints | sli
         return rows
     shares = np.ones(len(points)) if weights is None else weights
     with np.errstate(invalid="ignore", over="ignore"):
-        gaps = points - (shares / shares.sum()) @ points
-        gaps *= unit_scale(np.abs(gaps).max())
-        order = np.argsort(squared_lengths(gaps))
+        mean = (shares / shares.sum()) @ points
+        scale = unit_scale(np.abs(points[:: -(-len(points) // 4)] - mean).max())
+    order = np.argsort(remoteness(read_only(points), mean, scale))
     return order if isinstance(rows, slice) else rows[order]

@@ -45,6 +45,24 @@ def pack(points: Floats, origin: Floats, scale: float, tiles: Floats) -> int:
     return unsafe
 
 
+@kernel
+def remoteness(points: Floats, centre: Floats, scale: float) -> Floats:
+    """Each row's squared distance from the centre, after scaling."""
+    n_rows, n_columns = points.shape
+    squares, parts = np.zeros(n_rows), np.zeros(min(n_columns, TILE))
+    for row in range(n_rows):
+        # Sums in several parts can run side by side.
+        for first in range(0, n_columns, TILE):
+            for place in range(min(TILE, n_columns - first)):
+                column = np.uint64(first + place)
+                parts[place] += ((points[row, column] - centre[column]) * scale) ** 2
+        so_far = 0.0
+        for place in range(len(parts)):
+            so_far, parts[place] = so_far + parts[place], 0
+        squares[row] = so_far
+    return squares
+
+
 @helper
 def _add_square(row: Lanes, centre: Lanes, so_far: Lanes) -> Lanes:
     gap = row - centre
@@ -242,39 +260,3 @@ def spread(
         for first in range(0, n_tiles * TILE, WIDTH):
             store(closest, first, load(offers, (best, first)))
     return len(chosen)
-
-
-@kernel
-def merge(means: Floats, masses: Floats, n_merges: int, scratch: Floats, partners: Ints) -> None:
-    """Join the cheapest pairs by Ward's criterion. A centre that is merged away gets mass zero.
-
-    `means` is [column, centre], `scratch` two rows of zeros, and `partners` all -1 (unknown).
-    """
-    n_columns, k = means.shape
-    costs, squares = scratch[0], scratch[1]
-    for _ in range(n_merges):
-        keep = -1
-        for one in range(k):
-            if masses[one] > 0 and partners[one] < 0:
-                costs[one] = np.inf
-                for column in range(n_columns):
-                    here = means[column, one]
-                    for other in range(k):
-                        gap = means[column, other] - here
-                        squares[other] += gap * gap
-                for other in range(k):
-                    share = masses[other] / (masses[one] + masses[other])
-                    cost, squares[other] = squares[other] * masses[one] * share, 0
-                    if other != one and masses[other] > 0 and cost < costs[one]:
-                        costs[one], partners[one] = cost, other
-            if masses[one] > 0 and (keep < 0 or costs[one] < costs[keep]):
-                keep = one
-        drop = partners[keep]
-        masses[keep] += masses[drop]
-        share = masses[drop] / masses[keep]
-        masses[drop] = 0
-        for column in range(n_columns):
-            means[column, keep] += share * (means[column, drop] - means[column, keep])
-        for one in range(k):
-            if partners[one] == keep or partners[one] == drop:
-                partners[one] = -1

@@ -1,6 +1,9 @@
 """Descend from given centres to a local optimum."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 
 import numpy as np
 
@@ -34,19 +37,20 @@ def descend(cloud: Cloud, start: Floats, tolerance: float, max_steps: int) -> Op
     blocks = cloud.blocks(len(start))
     block_sums = np.zeros((len(blocks), len(start), cloud.n_columns + 2))
 
-    def sweep(block: int) -> tuple[float, int]:
-        rows = blocks[block]
-        inertia = cloud.assign(rows, centres, labels, distances)
+    def sweeper(rows: slice, sums: Floats) -> Callable[[], tuple[float, int]]:
+        assign = cloud.assigner(rows, centres, labels, distances)
         source = cloud.points[rows], frame.origin, frame.scale, cloud.exact_weights[rows]
-        return inertia, kernels.transfer(*source, labels[rows], counted[rows], block_sums[block])
+        transfer = partial(kernels.transfer, *source, labels[rows], counted[rows], sums)
+        return lambda: (assign(), transfer())
 
+    sweeps = list(map(sweeper, blocks, block_sums))
     checkpoint()
     history, sums = np.array([np.inf, 0.0]), block_sums[0]
     for step in range(max_steps + 1):
         if len(blocks) == 1:
-            inertia, moved = sweep(0)
+            inertia, moved = sweeps[0]()
         else:
-            inertia, moved = map(sum, zip(*parallel_map(sweep, range(len(blocks))), strict=True))
+            inertia, moved = map(sum, zip(*parallel_map(call, sweeps), strict=True))
             sums = block_sums.sum(axis=0)
         if step == max_steps - 1:
             history[:], moved = (np.inf, 0), 1  # The last step goes to the means and no further.

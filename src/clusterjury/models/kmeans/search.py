@@ -7,16 +7,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clusterjury.models.kmeans import kernels
 from clusterjury.models.kmeans.cloud import Cloud, squared_lengths
 from clusterjury.models.kmeans.lloyd import Optimum, descend
 from clusterjury.models.kmeans.samples import Sampler
+from clusterjury.models.ward import join_centres
 from clusterjury.runtime.arrays import Floats
 
 FRUITFUL = 0.01
 FRUITFUL_ON_A_SAMPLE = 0.05
 """The least gain that makes a round fruitful, as a share of one cluster's inertia."""
 MAX_ROUNDS = 50
+CLEAR = 2.5
+"""If a merge below k costs this many times the last one above it, the k clusters stand out."""
 
 
 def sample_size(k: int) -> int:
@@ -35,7 +37,7 @@ class Search:
     def run(self, cloud: Cloud, start: Floats | None) -> Optimum:
         """The best optimum found, from up to k first centres in the cloud's frame."""
         if cloud.n_rows <= 2 * sample_size(self.k):
-            centres = self._improve(cloud, self._seed(cloud, start), self.patience, FRUITFUL)
+            centres = self._begin(cloud, start, self.patience, FRUITFUL)
         elif start is not None and len(start) == self.k and self.patience == 0:
             centres = start
         else:
@@ -54,12 +56,10 @@ class Search:
         """Search a plain sample and one that shows what it missed; descend on larger ones."""
         size, sampler = sample_size(self.k), Sampler(cloud, self.rng)
         sample = sampler.draw(size)
-        centres = self._seed(sample, start)
+        centres = self._begin(sample, start, min(self.patience, 1), FRUITFUL_ON_A_SAMPLE)
         if self.patience and self.k > 1:
-            centres = self._improve(sample, centres, 1, FRUITFUL_ON_A_SAMPLE)
             sampler = Sampler(cloud, self.rng, centres)
             sample = sampler.draw(size)
-            centres = self._seed(sample, centres)
             centres = self._improve(sample, centres, self.patience, FRUITFUL_ON_A_SAMPLE)
         else:
             centres = descend(sample, centres, self.tolerance / 4, 30).centres
@@ -67,28 +67,40 @@ class Search:
             centres = descend(sampler.draw(size), centres, self.tolerance, 100).centres
         return centres
 
-    def _seed(self, cloud: Cloud, centres: Floats | None) -> Floats:
+    def _seed(self, cloud: Cloud, centres: Floats | None, count: int) -> Floats:
         if centres is None:
-            centres = cloud.far_rows(np.ones_like(cloud.weights), 1, self.rng)
-        if len(centres) < self.k:
-            added = cloud.far_rows(cloud.nearest(centres)[1], self.k - len(centres), self.rng)
+            return cloud.far_rows(None, count, self.rng)
+        if len(centres) < count:
+            added = cloud.far_rows(cloud.nearest(centres)[1], count - len(centres), self.rng)
             centres = np.vstack([centres, added])
         return centres
 
-    def _improve(self, cloud: Cloud, centres: Floats, patience: int, fruitful: float) -> Floats:
+    def _begin(self, cloud: Cloud, start: Floats | None, patience: int, fruitful: float) -> Floats:
+        """Seed too many centres and merge down to k. Only an unclear outcome is improved on."""
         if patience == 0 or self.k == 1:
-            return centres
+            return self._seed(cloud, start, self.k)
+        if start is None:
+            centres = self._seed(cloud, None, self.k + min(self.k, 3 + self.k // 4))
+            start, contrast = self._shrink(descend(cloud, centres, fruitful / self.k, 2))
+            if contrast > CLEAR:
+                return start
+        return self._improve(cloud, start, patience, fruitful)
+
+    def _improve(self, cloud: Cloud, centres: Floats, patience: int, fruitful: float) -> Floats:
         least_gain = fruitful / self.k
-        best = descend(cloud, centres, least_gain / 4, 30)
+        best = descend(cloud, self._seed(cloud, centres, self.k), least_gain / 4, 30)
         failures = 0
         for _ in range(MAX_ROUNDS):
             if failures == patience or best.inertia == 0:
                 break
             grown = descend(cloud, self._grow(cloud, best, failures), least_gain, 4)
-            trial = descend(cloud, self._shrink(grown), least_gain / 4, 30)
+            centres, contrast = self._shrink(grown)
+            trial = descend(cloud, centres, least_gain / 4, 30)
             failures = 0 if trial.inertia < best.inertia * (1 - least_gain) else failures + 1
             if trial.inertia < best.inertia * (1 - 1e-6):
                 best = trial
+                if contrast > CLEAR:
+                    break
         return best.centres
 
     def _grow(self, cloud: Cloud, best: Optimum, failures: int) -> Floats:
@@ -109,7 +121,8 @@ class Search:
         length = np.sqrt(squared_lengths(towards)) + 1e-100
         return np.vstack([best.centres, far, halved + towards * (0.05 * reach / length)[:, None]])
 
-    def _shrink(self, grown: Optimum) -> Floats:
-        means, masses, size = grown.centres.T.copy(), grown.masses.copy(), len(grown.masses)
-        kernels.merge(means, masses, size - self.k, np.zeros((2, size)), np.full(size, -1))
-        return np.ascontiguousarray(means.T[masses > 0])
+    def _shrink(self, grown: Optimum) -> tuple[Floats, float]:
+        """k centres, and the cost of a further merge over that of the last."""
+        means, masses = grown.centres.T.copy(), grown.masses.copy()
+        _, contrast = join_centres(means, masses, self.k)
+        return np.ascontiguousarray(means.T[masses > 0]), contrast

@@ -45,7 +45,7 @@ def merged_start(design: Design, form: Form, k: int, rng: np.random.Generator) -
     seen, means, squares = moments_of(layout, fit.statistics, False)
     deviations = np.sqrt(squares.sum(axis=1) / seen.sum(axis=1))
     profiles = np.vstack([counts / sizes / np.sqrt(usual), means / deviations[:, None]])
-    start = fit.statistics @ np.eye(k)[without_gaps(join_centres(profiles, sizes, k))]
+    start = fit.statistics @ np.eye(k)[without_gaps(join_centres(profiles, sizes, k)[0])]
     if form.full:
         # A full covariance bends towards a misplaced row and keeps it, so place the rows first.
         fit = run(design, Form.free(layout, "diagonal"), start, max_steps=ROUGH_STEPS)

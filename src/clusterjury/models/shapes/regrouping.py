@@ -17,7 +17,7 @@ def _sizes_and_means(points: Floats, labels: Ints, count: int) -> tuple[Floats, 
 def merged_groups(points: Floats, labels: Ints, count: int, k: int) -> Ints:
     """For each of `count` labels, its group among the k that Ward's criterion leaves."""
     sizes, means = _sizes_and_means(points, labels, count)
-    return without_gaps(join_centres(np.array(means.T, order="C"), sizes, k))
+    return without_gaps(join_centres(np.array(means.T, order="C"), sizes, k)[0])
 
 
 def regrouped(points: Floats, labels: Ints, k: int, seed: int) -> Ints:
