@@ -48,7 +48,7 @@ def dispersion_on_pairs(links: Matrix, degrees: Floats) -> float:
     residual = squares - 2 * outgoing @ (links @ incoming) + expected
     total, n_pairs = float(links.data.sum()), links.shape[0] * (links.shape[0] - 1)
     dispersion = max(float(residual), 1e-5 * squares) / total
-    if n_pairs / 2 < links.nnz < n_pairs:
+    if n_pairs / 4 < links.nnz < n_pairs:
         # In a dense graph a missing edge must not be taken for more of a surprise than it is.
         return max(dispersion, total / n_pairs / -math.log1p(-links.nnz / n_pairs))
     return dispersion
