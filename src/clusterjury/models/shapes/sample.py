@@ -140,7 +140,7 @@ def draw_sample(table: Table, size: int, rng: np.random.Generator) -> Sample:
     grid, spots = _repeats(table, weighty)
     # Unless rounding explains them, repeats say nothing new about the spaces between rows.
     most = min(size, table.weights.sum(), np.inf if grid or spots else 1.25 * len(weighty))
-    rows = in_proportion(table.weights, most, rng)
+    rows = weighty[in_proportion(table.weights[weighty], most, rng)]
     rows = rows if len(rows) > 1 else weighty[:size]
     values = features_of(table.take(rows))
     order = _varying(values, rng)
