@@ -221,3 +221,9 @@ def test_rows_that_are_all_alike_are_one_distinct_row():
     table = load([[1.5, "x"]] * 4).table
     assert table.usable.all()
     assert table.distinct()[0].weights.tolist() == [4]
+
+
+@pytest.mark.parametrize("odd", [np.nan, pd.NA, pd.NaT, None, 3, b"b", "\ud800"])
+def test_any_object_can_follow_a_word(odd):
+    table = load(pd.DataFrame({"a": pd.Series(["a", odd, "b"] * 5, dtype=object)})).table
+    assert table.schema.columns[0].levels in (("a", "b"), ("a", "3", "b"))

@@ -67,8 +67,8 @@ def from_anndata(data: Any) -> Source:
 
 def series_of(values: Sequence[Any]) -> pl.Series:
     """A column of Python objects: numbers or dates if all of them are, and otherwise text."""
-    if len(values) and isinstance(values[0], str):
-        with suppress(TypeError, UnicodeError):  # Anything but text and None.
+    if set(map(type, values)) - {type(None)} == {str}:
+        with suppress(UnicodeError):  # From a lone surrogate.
             return pl.Series(values, dtype=pl.String)
     cells = [None if _is_null(value) else value for value in values]
     kinds = {type(cell) for cell in cells} - {type(None)}

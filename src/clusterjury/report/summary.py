@@ -83,21 +83,21 @@ def describe_clusters(view: View, evidence: Evidence, names: Sequence[str]) -> l
 def traits(profile: Profile | None, cluster: int) -> list[Summary]:
     if profile is None:
         return []
-    return [
-        {
-            "column": feature.column,
-            "level": feature.level,
-            "value": value,
-            "elsewhere": elsewhere,
-            "effect": profile.effects[cluster, index],
-            "shown": [figure(feature, value), figure(feature, elsewhere)],
-        }
-        for index in profile.traits(cluster)
-        for feature in [profile.features[index]]
-        for value, elsewhere in [
-            (profile.values[cluster, index], profile.elsewhere[cluster, index])
-        ]
-    ]
+    found = []
+    for index in profile.traits(cluster):
+        feature = profile.features[index]
+        value, elsewhere = profile.values[cluster, index], profile.elsewhere[cluster, index]
+        found.append(
+            {
+                "column": feature.column,
+                "level": feature.level,
+                "value": value,
+                "elsewhere": elsewhere,
+                "effect": profile.effects[cluster, index],
+                "shown": [figure(feature, value), figure(feature, elsewhere)],
+            }
+        )
+    return found
 
 
 def _words(view: View, cluster: int) -> list[Summary]:

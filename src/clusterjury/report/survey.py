@@ -42,19 +42,8 @@ def survey_tables(record: SurveyRecord) -> dict[str, pl.DataFrame]:
 
 def survey_sections(record: SurveyRecord) -> dict[str, list[list[str]]]:
     """By title, the rows of each table that has any. The first row heads the columns."""
-    fits = [
-        [
-            "k",
-            "log-likelihood",
-            "parameters",
-            "AIC",
-            "BIC",
-            "adjusted BIC",
-            "entropy",
-            "smallest class",
-            "bootstrap p",
-        ]
-    ]
+    criteria = ["AIC", "BIC", "adjusted BIC", "entropy"]
+    fits = [["k", "log-likelihood", "parameters", *criteria, "smallest class", "bootstrap p"]]
     fits += [
         [
             f"{row.k}{' *' if row.k == record.k else ''}",

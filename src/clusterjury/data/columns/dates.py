@@ -20,16 +20,10 @@ _SHAPE = (
     rf"(?i)^\s*(?:\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d{{4}}-\d\d\s*$|\d\d?:\d\d"
     rf"|\d\d?\W+{_MONTH}\W+\d\d|(?:[a-z]+day,? )?{_MONTH}\W+\d)"
 )
-_PLAIN: tuple[str, ...] = (
-    "%Y %m %d",
-    "%Y %m",
-    "%d %b %Y",
-    "%d %B %Y",
-    "%b %d %Y",
-    "%B %d %Y",
-    "%d %b %y",
+_PLAIN = (
+    *("%Y %m %d", "%Y %m", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y"),
+    *("%b %Y", "%B %Y", "%A %B %d %Y"),
 )
-_PLAIN += ("%b %Y", "%B %Y", "%A %B %d %Y")
 _BY_ORDER = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y")}
 
 

@@ -29,9 +29,10 @@ def infer_schema(
     every_type = roles.every_type if clustered else None
     named = types.keys() | missing.keys()
     numeric = [] if roles.every_missing else [n for n in names if n in source.numeric]
-    free = [] if every_type else [name for name in numeric if name not in named]
+    free = [name for name in numeric if name not in named] if every_type in (None, "number") else []
     measured = _measured(source, free, frequencies)
-    if len(measured) == len(source.names) and source.array is not None and not source.named:
+    is_bare = source.array is not None and not source.named and not every_type
+    if is_bare and len(measured) == len(source.names):
         return Schema.of_numbers(len(measured)), [], {}
 
     counted = None if frequencies.all() else np.flatnonzero(frequencies)
@@ -57,7 +58,7 @@ def infer_schema(
         if name not in measured
     ]
     guesses = dict(zip((each.name for each in clues), source.map(type_column, clues), strict=True))
-    kept = {name: Column(name, "number") for name in measured}
+    kept = {name: Column(name, "number", declared=bool(every_type)) for name in measured}
     kept |= {name: each.column for name, each in guesses.items() if each.column and not each.reason}
     if clustered and not kept:  # Rows that are all alike are one cluster, not an error.
         kept = {name: guess.column for name, guess in guesses.items() if guess.column}

@@ -1,6 +1,5 @@
 """Choose the reader for a file or a folder."""
 
-import codecs
 import re
 from collections import Counter
 from dataclasses import replace
@@ -71,17 +70,21 @@ def read_path(path: Path | None, options: Options) -> Source:
 
 
 def _read_large(path: Path | None, options: Options) -> Source | None:
-    """Polars refuses what is not UTF-8, so the head need only rule out what would pass for it."""
+    """A file whose head is UTF-8 is parsed where it lies. Polars refuses it if the rest is not."""
     if not (path and path.suffix.lower() in (".csv", ".tsv") and path.is_file()):
         return None
     if path.stat().st_size <= LARGE_BYTES or options != Options(header=options.header):
         return None
     with path.open("rb") as file:
         head = file.read(HEAD_BYTES) + file.readline(HEAD_BYTES)
-    head = head.removeprefix(codecs.BOM_UTF8)
-    is_utf8 = b"\0" not in head and head.decode(errors="ignore").encode() == head
-    is_table = is_utf8 and head.endswith(b"\n") and not head.lstrip().startswith(_NOT_TABLES)
-    return read_in_place(path, head, options.header) if is_table else None
+    try:
+        text = as_utf8(head)
+    except InputError:
+        return None
+    is_table = (
+        head.endswith(text) and text.endswith(b"\n") and not text.lstrip().startswith(_NOT_TABLES)
+    )
+    return read_in_place(path, text, options.header) if is_table else None
 
 
 def _read_file(data: bytes, suffix: str, path: Path | None, options: Options) -> Source:
