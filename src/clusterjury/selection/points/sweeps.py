@@ -108,7 +108,7 @@ def fit_mixtures(view: View, labels: Ints, pieces: int, request: Request) -> Mix
     most = min(int(1.3 * regions) + (7 if regions > 1 and few_axes else 14), MAX_COMPONENTS)
     order = generator(request.seed, "mixture rows").permutation(len(points))
 
-    def search(most: int, least: int, crowded: bool) -> Mixtures:
+    def search(most: int, least: int, *, crowded: bool) -> Mixtures:
         rows = np.sort(order[: max(request.budget(SEARCH_ROWS), ROWS_PER_COMPONENT * most)])
         design, most = design_for(points[rows]), max(1, min(most, len(rows) // 4))
         if crowded:
@@ -118,20 +118,18 @@ def fit_mixtures(view: View, labels: Ints, pieces: int, request: Request) -> Mix
         chains = grown(_chains(design, starts, request), least, most)
         return Mixtures(view, rows, design, best_at_each_k(chains), request.seed)
 
-    mixtures = search(most, max(regions - 1, 1), False)
-    while most < MAX_COMPONENTS:
-        k = mixtures.best.k
-        # Among many groups one more split gains little, so that growing stalls far short of them.
-        stalled = not few_axes and k >= max(EVERY_K, regions + 1) and 1.5 * k > max(mixtures.found)
-        if stalled and mixtures.is_gaussian and not mixtures.is_tiling:
-            most = min(2 * k, MAX_COMPONENTS)
-            more = search(most, k, True)
-            if more.best.k <= k or more.is_tiling:
-                break
-            mixtures = more
-        elif k >= most - 1 and few_axes and mixtures.doubted <= most / 4:
-            most = min(2 * most, MAX_COMPONENTS)
-            mixtures = search(most, max(regions - 1, 1), False)
-        else:
+    mixtures = search(most, max(regions - 1, 1), crowded=False)
+    while few_axes and most - 1 <= mixtures.best.k and most < MAX_COMPONENTS:
+        if mixtures.doubted > most / 4:
             break
+        most = min(2 * most, MAX_COMPONENTS)
+        mixtures = search(most, max(regions - 1, 1), crowded=False)
+    # Among many groups one more split gains little, so that growing stalls far short of them.
+    enough = max(EVERY_K, regions + 1)
+    while not few_axes and enough <= (k := mixtures.best.k) < MAX_COMPONENTS:
+        if mixtures.is_tiling or not mixtures.is_gaussian:
+            break
+        more = search(min(2 * k, MAX_COMPONENTS), k, crowded=True)
+        mixtures = mixtures if more.best.k <= k or more.is_tiling else more
+        enough = round(LEAP * k)
     return mixtures
