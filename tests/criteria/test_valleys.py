@@ -22,3 +22,11 @@ def test_only_windows_that_touch_the_range_count():
 @pytest.mark.parametrize("values", [[], [1.0], [2.0] * 50])
 def test_values_without_spread_have_no_valley(values):
     assert deepest_valley(np.array(values)) == NO_VALLEY
+
+
+def test_a_least_strength_hides_only_weaker_valleys():
+    rng = np.random.default_rng(0)
+    values = np.sort(np.r_[rng.normal(size=200), rng.normal(5, size=200)])
+    found = deepest_valley(values)
+    assert deepest_valley(values, least=found.strength - 0.1) == found
+    assert deepest_valley(values, least=found.strength + 0.1) == NO_VALLEY

@@ -12,6 +12,7 @@ from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.table import Table
 from clusterjury.models.shapes import classic, pieces
 from clusterjury.models.shapes.axes import principal_axes, relevant_features
+from clusterjury.models.shapes.curves import STRETCH, along_curves
 from clusterjury.models.shapes.forests import forest_of
 from clusterjury.models.shapes.graph import Graph, walk_from
 from clusterjury.models.shapes.landmarks import Landmarks
@@ -156,3 +157,13 @@ def test_landmarks_recover_euclidean_distances(rng):
     distances = pdist(rng.normal(size=(900, 4)))
     matrix = squareform(distances)
     assert np.allclose(pdist(Landmarks.of(matrix).place(matrix)), distances)
+
+
+def test_steps_across_thin_lines_are_stretched_and_a_plane_is_left_alone(rng):
+    points = np.c_[np.tile(np.arange(50.0), 2), np.repeat([0, 5.5], 50)] @ [[0.6, 0.8], [-0.8, 0.6]]
+    found = along_curves(points, nearest(points, 14))
+    steps = (points[found.indices] - points[:, None]) @ [[0.6, -0.8], [0.8, 0.6]]
+    assert found.distances == pytest.approx(np.linalg.norm(steps * [1, STRETCH], axis=2), rel=1e-3)
+    assert np.all(np.diff(found.distances) >= 0)
+    plane = rng.random((300, 2))
+    assert along_curves(plane, plain := nearest(plane, 14)) is plain

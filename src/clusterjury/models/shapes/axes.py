@@ -65,13 +65,15 @@ def across_layers(points: Floats) -> Floats | None:
 def relevant_features(points: Floats) -> Bools:
     """Those that have a valley of their own or depend on another. The rest only add noise."""
     n, d = points.shape
-    ranks = points.argsort(axis=0).argsort(axis=0)
-    bins = (ranks * BINS // n)[:, :, None] == np.arange(BINS)
-    marks = bins.reshape(n, -1).astype(np.float32)
-    sizes = np.maximum(marks.sum(axis=0, dtype=float), 1)
+    ranks = np.empty((d, n), np.float32)
+    np.put_along_axis(ranks, points.T.argsort(axis=1), np.arange(n), axis=1)
+    bins = np.floor(ranks * BINS / n)[:, None] == np.arange(BINS)[:, None]
+    marks = bins.reshape(-1, n).astype(np.float32)
+    sizes = np.maximum(marks.sum(axis=1, dtype=float), 1)
     expected = np.outer(sizes, sizes) / n
-    squares = ((marks.T @ marks - expected) ** 2 / expected).reshape(d, BINS, d, BINS).sum((1, 3))
-    correlations = np.corrcoef(ranks.T) ** 2 * n
+    squares = ((marks @ marks.T - expected) ** 2 / expected).reshape(d, BINS, d, BINS).sum((1, 3))
+    ranks -= (n - 1) / 2
+    correlations = (ranks @ ranks.T / (n * (n * n - 1) / 12)) ** 2 * n
     chance = 0.01 / d**2
     linked = (squares > chdtri((BINS - 1) ** 2, chance)) | (correlations > chdtri(1, chance))
     relevant = (linked & ~np.eye(d, dtype=bool)).any(axis=1)

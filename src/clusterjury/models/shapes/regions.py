@@ -5,6 +5,7 @@ common border. They stay apart only if the points thin out there, so that a ring
 a long tail stays whole, while a gap or a narrow neck divides.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -109,11 +110,12 @@ class _Borders:
         line = np.sort(np.concatenate([-left, right]))
         middle = int(line.searchsorted(0))
         low, high = max(middle - BORDER_POINTS, 0), min(middle + BORDER_POINTS, len(line)) - 1
-        strength, floor = deepest_valley(line, line[low], line[high])
         spacings = np.sort(self.graph.spacings[np.concatenate([these, those])])
         length = sum(side[len(side) * 9 // 10] - side[len(side) // 20] for side in (left, right))
-        places = 1 + length / spacings[len(spacings) // 2]
-        return Valley(float(self.evenness * strength - PER_PLACE * np.log(places)), floor)
+        price = PER_PLACE * math.log(1 + length / spacings[len(spacings) // 2])
+        least = max(price - DOUBT, 0) / self.evenness  # How far below that does not matter.
+        strength, floor = deepest_valley(line, line[low], line[high], least)
+        return Valley(self.evenness * strength - price, floor)
 
     def valley(self, first: int, second: int) -> Valley:
         if (first, second) not in self.tested:

@@ -31,8 +31,9 @@ def from_labels(method: str, view: View, labels: Ints, seed: int, doubt: float =
     """Labels of the view's points, with -1 for those that should not shape the prototypes."""
     known = labels >= 0
     points, labels = view.exact_points[known], without_gaps(labels[known])
-    if view.is_resample and points.size * view.sample.table.n_rows < NEAREST_ROW_WORK:
-        model = Prototypes(view.space, points, labels, 1e-3, view.metric)
+    quick = view.metric == "euclidean" and points.size * view.sample.table.n_rows < NEAREST_ROW_WORK
+    if view.is_resample and quick:
+        model = Prototypes(view.space, points, labels, 1e-3)
     else:
         model = fit_prototypes(view.space, points, labels, seed, view.metric, doubt)
     return Level(method, model, np.arange(model.owners.max() + 1))

@@ -90,9 +90,7 @@ def mixture(covariances: tuple[em.Covariance, ...], spare: int = 0) -> Fitter:
                 pairs, gains = halves(design, fewer, form, generator(seed))
                 start = split(fewer, pairs, np.argsort(-gains)[:spare])
                 fits.append(em.run(design, form, start, 0.5, SETTLE_STEPS))
-        fit = (
-            min(fits, key=lambda fit: shortest_code(design.layout, fit)[0]) if fits[1:] else fits[0]
-        )
+        fit = min(fits, key=lambda fit: len(fits) > 1 and shortest_code(design.layout, fit)[0])
         groups = _most_overlapping(view, em.posterior(design, fit)[0], k)
         return from_mixture(view, design, fit, groups)
 
