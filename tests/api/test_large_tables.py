@@ -9,7 +9,7 @@ from clusterjury.data.cells import spellings
 from clusterjury.data.loading import load_table
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
-from clusterjury.models.mixture import code_length
+from clusterjury.models.mixture import code_length, em
 from clusterjury.runtime.rescaling import FUSED_CELLS, rescaled
 
 
@@ -22,17 +22,15 @@ def test_rescaling_clips_and_keeps_gaps(n_rows):
     np.testing.assert_array_equal(found[:, 1], ((values[:, 0] - 1) / 2).clip(-3, 3))
 
 
-@pytest.mark.parametrize("covariances", [("diagonal",), ("diagonal", "full")])
-def test_plain_sums_give_the_code_length_of_the_e_step(monkeypatch, covariances):
+def test_the_code_length_does_not_depend_on_the_blocks(monkeypatch):
     rng = np.random.default_rng(0)
     labels = np.sort(rng.integers(3, size=2000))
     x = rng.normal(3 * labels)
     words = np.array(["a", "b", "c", ""])[(labels + rng.integers(2, size=2000))]
     frame = pl.DataFrame({"x": x, "y": rng.normal(x), "w": words, "n": rng.poisson(5 + 4 * labels)})
     table = load_table(open_source(frame), Roles.of()).table.reweighted(rng.uniform(1, 2, 2000))
-    monkeypatch.setattr(code_length, "default_covariances", lambda _: covariances)
     expected = code_length.TableCoder(table).account(labels)
-    monkeypatch.setattr(code_length, "BLOCK", 300)
+    monkeypatch.setattr(em, "BLOCK", 300)
     found = code_length.TableCoder(table).account(labels)
     assert found.bits == pytest.approx(expected.bits, rel=1e-6)
     assert found.savings == pytest.approx(expected.savings, abs=1e-4)

@@ -12,6 +12,7 @@ from clusterjury.runtime.tasks import parallel_map, row_blocks
 FINEST = 1e-3  # No column is read more finely than this share of its typical spread.
 WIDEST = 1e4  # Quartile ranges. A scale set by one wild value would leave the rest no digits.
 SPIKE_ROWS, SPIKE_SHARE = 5, 0.01
+COMMON_SHARE = 0.003
 CELLS_AT_ONCE = 100_000
 
 
@@ -62,6 +63,11 @@ def measure_of(name: str, tally: Tally, origin: float = 0.0, bend: float = 0.0) 
     """Standardize a tallied column under a warp, and find its precision."""
     warped = Measure(name, 0.0, 1.0, 0.0, origin, bend).warp(tally.values)
     (centre,), (scale,), (step,) = _standards(Tallies.of_one(Tally(warped, tally.weights)))
+    common = tally.weights >= max(SPIKE_ROWS, COMMON_SHARE * tally.weights.sum())
+    if bend and common.any() and len(warped) > 1:
+        # A warp pulls small counts apart, and a component must not win by sitting on one of them.
+        gaps = np.diff(warped, prepend=-np.inf, append=np.inf)
+        step = max(step, min(float(np.minimum(gaps[:-1], gaps[1:])[common].max()) / scale, 1.0))
     return Measure(name, centre, scale, step, origin, bend)
 
 

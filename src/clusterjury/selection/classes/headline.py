@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from clusterjury.criteria.labels import joined, without_gaps
 from clusterjury.criteria.partitions import contingency
@@ -19,6 +20,7 @@ from clusterjury.selection.classes.residuals import accounts_for_rows
 
 SAME = 0.95  # The share of rows on which a merge must agree with a mixture to stand for it.
 MERGE_DOUBT = 3.0  # Nats. The code wanted each split, so it takes odds of 20 to 1 to undo one.
+CHAINED = (TOUCHING / 4, TOUCHING, 3 * TOUCHING)
 SHARP = 3.0  # A bend in the code length that stands out: savings fall to a third.
 
 
@@ -90,6 +92,25 @@ def _merge_slices(jury: Jury, groups: Ints) -> Ints:
     return groups
 
 
+def _options(jury: Jury, found: Mapping[int, Scored]) -> list[Grouping]:
+    """The finest components: grouped as smaller mixtures have them, as they touch, and alone.
+
+    Where a scale runs through several groups, a small mixture cuts across them all. The slices
+    of each group still touch one another, and not those of the others.
+    """
+    finest, alone = jury.fit, np.arange(jury.fit.k)
+    ks = range(2, min(finest.k, EVERY_K + 1))
+    followed = [Grouping(finest, following(jury, found[k].fit)[0], k) for k in ks]
+    shared = overlaps(jury.design, finest, alone)
+    chains = (connected_components(shared > least, directed=False)[1] for least in CHAINED)
+    touching = [Grouping(finest, groups.astype(np.intp), finest.k) for groups in chains]
+    return [
+        *(each for each in followed if each.k == each.pieces),
+        *(each for each in touching if 1 < each.k < finest.k),
+        Grouping.of(finest),
+    ]
+
+
 def _sharp_bend(found: Mapping[int, Scored], finest: int) -> int | None:
     """The k whose last cluster saved most relative to the next ones, if one stands out."""
     ks = np.array([k for k in found if k <= finest])
@@ -114,18 +135,17 @@ def headline(jury: Jury, found: Mapping[int, Scored]) -> tuple[Grouping, str]:
     if not jury.finds_groups():
         reason = "No grouping describes the rows better than one smooth population does."
         return Grouping.of(found[1].fit), reason
-    options = {k: following(jury, found[k].fit)[0] for k in range(2, min(finest.k, EVERY_K + 1))}
-    options = {k: groups for k, groups in options.items() if groups.max() + 1 == k}
-    options[finest.k] = np.arange(finest.k)
-    k = min(options, key=lambda k: _merge_cost(jury, options[k]))
+    options = _options(jury, found)
+    best = min(options, key=lambda option: _merge_cost(jury, option.groups))
+    k = best.k
     if finest.k > EVERY_K:
         # So many components may only be patching a poor model, which any merge would improve on.
-        members = (np.flatnonzero(options[k] == group) for group in range(k))
+        members = (np.flatnonzero(best.groups == group) for group in range(k))
         settled = k <= EVERY_K and all(jury.lead(each) < MERGE_DOUBT for each in members)
         if not settled:
             bend = _sharp_bend(found, finest.k)
             if not bend and accounts_for_rows(jury.design, finest, generator(jury.seed, "check")):
-                groups = _merge_slices(jury, options[finest.k])
+                groups = _merge_slices(jury, np.arange(finest.k))
                 reason = "Within each, the columns depend on each other no more than by chance."
                 return Grouping(finest, groups, finest.k), f"The rows hold many groups. {reason}"
             if bend == finest.k:
@@ -133,8 +153,9 @@ def headline(jury: Jury, found: Mapping[int, Scored]) -> tuple[Grouping, str]:
             why = f"more than {bend} add little" if bend else "no level stands out, so two lead"
             reason = f"The rows hold groups within groups, down to {finest.k} of them; {why}."
             return level_at(jury, found[bend or 2].fit), reason
-    merged = _merge_slices(jury, options[k])
-    chosen = Grouping(finest, merged, k) if merged.max() + 1 < k else level_at(jury, found[k].fit)
+    chosen = best._replace(groups=_merge_slices(jury, best.groups))
+    if chosen.k == chosen.pieces:
+        chosen = level_at(jury, found[k].fit)
     return chosen, (
         "Groups describe the rows better than one smooth population does, and "
         f"{chosen.k} of them do it in the fewest bits."
