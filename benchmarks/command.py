@@ -1,5 +1,6 @@
 """Time the whole command on a small table, and what the report adds to a large one."""
 
+import compileall
 import json
 import statistics
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+import clusterjury
 from benchmarks.common import arguments, print_row, timed
 
 REFERENCE = [sys.executable, "-c", "import numba, polars, sklearn.cluster"]
@@ -76,6 +78,7 @@ def large(data, folder):
 if __name__ == "__main__":
     parts = {"small": small, "large": large}
     options = arguments(__doc__, parts)
+    compileall.compile_dir(Path(clusterjury.__file__).parent, quiet=1)  # As installing does.
     with tempfile.TemporaryDirectory() as scratch:
         for part in options.parts:
             parts[part](options.data, Path(scratch))

@@ -42,7 +42,8 @@ def needs_polars(function: Callable[Arguments, Outcome]) -> Callable[Arguments, 
 @cache
 def _helper(process: int) -> "_Helper | None":
     # A worker may have been forked before it imported this package.
-    is_worker = multiprocessing.parent_process() and multiprocessing.get_start_method() != "spawn"
+    method = multiprocessing.get_start_method(allow_none=True) or ""
+    is_worker = multiprocessing.parent_process() and method.startswith("fork")
     if process == _FIRST_PROCESS and not is_worker:
         return None
     probe = threading.Thread(target=_probe, daemon=True)
