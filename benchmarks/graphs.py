@@ -1,15 +1,23 @@
 """Graph clustering with k unknown, beside Leiden's modularity."""
 
 import random
+from functools import partial
 
 import networkx as nx
 import numpy as np
 import polars as pl
 from scipy import sparse
+from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics import adjusted_mutual_info_score
+from sklearn.neighbors import kneighbors_graph
 
 import clusterjury as cj
 from benchmarks.common import arguments, print_row, timed
+from clusterjury.api.fitting import select
+from clusterjury.api.kinds.graphs import prepare
+from clusterjury.data.roles import Roles
+from clusterjury.selection.assessment import assess
+from clusterjury.selection.request import Request
 
 
 def blocks(sizes, rates, degree, rng, *, skew=0.0, directed=False):
@@ -51,6 +59,17 @@ def weighted(n, degree, rng):
     labels = np.arange(n) % 4
     matrix = blocks([n], [[1]], degree, rng)[0]
     return with_weights(matrix, lambda i, j: rng.gamma(4, 1 + 2 * (labels[i] == labels[j]))), labels
+
+
+def geometric(n, n_dimensions, degree, rng):
+    """Uniform points, linked within the distance that gives this mean degree."""
+    distances = pdist(rng.random((n, n_dimensions)))
+    return sparse.csr_array(squareform(distances < np.quantile(distances, degree / n)) * 1.0)
+
+
+def nearest(n, n_dimensions, rng):
+    """Gaussian points, each with an edge to its ten nearest."""
+    return kneighbors_graph(rng.normal(size=(n, n_dimensions)), 10)
 
 
 COMMUNITIES = {
@@ -99,6 +118,21 @@ RANDOM = {
     "preferential attachment": lambda rng: nx.to_scipy_sparse_array(
         nx.barabasi_albert_graph(500, 3, seed=int(rng.integers(1000)))
     ),
+}
+SHEETS = {
+    "ring": lambda rng: nx.watts_strogatz_graph(200, 6, 0),
+    "ring with shortcuts": lambda rng: nx.watts_strogatz_graph(500, 10, 0.05, rng),
+    "cycle": lambda rng: nx.cycle_graph(60),
+    "square lattice": lambda rng: nx.grid_2d_graph(12, 15),
+    "honeycomb": lambda rng: nx.hexagonal_lattice_graph(8, 8),
+    "cube": lambda rng: nx.grid_graph((6, 6, 6)),
+    "geometric, 200 nodes, degree 20": partial(geometric, 200, 2, 20),
+    "geometric, 400 nodes, degree 12": partial(geometric, 400, 2, 12),
+    "geometric, 1,000 nodes, degree 8": partial(geometric, 1000, 2, 8),
+    "geometric in space, 500 nodes, degree 12": partial(geometric, 500, 3, 12),
+    "nearest neighbours in a plane": partial(nearest, 500, 2),
+    "nearest neighbours in 5 dimensions": partial(nearest, 1000, 5),
+    "nearest neighbours in 20 dimensions": partial(nearest, 1000, 20),
 }
 
 
@@ -149,39 +183,76 @@ def random_graphs(_):
         print_row(name, sum(ours(make(np.random.default_rng(s))).max() == 0 for s in range(10)))
 
 
-def hundreds(n, rng):
-    """Communities of 100 nodes, with mixing 0.3."""
-    truth, sources = np.arange(n) // 100, rng.integers(n, size=8 * n)
-    inside = sources // 100 * 100 + rng.integers(100, size=8 * n)
-    targets = np.where(rng.random(8 * n) < 0.3, rng.integers(n, size=8 * n), inside)
+def sheets(_):
+    print_row("Sheet", "One cluster, of 10")
+    for name, make in SHEETS.items():
+        print_row(name, sum(ours(make(np.random.default_rng(s)), s).max() == 0 for s in range(10)))
+
+
+def hundreds(n, rng, size=100, mixing=0.3):
+    """Communities of one size, with about 16 edges at each node."""
+    truth, sources = np.arange(n) // size, rng.integers(n, size=8 * n)
+    inside = sources // size * size + rng.integers(size, size=8 * n)
+    targets = np.where(rng.random(8 * n) < mixing, rng.integers(n, size=8 * n), inside)
     matrix = sparse.csr_array((np.ones(8 * n), (sources, targets)), (n, n))
     return (matrix + matrix.T).sign(), truth
 
 
+def faint(rng):
+    """Twenty communities that are only just there to be found."""
+    return hundreds(3000, rng, size=150, mixing=0.68)
+
+
 def speed(_):
-    print_row("Nodes", "Edges", "Our seconds", "Our AMI", "Leiden's seconds", "Leiden's AMI")
-    for method in (ours, leiden):
-        method(planted([150] * 2, 6, 0.2, np.random.default_rng(0))[0])
-    for n in (1_000, 10_000, 100_000):
-        (matrix, truth), cells = hundreds(n, np.random.default_rng(0)), []
-        for method in (ours, leiden):
-            seconds, labels = timed(lambda: method(matrix))  # noqa: B023
-            cells += [seconds, adjusted_mutual_info_score(truth, labels)]
-        print_row(n, matrix.nnz // 2, *cells)
+    print_row("Graph", "Edges", "Our seconds", "Our AMI", "Leiden's seconds", "Leiden's AMI")
+    rng = np.random.default_rng(0)
+    cases = {f"{n:,} nodes": hundreds(n, rng) for n in (300, 1_000, 10_000, 100_000)}
+    for name in ("60 x 15, mixing 0.3", "LFR, mixing 0.4", "4 x 250, mixing 0.5"):
+        cases[name] = COMMUNITIES[name](rng)
+    for name, (matrix, truth) in cases.items():
+        cells = []
+        for method in (lambda x: cj.GraphClustering().fit_predict(x), leiden):
+            seconds, labels = timed(partial(method, matrix), 1 if len(truth) > 10**4 else 15)
+            cells += [f"{seconds:.3g}", adjusted_mutual_info_score(truth, labels)]
+        print_row(name, matrix.nnz // 2, *cells)
+
+
+def evidence(_):
+    print_row("Nodes", "Search, s", "With evidence, s", "Ratio")
+    for n in (300, 1_000, 10_000):
+        job = prepare(hundreds(n, np.random.default_rng(0))[0], Roles())
+        search, selection = timed(partial(select, job, Request()), 5)
+        labels = next(x for x in selection.levels if x.k == selection.k).labels(job.rows)
+        both = search + timed(partial(assess, job.rows, selection, Request(), labels), 5)[0]
+        print_row(n, f"{search:.3g}", f"{both:.3g}", both / search)
+
+
+def effort(_):
+    print_row("Effort", "Seconds", "AMI")
+    cases = [faint(np.random.default_rng(seed)) for seed in range(4)]
+    for level in ("low", "normal", "high"):
+        figures = []
+        for matrix, truth in cases:
+            seconds, labels = timed(partial(cj.GraphClustering(effort=level).fit_predict, matrix))
+            figures.append((seconds, adjusted_mutual_info_score(truth, labels)))
+        print_row(level, *np.mean(figures, axis=0))
 
 
 def bound(_):
     """Each draw is a new graph; the true error follows from the chances of its edges."""
-    labels, off = np.arange(120) % 3, ~np.eye(120, dtype=bool)
-    chances = np.where(labels[:, None] == labels, 0.7, 0.05)
-    ratios, rng = [], np.random.default_rng(0)
-    for _ in range(1000):
-        upper = np.triu(rng.random(chances.shape) < chances, 1)
-        model = cj.GraphClustering(effort="low", n_jobs=1).fit(upper | upper.T)
-        errors = (model.predict(np.argwhere(off)) - chances[off]) ** 2
-        ratios.append(model.bound_ / np.sqrt(np.mean(errors + (chances * (1 - chances))[off])))
-    print_row("Failures in 1,000", "Median of bound / true error", "Last bound", "Trivial bound")
-    print_row(int(np.sum(np.array(ratios) < 1)), float(np.median(ratios)), model.bound_, 0.5)
+    print_row("Graph", "Failures in 1,000", "Median bound / true error", "The published bound's")
+    for n, inside, between in ((120, 0.7, 0.05), (300, 0.12, 0.01)):
+        labels, off = np.arange(n) % 3, ~np.eye(n, dtype=bool)
+        chances = np.where(labels[:, None] == labels, inside, between)
+        ratios, rng, pairs = [], np.random.default_rng(0), np.nonzero(off)
+        for _ in range(1000):
+            upper = np.triu(rng.random(chances.shape) < chances, 1)
+            result = cj.GraphClustering(n_jobs=1).fit(sparse.csr_array(upper | upper.T)).result_
+            errors = (result.model.predict(pairs) - chances[off]) ** 2
+            true = np.sqrt(np.mean(errors + (chances * (1 - chances))[off]))
+            ratios.append((result.bound / true, result.published_bound / true))
+        failures = sum(ratio < 1 for ratio, _ in ratios)
+        print_row(f"{n} nodes, {inside} and {between}", failures, *np.median(ratios, axis=0))
 
 
 PARTS = {
@@ -191,7 +262,10 @@ PARTS = {
     "communities": lambda _: compare(COMMUNITIES),
     "patterns": lambda _: compare(PATTERNS),
     "random": random_graphs,
+    "sheets": sheets,
     "speed": speed,
+    "evidence": evidence,
+    "effort": effort,
     "bound": bound,
 }
 

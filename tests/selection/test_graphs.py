@@ -4,7 +4,6 @@ import networkx as nx
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.spatial.distance import pdist, squareform
 
 import clusterjury as cj
 from benchmarks import graphs
@@ -123,27 +122,14 @@ def test_heavy_tailed_weights_reveal_clusters_among_random_edges():
     assert adjusted_rand(cj.GraphClustering().fit_predict(matrix), truth) > 0.9
 
 
-def within_reach(points, degree):
-    distances = pdist(points)
-    return squareform(distances < np.quantile(distances, degree / len(points))) * 1.0
-
-
-SHEETS = {
-    "ring": nx.watts_strogatz_graph(200, 6, 0),
-    "cycle": nx.cycle_graph(60),
-    "square lattice": nx.grid_2d_graph(12, 15),
-    "honeycomb": nx.hexagonal_lattice_graph(8, 8),
-    "cube": nx.grid_graph((6, 6, 6)),
-    "random geometric": within_reach(np.random.default_rng(0).random((400, 2)), 12),
-}
-
-
-@pytest.mark.parametrize("name", SHEETS)
+@pytest.mark.parametrize(
+    "name", [name for name in graphs.SHEETS if "1,000" not in name and "dimensions" not in name]
+)
 def test_a_continuous_sheet_is_one_cluster_that_can_still_be_cut(name):
-    result = cj.cluster(SHEETS[name], kind="graph")
-    assert (result.k, result.verdict) == (1, "none")
-    cut = cj.cluster(SHEETS[name], 3, kind="graph")
-    assert (cut.k, cut.verdict) == (3, "none")
+    sheet = graphs.SHEETS[name](np.random.default_rng(0))
+    for k in (None, 3):
+        result = cj.cluster(sheet, k, kind="graph")
+        assert (result.k, result.verdict) == (k or 1, "none")
 
 
 def test_sheets_that_barely_touch_are_separate_clusters():
@@ -160,6 +146,12 @@ def test_sheets_that_barely_touch_are_separate_clusters():
 )
 def test_blocks_along_a_line_are_no_sheet(graph, k):
     assert cj.cluster(graph).k == k
+
+
+def test_many_tiny_blocks_with_a_few_edges_between_are_no_sheet():
+    graph, rng = nx.caveman_graph(400, 5), np.random.default_rng(0)
+    graph.add_edges_from(rng.integers(2000, size=(700, 2)).tolist())
+    assert adjusted_rand(cj.GraphClustering().fit_predict(graph), np.arange(2000) // 5) > 0.95
 
 
 def test_small_blocks_beside_large_ones_are_kept():

@@ -26,15 +26,18 @@ def kl_upper(seen: float, radius: float) -> float:
     """The largest `true` with `binary_kl(seen, true) <= radius`, rounded up."""
     if math.isnan(seen) or math.isnan(radius):
         return 1.0
-    low = seen = min(max(float(seen), 0.0), 1.0)
-    high = 1.0
-    for _ in range(50):
-        middle = (low + high) / 2
-        if binary_kl(seen, middle) <= radius:
-            low = middle
-        else:
-            high = middle
-    return high
+    seen, radius = min(max(float(seen), 0.0), 1.0), max(radius, 0.0)
+    if seen == 1 or radius == 0:
+        return seen
+    # Both starts lie above the answer. The divergence is convex, so Newton's steps stay above it.
+    far = -math.expm1(-(radius + math.log(2) - binary_kl(seen, 0.5)) / (1 - seen))
+    true = min(seen + math.sqrt(2 * seen * radius) + 2 * radius, far, 1.0)
+    while seen < true < 1:
+        step = (binary_kl(seen, true) - radius) * true * (1 - true) / (true - seen)
+        if step < 1e-15:
+            break
+        true -= step
+    return min(1.0, max(true, seen) + 1e-15)
 
 
 def kl_lower(seen: float, radius: float) -> float:

@@ -12,6 +12,7 @@ from clusterjury.models.blocks.merging import merged
 from clusterjury.models.blocks.network import MOST_CLUSTERS, Blocks, Network, compacted
 from clusterjury.models.blocks.predictor import BlockModel
 from clusterjury.models.blocks.search import (
+    Reach,
     Search,
     first_look,
     found_again,
@@ -34,6 +35,7 @@ SEPARATED = 0.9
 GAP = 0.02
 """The share of weight between the regions of a sheet, below which they count as separated."""
 MOST_LEVELS = 12
+REACH = {"low": Reach(0, 8, 0), "normal": Reach(1, 24, 16), "high": Reach(4, 48, 64)}
 THREADED_EDGES = 10_000
 
 
@@ -114,9 +116,10 @@ def _bits(network: Network, blocks: Blocks) -> float:
 def _networks(graph: Graph) -> list[Network]:
     """The weights and the edges together and, since either may be mere noise, each alone."""
     links = graph.among_rows()
-    power = tempering_power(links.data)
+    is_weighted = links.data.min() < links.data.max()
+    power = tempering_power(links.data) if is_weighted else 1.0
     networks = [Network.of(links, graph.directed, power)]
-    if np.ptp(links.data) > 0 and links.nnz < graph.n_rows * (graph.n_rows - 1):
+    if is_weighted and links.nnz < graph.n_rows * (graph.n_rows - 1):
         networks.append(Network.of(links, graph.directed, 0.0))
         if can_stand_alone(links, power / 2):
             networks.append(Network.of(links, graph.directed, power / 2, given_edges=True))
@@ -125,11 +128,12 @@ def _networks(graph: Graph) -> list[Network]:
 
 def _search(networks: list[Network], request: Request) -> Search:
     """Of the reading that saves most."""
-    searches = spread_map(partial(first_look, seed=request.seed), networks)
+    reach, seed = REACH[request.effort], request.seed
+    searches = spread_map(partial(first_look, reach=reach, seed=seed), networks)
     leader = max(searches, key=lambda search: search.best.saving)
     if leader.regions or (leader.is_final and request.effort != "high"):
         return leader
-    wider = partial(widen, repeats=request.budget(1), seed=request.seed)
+    wider = partial(widen, reach=reach, seed=seed)
     return max(spread_map(wider, searches, "searching"), key=lambda search: search.best.saving)
 
 

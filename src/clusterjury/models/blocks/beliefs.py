@@ -1,7 +1,7 @@
 """Belief propagation, for clusters too faint to pay for their labels (Decelle and others, 2011).
 
 It sums over all labelings where the other searches pick one. It looks at which edges are present,
-with one rate inside clusters and one between, and at most one cluster to a lane.
+with one rate inside clusters and one between.
 """
 
 import math
@@ -13,18 +13,13 @@ from scipy import sparse
 from clusterjury.models.blocks.network import Blocks, Network, compacted
 from clusterjury.runtime import lanes
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.jit import helper, kernel
-from clusterjury.runtime.lanes import WIDTH, Lanes, load, splat, store
+from clusterjury.runtime.jit import kernel
+from clusterjury.runtime.lanes import WIDTH, fma, load, padded, splat, store
 from clusterjury.runtime.tasks import checkpoint
 
 SWEEPS = 60
 SETTLED = 1e-3
 """The mean change in a node's beliefs at which sweeps stop."""
-
-
-@helper
-def _normalized(odds: Lanes) -> Lanes:
-    return odds * splat(1 / lanes.total(odds))
 
 
 @kernel
@@ -40,47 +35,64 @@ def propagate(
 ) -> tuple[float, float, float]:
     """Update each node's beliefs and, if it `sends`, the messages that it passes on.
 
-    `state` holds the clusters' log shares of the nodes, and their shares of the edges' ends.
+    `state` holds the clusters' log shares of the nodes, their shares of the edges' ends, and two
+    rows of scratch.
     Returns the nodes' and edges' terms of the Bethe log likelihood, the share of edges inside
     clusters, and the mean change in beliefs.
     """
     base, excess, n_ends = splat(between), splat(inside - between), len(messages)
     likelihood, within, change = 0.0, 0.0, 0.0
-    ends = load(state, (1, 0))
+    width = beliefs.shape[1]
     for node in range(len(beliefs)):
-        degree = starts[node + 1] - starts[node]
-        field = load(state, (0, 0)) - splat(degree) * lanes.fma(excess, ends, base)
+        degree, top, whole = starts[node + 1] - starts[node], splat(-np.inf), splat(0)
+        for lane in range(0, width, WIDTH):
+            pressure = splat(degree) * fma(excess, load(state, (1, lane)), base)
+            field = load(state, (0, lane)) - pressure
+            for edge in range(starts[node], starts[node + 1]):
+                field += lanes.log(fma(excess, load(messages, (edge, lane)), base))
+            store(state, (2, lane), field)
+            top = lanes.maximum(top, field)
+        peak = lanes.largest(top)
+        for lane in range(0, width, WIDTH):
+            store(state, (2, lane), lanes.exp(load(state, (2, lane)) - splat(peak)))
+            whole += load(state, (2, lane))
+        likelihood += peak + math.log(lanes.total(whole))
         for edge in range(starts[node], starts[node + 1]):
-            field += lanes.log(lanes.fma(excess, load(messages, (edge, 0)), base))
-        top = lanes.largest(field)
-        odds = lanes.exp(field - splat(top))
-        likelihood += top + math.log(lanes.total(odds))
-        for edge in range(starts[node], starts[node + 1]):
-            heard = load(messages, (edge, 0))
-            told = _normalized(odds / lanes.fma(excess, heard, base))
-            agreement = lanes.total(told * heard)
+            total, shared = splat(0), splat(0)
+            for lane in range(0, width, WIDTH):
+                heard = load(messages, (edge, lane))
+                told = load(state, (2, lane)) / fma(excess, heard, base)
+                store(state, (3, lane), told)
+                total, shared = total + told, fma(told, heard, shared)
+            share = 1 / lanes.total(total)
+            agreement = lanes.total(shared) * share
             pair = between + (inside - between) * agreement
             within += inside * agreement / pair
-            if sends:
-                store(messages, (reverse[edge], 0), told)
-            else:
+            for lane in range(0, width if sends else 0, WIDTH):
+                store(messages, (reverse[edge], lane), load(state, (3, lane)) * splat(share))
+            if not sends:
                 likelihood -= math.log(pair) / 2
-        step = _normalized(odds) - load(beliefs, (node, 0))
-        change += lanes.largest(step)
-        if sends:
-            ends = lanes.fma(step, splat(degree / n_ends), ends)
-            lanes.add_to(beliefs, (node, 0), step)
-    store(state, (1, 0), ends)
+        longest, share = splat(0), 1 / lanes.total(whole)
+        for lane in range(0, width, WIDTH):
+            step = load(state, (2, lane)) * splat(share) - load(beliefs, (node, lane))
+            longest = lanes.maximum(longest, step)
+            if sends:
+                lanes.add_to(state, (1, lane), step * splat(degree / n_ends))
+                lanes.add_to(beliefs, (node, lane), step)
+        change += lanes.largest(longest)
     return likelihood, within / n_ends, change / len(beliefs)
 
 
 def believe(network: Network, start: Blocks) -> Blocks | None:
-    """Learn the rates from 2 to 16 clusters. None if the beliefs fade or never settle."""
+    """Learn the rates from 2 or more clusters. None if the beliefs fade or never settle."""
     links, k = network.undirected.sorted_indices(), start.k
     places = sparse.csr_array((np.arange(links.nnz), links.indices, links.indptr), links.shape)
     reverse, starts = places.T.tocsr().data, links.indptr.astype(np.int64)
     degrees, n_edges = np.diff(starts), links.nnz / 2
-    beliefs, state = lanes.aligned_zeros(network.n_nodes, WIDTH), lanes.aligned_zeros(2, WIDTH)
+    beliefs, state = (
+        lanes.aligned_zeros(network.n_nodes, padded(k)),
+        lanes.aligned_zeros(4, padded(k)),
+    )
     beliefs[:, :k] = 0.2 / k + 0.8 * np.eye(k)[start.labels]
     messages = beliefs[links.indices]
     state[0], state[1] = -1e30, degrees @ beliefs / links.nnz

@@ -18,6 +18,7 @@ POLISHES = 3
 SLIGHT = 0.01
 """A polish that adds less than this share to the gain hardly changes the rates."""
 VISITS_PER_NODE = 12
+SHUFFLED_RUNS = 4096
 
 
 @helper
@@ -161,7 +162,10 @@ def descend(
         links, repulsion = links - resolution * due, 0.0
     counts = np.arange(n + 1.0 if crowding else 0.0)
     worth = crowding * counts * np.log(np.maximum(counts, 1))
-    _descend(*unpacked(links), strengths, labels, rng.permutation(n), repulsion, worth)
+    # Nodes are shuffled in runs, whose edges lie together in memory.
+    run = 1 + n // SHUFFLED_RUNS
+    order = (rng.permutation(-(-n // run))[:, None] * run + np.arange(run)).ravel()
+    _descend(*unpacked(links), strengths, labels, order, repulsion, worth)
     return compacted(labels.view(np.int32))
 
 

@@ -29,7 +29,7 @@ RATE_RUNGS = 256
 def _rounded(shares: Floats, per_octave: int, n_rungs: int) -> Floats:
     """To the nearest rung of a ladder that falls from one."""
     rungs = np.rint(-per_octave * np.log2(np.maximum(shares, 1e-300)))
-    return 2.0 ** (-np.clip(rungs, 0, n_rungs - 1) / per_octave)
+    return np.exp2(np.minimum(np.maximum(rungs, 0), n_rungs - 1) / -per_octave)
 
 
 def _on_ladder(rates: Floats) -> Floats:
@@ -51,9 +51,9 @@ def _reach(links: Matrix, labels: Ints) -> Floats:
     degrees, n = totals(links), len(labels)
     means = np.array([np.bincount(labels, side) / np.bincount(labels) for side in degrees])
     means = np.maximum(means, 1e-300).take(labels, axis=1)
-    spread = np.mean((degrees - means) ** 2) + 1e-300
-    by_chance = links.data @ links.data / n - np.mean(means**2) / n
-    return 1 + max(0.0, 1 - by_chance / spread) * (degrees / means - 1)
+    gaps = degrees - means
+    by_chance = 2 * (links.data @ links.data) - np.vdot(means, means) / n
+    return 1 + max(0.0, 1 - by_chance / (np.vdot(gaps, gaps) + 1e-300)) * gaps / means
 
 
 def cell_figures(graph: Graph, labels: Ints) -> tuple[Floats, Floats]:

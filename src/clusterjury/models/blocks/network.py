@@ -159,7 +159,7 @@ class Network:
     @cached_property
     def strengths(self) -> Floats:
         """The weight of each node's edges, in either direction."""
-        return self.undirected @ np.ones(self.n_nodes)
+        return totals(self.undirected)[0]
 
     @cached_property
     def due(self) -> Matrix:

@@ -146,9 +146,10 @@ class BlockModel:
             odds[rows] *= 1 - self.beliefs[fitted, None]
             odds[own] = self.beliefs[fitted]
         doubted = np.flatnonzero(odds[own] < 0.501)
-        rows, labels = rows[doubted], own[1][doubted]
-        odds[rows, labels] = 1.001 * odds[rows].max(axis=1)
-        odds[rows] /= odds[rows].sum(axis=1, keepdims=True)
+        if len(doubted):
+            rows, labels = rows[doubted], own[1][doubted]
+            odds[rows, labels] = 1.001 * odds[rows].max(axis=1)
+            odds[rows] /= odds[rows].sum(axis=1, keepdims=True)
         return odds[:, : len(self.rates)]
 
     def proba(self, data: Graph) -> Floats:

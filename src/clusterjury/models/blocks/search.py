@@ -13,16 +13,16 @@ from clusterjury.models.blocks.beliefs import believe
 from clusterjury.models.blocks.communities import communities, descend, polish, resolution_of
 from clusterjury.models.blocks.halves import halve
 from clusterjury.models.blocks.merging import merged
-from clusterjury.models.blocks.network import Blocks, Network, best_of, compacted
+from clusterjury.models.blocks.network import MOST_CLUSTERS, Blocks, Network, best_of, compacted
 from clusterjury.models.blocks.predictor import Odds
-from clusterjury.models.blocks.sheets import are_patches, regions
+from clusterjury.models.blocks.sheets import LOCAL_STRIDE, Ruler, regions
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.lanes import WIDTH
 from clusterjury.runtime.seeds import derive, generator
 from clusterjury.runtime.tasks import checkpoint, parallel_map
 
 RESOLUTIONS = tuple(2.0**power for power in range(-1, 10))
-FEW_VECTORS, SPECTRAL_CLUSTERS = 8, 24
+FEW_VECTORS = 8
 SETTLED_CLUSTERS = 64
 """Past this many clusters, scoring every node against every cluster costs too much."""
 SETTLING_ROUNDS = 12
@@ -34,6 +34,8 @@ FURTHER_STARTS = (2, 1, 1)
 """Times the resolution that the best communities so far imply."""
 AGREED = 0.9
 """The adjusted Rand index from which two starts have found the same clusters."""
+STALLED = 1.5
+"""Patches never agree, but their number stops growing by this factor."""
 PROMISING = 0.7
 """A split that returns this share of its cost may pay once its nodes have moved."""
 SPLITTING_ROUNDS = 6
@@ -41,6 +43,16 @@ COARSE_LEVELS = (24, 16, 12, 8, 6, 5, 4, 3, 2)
 MOST_PATCHES = 500
 
 Step = TypeVar("Step")
+
+
+class Reach(NamedTuple):
+    """How far a search goes."""
+
+    repeats: int
+    """Starts at each resolution."""
+    spectral: int
+    believed: int
+    """The most clusters that singular vectors, and belief propagation, look for."""
 
 
 class Search(NamedTuple):
@@ -115,7 +127,7 @@ def _coarser(network: Network, blocks: Blocks) -> list[Blocks]:
     return merged(network, blocks, [k for k in COARSE_LEVELS if k < blocks.k])
 
 
-def first_look(network: Network, seed: int) -> Search:
+def first_look(network: Network, reach: Reach, seed: int) -> Search:
     """Communities: one start if they are clear, or else until two starts agree.
 
     If they pay well, splits and merges complete the search.
@@ -131,39 +143,44 @@ def first_look(network: Network, seed: int) -> Search:
     best = start(1.0)
     if best.gain <= HOPELESS * best.cost:
         return Search(network, found)
-    is_local = are_patches(network, best, rng)
+    ruler = Ruler(network, rng)
+    is_local = ruler.has_short_edges(best)
     is_sure = best.gain > CLEAR * best.cost and not is_local
     for factor in () if is_sure else FURTHER_STARTS:
-        latest = start(factor * (resolution_of(best) or 1))
-        is_agreed, best = (
-            adjusted_rand(best.labels, latest.labels) > AGREED,
+        earlier, latest = best, start(factor * (resolution_of(best) or 1))
+        best, is_agreed = (
             best_of([best, latest]),
+            adjusted_rand(best.labels, latest.labels) > AGREED,
         )
-        if is_local and factor > 1:
-            # A row of blocks passes for patches while modularity joins them in pairs.
-            patches = best_of([x for x in found if 1 < x.k <= MOST_PATCHES] or found[1:])
-            is_local = are_patches(network, patches, rng)
-            if is_local and (joined := regions(network, patches, rng)):
-                found += [*_coarser(network, patches), joined]
-                return Search(network, found, is_final=True, is_local=True, regions=joined)
-        if is_agreed:
-            is_sure = best.gain > FAIR * best.cost
+        # Small blocks pass for patches while modularity joins them, so finer ones are judged too.
+        finest = latest if latest.k == MOST_CLUSTERS else best
+        is_local = is_local and ruler.are_patches(finest)
+        if is_agreed or (is_local and best.k < STALLED * earlier.k):
+            is_sure = is_agreed and best.gain > FAIR * best.cost
             break
+    if is_local:
+        patches = best_of([x for x in found if 1 < x.k <= MOST_PATCHES] or found[1:])
+        if joined := regions(network, patches, rng):
+            found += [*_coarser(network, patches), joined]
+            return Search(network, found, is_final=True, is_local=True, regions=joined)
     if not is_sure:
         return Search(network, found, is_local=is_local)
-    best = _without_strays(network, settle(network, best, rng), rng)
+    if best.family != "uniform":  # Polishing has moved the nodes under that family already.
+        best = _without_strays(network, settle(network, best, rng), rng)
     found += [best, *_splits(network, best, rng)]
+    is_local = is_local or (found[-1] is not best and ruler.are_patches(found[-1], LOCAL_STRIDE))
     best = found[-1]
     search = Search(network, found + _coarser(network, best), is_final=True, is_local=is_local)
     if (lasting := search.most_lasting).k < best.k:
         search.found.append(settle(network, lasting, rng))
-    elif _is_faint(network, best) and (believed := believe(network, best)):
+    elif _is_faint(network, best, reach) and (believed := believe(network, best)):
         search.found.append(believed)
     return search
 
 
-def _is_faint(network: Network, blocks: Blocks) -> bool:
-    return blocks.saving < FAINT * network.n_nodes and blocks.k <= WIDTH and not network.given_edges
+def _is_faint(network: Network, blocks: Blocks, reach: Reach) -> bool:
+    is_in_reach = blocks.k <= reach.believed and not network.given_edges
+    return is_in_reach and blocks.saving < FAINT * network.n_nodes
 
 
 def _climb(
@@ -185,7 +202,7 @@ def _spectral(network: Network, embedding: Floats, k: int, seed: int) -> Blocks:
     return network.fit(spectral.split(embedding, k, derive(seed, "split", k)), "spectral")
 
 
-def widen(first: Search, repeats: int, seed: int) -> Search:
+def widen(first: Search, reach: Reach, seed: int) -> Search:
     """Add communities at many resolutions, any pattern of blocks, and faint clusters."""
     network = first.network
 
@@ -196,7 +213,7 @@ def widen(first: Search, repeats: int, seed: int) -> Search:
             blocks = network.fit(descend(network, labels, resolution, 0.0, rng), "communities")
             return [blocks, settle(network, polish(network, blocks, rng), rng)]
 
-        return [blocks for found in parallel_map(run, range(repeats)) for blocks in found]
+        return [blocks for found in parallel_map(run, range(reach.repeats)) for blocks in found]
 
     @cache
     def embedding(n_vectors: int) -> Floats:
@@ -217,15 +234,17 @@ def widen(first: Search, repeats: int, seed: int) -> Search:
 
     found = first.found + _climb(at_resolution, RESOLUTIONS, patience=2)
     best = best_of(found)
-    if best.k > 2 * SPECTRAL_CLUSTERS and best.saving > FAINT * network.n_nodes:
+    if best.k > 2 * reach.spectral and best.saving > FAINT * network.n_nodes:
         # So many clear communities are past the reach of a few singular vectors.
         return first._replace(found=found + _coarser(network, best))
-    most = min(SPECTRAL_CLUSTERS, network.n_nodes // 2)
+    most = min(reach.spectral, network.n_nodes // 2)
     found += _climb(at_k, range(2, most + 1), patience=4)
     found += _splits(network, best_of(found), generator(seed, "splits"))
     best = best_of(found)
-    if _is_faint(network, best):
-        ks = range(max(2, best.k - 1), min(most, WIDTH) + 1)
+    if _is_faint(network, best, reach):
+        if best.k > WIDTH and (believed := believe(network, best)):
+            found.append(believed)
+        ks = range(max(2, best.k - 1), min(most, reach.believed) + 1)
         found += _climb(faintly, ks, patience=3)
     return first._replace(found=found)
 

@@ -18,8 +18,10 @@ from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import kernel
 from clusterjury.runtime.lanes import WIDTH, load, splat
 
-LONGEST_STRIDE = 0.63
-"""Sheets stay under 0.6, and blocks whose degrees are as even as a sheet's over 0.67."""
+SHEET_STRIDE, LOCAL_STRIDE = 0.63, 0.73
+"""Sheets stay under the first, and nearest neighbours in many dimensions under the second."""
+NARROWEST = 0.35
+"""Most patches have a border about as wide as they are. Tiny blocks have under a third."""
 UNEVEN = 0.47
 """Past this unevenness of degrees, a graph has hubs or is a sparse random one."""
 VALLEY = 0.55
@@ -62,21 +64,40 @@ def _unevenness(network: Network) -> float:
     return math.sqrt(max(0.0, squares / strengths.sum()))
 
 
-def are_patches(network: Network, blocks: Blocks, rng: np.random.Generator) -> bool:
-    """Whether the clusters are communities with only short edges between them."""
-    if network.given_edges or blocks.inside <= blocks.between:
-        return False
-    edges, everyone = unpacked(network.undirected), np.zeros_like(blocks.labels)
-    values = slow_patterns(edges, network.strengths, everyone, np.ones(WIDTH, np.float32), rng)
-    return _stride(*edges, blocks.labels, values, blocks.k) < LONGEST_STRIDE
+class Ruler:
+    """Measures edges by the slow patterns of the whole graph."""
+
+    def __init__(self, network: Network, rng: np.random.Generator) -> None:
+        self._network, self._rng, self._edges = network, rng, unpacked(network.undirected)
+        everyone, signs = np.zeros(network.n_nodes, np.int32), np.ones(WIDTH, np.float32)
+        self._values = slow_patterns(self._edges, network.strengths, everyone, signs, rng)
+
+    def has_short_edges(self, blocks: Blocks, limit: float = SHEET_STRIDE) -> bool:
+        """Whether the clusters are communities, and the edges between them short."""
+        if self._network.given_edges or blocks.inside <= blocks.between:
+            return False
+        return _stride(*self._edges, blocks.labels, self._values, blocks.k) < limit
+
+    def are_patches(self, blocks: Blocks, limit: float = SHEET_STRIDE) -> bool:
+        """Whether, besides, most clusters have a wide border."""
+        if not self.has_short_edges(blocks, limit):
+            return False
+        borders, widths = _borders(self._network, blocks, self._rng)
+        np.fill_diagonal(borders, 0)
+        return bool(np.mean(borders.max(axis=1) >= NARROWEST * widths) >= 0.5)
+
+
+def _borders(network: Network, blocks: Blocks, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """The weight between each two clusters, and across the middle of each."""
+    seen = network.cells(blocks.labels)[0]
+    return seen + seen.T if network.directed else seen, halve(network, blocks, rng).widths
 
 
 def regions(network: Network, patches: Blocks, rng: np.random.Generator) -> Blocks | None:
     """The parts of a sheet that valleys divide. None if the graph is too uneven for a sheet."""
     if (unevenness := _unevenness(network)) > UNEVEN:
         return None
-    borders, widths = network.cells(patches.labels)[0], halve(network, patches, rng).widths
-    borders = borders + borders.T if network.directed else borders
+    borders, widths = _borders(network, patches, rng)
     noise, sizes = np.sqrt(network.strengths.mean()), np.bincount(patches.labels)
     strict = MARGIN + MARGIN_IF_UNEVEN * unevenness
     homes = _join(borders.copy(), widths.copy(), sizes, strict * noise)

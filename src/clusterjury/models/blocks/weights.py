@@ -4,18 +4,30 @@ import math
 
 import numpy as np
 
-from clusterjury.data.graph import Matrix, with_values
-from clusterjury.runtime.arrays import Floats
+from clusterjury.data.graph import Matrix, unpacked, with_values
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.jit import kernel
 
 HEAVY_TAIL = 1.6
 """The first moment times the third, over the second squared. An exponential has 1.5."""
 HEAVY_KURTOSIS = 6.0
 
 
+@kernel
+def _totals(starts: Ints, neighbours: Ints, weights: Floats) -> Floats:
+    sums = np.zeros((2, len(starts) - 1))
+    for node in range(len(starts) - 1):
+        leaving = 0.0
+        for edge in range(starts[node], starts[node + 1]):
+            leaving += weights[edge]
+            sums[1, neighbours[edge]] += weights[edge]
+        sums[0, node] = leaving
+    return sums
+
+
 def totals(links: Matrix) -> Floats:
     """[2, node]: the weight that leaves each node, and that reaches it."""
-    n = links.shape[0]
-    return np.array([links @ np.ones(n), np.bincount(links.indices, links.data, n)])
+    return _totals(*unpacked(links))
 
 
 def products(links: Matrix, degrees: Floats) -> Floats:
