@@ -105,6 +105,36 @@ def generated(n, rng):
     return np.column_stack([users, items]), np.clip(np.rint(values), 1, 5)
 
 
+def split(n, seed):
+    """`n` generated ratings to fit, and a quarter as many more to test."""
+    pairs, values = generated(n + n // 4, np.random.default_rng(seed))
+    return pairs[:n], values[:n], pairs[n:], values[n:]
+
+
+def peers(_):
+    """Surprise's CoClustering does the same job. Its SVD is quicker, but gives no clusters."""
+    names = ("ours", "SVD", "CoClustering")
+    print_row("Ratings", *(f"{name}, {figure}" for name in names for figure in ("s", "MAE")))
+    for n in (5_000, 30_000, 300_000):
+        (pairs, values, new, truth), repeats = split(n, 1), 1 + 60_000 // n
+        seconds, model = timed(partial(cj.RatingCoClustering().fit, pairs, values), repeats)
+        fits = [(seconds, model.predict)]
+        fits += [surprise_fit(name, pairs, values, repeats) for name in names[1:]]
+        print_row(f"{n:,}", *(x for s, guess in fits for x in (s, errors(guess(new), truth)[0])))
+
+
+def effort(_):
+    print_row("Effort", "Seconds", "RMSE")
+    Model(loss="squared").fit(*split(10_000, 0)[:2])
+    for level in ("low", "normal", "high"):
+        figures = []
+        for pairs, values, new, truth in (split(10_000, seed) for seed in range(10)):
+            frame = pl.DataFrame({"user": pairs[:, 0], "item": pairs[:, 1], "rating": values})
+            seconds, result = timed(partial(cj.cocluster, frame, loss="squared", effort=level))
+            figures.append((seconds, errors(result.predict(new), truth)[1]))
+        print_row(level, *(f"{x:.4f}" for x in np.mean(figures, axis=0)))
+
+
 def scaling(_):
     """Run this part alone: the peak is the whole process's, the generated data included."""
     print_row("Ratings", "CPU seconds", "Peak GB", "Held-out MAE", "Bound", "MAE of a constant")
@@ -175,6 +205,8 @@ PARTS = {
     "latest": lambda data: accuracy(latest_small(data), 0.5),
     "published": published,
     "speed": speed,
+    "peers": peers,
+    "effort": effort,
     "bounds": bounds,
     "scaling": scaling,
 }

@@ -60,7 +60,7 @@ class Source:
                 f"The matrix has shape {matrix.shape} and the limit is {MAX_MATRIX_SIDE:,} a side. "
                 "Drop its empty rows and columns."
             )
-        titles, row_names = unique_names(names), pl.Series("id", map(str, rows), pl.String)
+        titles, row_names = unique_names(names), list(map(str, rows))
         counts = (len(row_names), len(titles))
         for given, size, side in zip(counts, matrix.shape, ("row", "column"), strict=True):
             if given not in (0, size):
@@ -77,7 +77,7 @@ class Source:
             "matrix",
             bool(titles),
             titles,
-            row_names if len(row_names) else None,
+            pl.Series("id", row_names, pl.String) if row_names else None,
             **details,
         )
 

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from clusterjury.criteria.labels import without_gaps
+from clusterjury.criteria.partitions import cluster_jaccard
 from clusterjury.data.dataset import Dataset
 from clusterjury.data.table import Table
 from clusterjury.evidence.held_out import rows_of
-from clusterjury.evidence.protocols import fresh_stability, recurrence
+from clusterjury.evidence.protocols import fresh_stability
 from clusterjury.evidence.record import NullReference
 from clusterjury.evidence.resampling import Refit, Units
 from clusterjury.models.kmeans.refit import KMeansRefit
@@ -55,11 +57,9 @@ def null_reference(
     size = min(units.total, max(_NULL_ROWS, 20 * k))
     even = Units.whole(np.ones(size))
     if not isinstance(data, Table):
-        some = rng.choice(labels, size)
-        shuffled = recurrence(
-            lambda _, s: generator(s).permutation(some), some, even, even.halves, 2, seed
-        )
-        return NullReference(shuffled.mean, "labels dealt at random")
+        some = without_gaps(rng.choice(labels, size))
+        overlap = cluster_jaccard(some, rng.permutation(some), np.ones(size))[some].mean()
+        return NullReference(float(overlap), "labels dealt at random")
     table = rows_of(data, units.disjoint(rng, size)[0])
     if table.schema.as_numbers.coded:
         refits = [_on_independent_columns(table, k, size, rng)]
