@@ -54,8 +54,8 @@ def test_the_reported_command_repeats_the_run(here, capsys):
 
 
 def test_every_keyword_is_an_option():
-    keywords = set(inspect.signature(cj.cluster).parameters) - {"n_jobs", "client"}
-    assert keywords | {"jobs", "scheduler"} <= set(inspect.signature(cluster.cluster).parameters)
+    keywords = set(inspect.signature(cj.cluster).parameters)
+    assert keywords <= set(inspect.signature(cluster.cluster).parameters)
 
 
 @pytest.mark.parametrize(

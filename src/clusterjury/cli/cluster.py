@@ -1,7 +1,7 @@
 """`clusterjury cluster`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from clusterjury.cli import options, output, parsing
 
@@ -9,52 +9,32 @@ if TYPE_CHECKING:
     from clusterjury.api.result import Result
 
 
+@options.taking(
+    "k",
+    *options.ROLES,
+    *("text", "describe", "covariates", "target", "column_weights", "scale", "kind"),
+    *("method", "metric", "embed", "max_k", "min_size"),
+    *options.READING,
+    *options.RUNNING,
+)
 def cluster(
     data: options.Data,
     out: options.Out = None,
-    k: options.K = None,
-    columns: options.Columns = None,
-    ignore: options.Ignore = None,
-    id: options.Id = None,
-    text: options.Text = None,
-    describe: options.Describe = None,
-    covariates: options.Covariates = None,
-    target: options.Target = None,
-    types: options.Types = None,
-    missing: options.Missing = None,
-    weights: options.Weights = None,
-    frequencies: options.Frequencies = None,
-    column_weights: options.ColumnWeights = None,
-    scale: options.Scale = "auto",
-    kind: options.Kind = None,
-    method: options.Method = None,
-    metric: options.Metric = None,
-    embed: options.Embed = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
-    max_k: options.MaxK = None,
-    min_size: options.MinSize = None,
-    effort: options.Effort = "normal",
-    seed: options.Seed = 0,
-    jobs: options.Jobs = None,
-    scheduler: options.Scheduler = None,
-    progress: options.Progress = None,
     export: options.Export = None,
     json: options.Json = False,
+    **given: Any,
 ) -> None:
     """Say whether the data has clusters, how many, and which rows belong where.
 
     With --out, write labels.csv, result.json, report.html and model.cj. An option that takes
     columns can be repeated, or list them with commas.
     """
-    given = parsing.keywords(locals(), "scheduler")
     check_result_outputs(out, export, [data])
     from clusterjury.api import cluster as api
     from clusterjury.runtime.tasks import running
 
-    with running(jobs, progress=progress, client=scheduler):
-        result = api.cluster(**given)
+    with running(given["n_jobs"], progress=given["progress"], client=given.pop("client")):
+        result = api.cluster(data, **parsing.keywords(given))
         deliver_result(result, out, export, as_json=json)
 
 

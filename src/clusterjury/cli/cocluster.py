@@ -1,6 +1,6 @@
 """`clusterjury cocluster`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Context, Option
 
@@ -31,11 +31,11 @@ _Directed = Annotated[
 _Delta = Annotated[float, Option(metavar="X", help="The chance that the bound may fail.")]
 
 
+@options.taking("k", "id", "ignore", "missing", "max_k", *options.READING, *options.RUNNING)
 def cocluster(
     context: Context,
     data: options.Data,
     out: options.Out = None,
-    k: options.K = None,
     k_columns: _KColumns = None,
     rows: _Rows = None,
     columns: _Columns = None,
@@ -46,30 +46,28 @@ def cocluster(
     ensemble: _Ensemble = True,
     directed: _Directed = None,
     delta: _Delta = 0.05,
-    id: options.Id = None,
-    ignore: options.Ignore = None,
-    missing: options.Missing = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
-    max_k: options.MaxK = None,
-    effort: options.Effort = "normal",
-    seed: options.Seed = 0,
-    jobs: options.Jobs = None,
-    scheduler: options.Scheduler = None,
-    progress: options.Progress = None,
     json: options.Json = False,
+    **given: Any,
 ) -> None:
     """Cluster both sides of ratings, counts or a graph, and bound the error of its predictions.
 
     With --out, write labels.csv, column_labels.csv, result.json, report.html and model.cj.
     """
-    given = parsing.keywords(locals(), "context", "columns")
     names = output.LABELS, COLUMN_LABELS, output.SUMMARY, output.REPORT, output.MODEL
     output.check_outputs(output.in_folder(out, *names), [data])
     from clusterjury.api import cocluster as api
 
-    result = api.cocluster(columns=parsing.names(columns), **given)
+    given |= {"rows": rows, "columns": parsing.names(columns), "value": value, "kind": kind}
+    given |= {
+        "loss": loss,
+        "beta": beta,
+        "ensemble": ensemble,
+        "directed": directed,
+        "delta": delta,
+    }
+    result = api.cocluster(
+        data, k_columns=parsing.ks(k_columns, "--k-columns"), **parsing.keywords(given)
+    )
     writers: dict[str, output.Writer] = {
         output.LABELS: output.table_writer(result.label_frame()),
         COLUMN_LABELS: output.table_writer(result.label_frame(columns=True)),

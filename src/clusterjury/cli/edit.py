@@ -1,6 +1,6 @@
 """`clusterjury edit` and `clusterjury refit`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -66,20 +66,21 @@ def _merged(result: "Result", merges: list[str]) -> "Result":
     return result
 
 
+@options.taking("n_jobs")
 def refit(
     model: options.Model,
     data: options.Data,
     out: options.Out = None,
     k: _K = None,
-    jobs: options.Jobs = None,
     export: options.Export = None,
     json: options.Json = False,
+    **given: Any,
 ) -> None:
     """Fit new data with a saved model's options. Clusters keep their numbers and names."""
     check_result_outputs(out, export, [output.model_path(model), data])
     from clusterjury.runtime.tasks import running
 
-    with running(jobs, progress=None):
+    with running(given["n_jobs"], progress=None):
         result = _clustering(model, None, None).refit(data, k if k == "auto" else parsing.ks(k))
         deliver_result(result, out, export, as_json=json)
 

@@ -1,15 +1,17 @@
 """Options that several commands share. Each is named after its keyword argument."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from inspect import Parameter, signature
+from typing import Annotated, Any, Literal, TypeVar
 
 from typer import Argument, Option
 
-
-def _columns(help: str) -> object:
-    return Option(metavar="COLUMNS", help=help)
-
+Command = TypeVar("Command", bound=Callable[..., None])
 
 Data = Annotated[str, Argument(metavar="DATA", help="A file or folder, or - for standard input.")]
+FittedData = Annotated[
+    str | None, Argument(metavar="DATA", help="The data that the model was fitted on.")
+]
 Model = Annotated[str, Argument(metavar="MODEL", help="A model.cj file, or the folder it is in.")]
 Out = Annotated[
     str | None, Option("--out", "-o", metavar="DIR", help="The folder to write the results to.")
@@ -19,84 +21,92 @@ Export = Annotated[
     str | None,
     Option(metavar="FILE", help="Write the input with its labels: csv, tsv, parquet, jsonl, xlsx."),
 ]
-
-K = Annotated[
-    str | None,
-    Option("-k", "--k", metavar="K", help="The number of clusters, or a range such as 2-6."),
-]
-Seed = Annotated[int, Option(metavar="N", help="The same data and seed give the same result.")]
-MaxK = Annotated[int | None, Option(metavar="K", help="The most clusters to consider.")]
-MinSize = Annotated[
-    float | None, Option(metavar="N", help="The fewest rows in a cluster; below 1, a share.")
-]
-
-Columns = Annotated[list[str] | None, _columns("Cluster on these columns only.")]
-Ignore = Annotated[list[str] | None, _columns("Leave these out.")]
-Id = Annotated[list[str] | None, _columns("Carry these to labels.csv.")]
-Text = Annotated[list[str] | None, _columns("Read these as prose.")]
-Describe = Annotated[list[str] | None, _columns("Profile these by cluster; they shape nothing.")]
-Covariates = Annotated[list[str] | None, _columns("Explain membership by these.")]
-Target = Annotated[list[str] | None, _columns("The clusters should predict this.")]
-Types = Annotated[
-    list[str] | None,
-    Option(
-        metavar="[COLUMN=]TYPE",
-        help="category, ordered, count, number or date; or levels, as in size=small,medium,large.",
-    ),
-]
-Missing = Annotated[
-    list[str] | None,
-    Option(metavar="[COLUMN=]CODES", help="Codes that mean no answer, such as 98,99."),
-]
-Weights = Annotated[str | None, Option(metavar="COLUMN", help="Sampling weights.")]
-Frequencies = Annotated[str | None, Option(metavar="COLUMN", help="How often each row was seen.")]
-ColumnWeights = Annotated[
-    list[str] | None,
-    Option(metavar="COLUMN=WEIGHT", help="How much a column counts; the others count 1."),
-]
-Scale = Annotated[
-    Literal["auto", "columns", "shared"],
-    Option(help="Whether each column has its own unit or all share one."),
-]
-
-Kind = Annotated[
-    str | None,
-    Option(
-        "--kind",
-        metavar="KIND",
-        help="table, text, counts, graph or distances, where the data does not show it.",
-        autocompletion=lambda: ["table", "text", "counts", "graph", "distances"],
-    ),
-]
-Method = Annotated[str | None, Option(metavar="NAME", help="Force one method.")]
-Metric = Annotated[str | None, Option(metavar="NAME", help="The distance for that method.")]
-Embed = Annotated[str | None, Option(metavar="MODEL", help="A sentence-embedding model.")]
-
-Sheet = Annotated[
-    str | None, Option(metavar="NAME", help="The sheet of a workbook, by name or number from 1.")
-]
-Header = Annotated[
-    bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")
-]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="The file's text encoding.")]
-
-Effort = Annotated[Literal["low", "normal", "high"], Option(help="Trade time for quality.")]
-Jobs = Annotated[
-    int | None,
-    Option("--jobs", "--n-jobs", "-j", metavar="N", help="Threads; all cores by default."),
-]
-Scheduler = Annotated[
-    str | None,
-    Option("--scheduler", "--client", metavar="ADDRESS", help="A Dask scheduler, or 'local'."),
-]
-Progress = Annotated[
-    bool | None,
-    Option("--progress/--no-progress", help="Show a bar on long work; by default in a terminal."),
-]
-
-FittedData = Annotated[
-    str | None, Argument(metavar="DATA", help="The data that the model was fitted on.")
-]
 Level = Annotated[
     int | None, Option("-k", "--k", metavar="K", help="Use the level with this many clusters.")
 ]
+
+
+def _option(kind: Any, metavar: str | None, help: str, *flags: str, **more: Any) -> Any:
+    return Annotated[kind, Option(*flags, metavar=metavar, help=help, **more)]
+
+
+_Text, _Texts = str | None, list[str] | None
+_KINDS = ["table", "text", "counts", "graph", "distances"]
+_SHARED = {
+    "k": _option(_Text, "K", "The number of clusters, or a range such as 2-6.", "-k", "--k"),
+    "columns": _option(_Texts, "COLUMNS", "Cluster on these columns only.", "--columns"),
+    "ignore": _option(_Texts, "COLUMNS", "Leave these out."),
+    "id": _option(_Texts, "COLUMNS", "Carry these to labels.csv."),
+    "text": _option(_Texts, "COLUMNS", "Read these as prose."),
+    "describe": _option(_Texts, "COLUMNS", "Profile these by cluster; they shape nothing."),
+    "covariates": _option(_Texts, "COLUMNS", "Explain membership by these."),
+    "target": _option(_Texts, "COLUMNS", "The clusters should predict this."),
+    "types": _option(
+        _Texts,
+        "[COLUMN=]TYPE",
+        "category, ordered, count, number or date; or levels, as in size=small,medium,large.",
+    ),
+    "missing": _option(_Texts, "[COLUMN=]CODES", "Codes that mean no answer, such as 98,99."),
+    "weights": _option(_Text, "COLUMN", "Sampling weights."),
+    "frequencies": _option(_Text, "COLUMN", "How often each row was seen."),
+    "column_weights": _option(
+        _Texts, "COLUMN=WEIGHT", "How much a column counts; the others count 1."
+    ),
+    "scale": _option(
+        Literal["auto", "columns", "shared"],
+        None,
+        "Whether each column has its own unit or all share one.",
+    ),
+    "kind": _option(
+        _Text,
+        "KIND",
+        "table, text, counts, graph or distances, where the data does not show it.",
+        "--kind",
+        autocompletion=lambda: _KINDS,
+    ),
+    "method": _option(_Text, "NAME", "Force one method."),
+    "metric": _option(_Text, "NAME", "The distance for that method."),
+    "embed": _option(_Text, "MODEL", "A sentence-embedding model."),
+    "sheet": _option(_Text, "NAME", "The sheet of a workbook, by name or number from 1."),
+    "header": _option(
+        bool | None, None, "Whether the first row names the columns.", "--header/--no-header"
+    ),
+    "encoding": _option(_Text, "NAME", "The file's text encoding."),
+    "max_k": _option(int | None, "K", "The most clusters to consider."),
+    "min_size": _option(float | None, "N", "The fewest rows in a cluster; below 1, a share."),
+    "effort": _option(Literal["low", "normal", "high"], None, "Trade time for quality."),
+    "seed": _option(int, "N", "The same data and seed give the same result."),
+    "n_jobs": _option(
+        int | None, "N", "Threads; all cores by default.", "--jobs", "--n-jobs", "-j"
+    ),
+    "client": _option(_Text, "ADDRESS", "A Dask scheduler, or 'local'.", "--scheduler", "--client"),
+    "progress": _option(
+        bool | None,
+        None,
+        "Show a bar on long work; by default in a terminal.",
+        "--progress/--no-progress",
+    ),
+}
+_DEFAULTS = {"scale": "auto", "effort": "normal", "seed": 0}
+
+ROLES = ("columns", "ignore", "id", "types", "missing", "weights", "frequencies")
+READING = ("sheet", "header", "encoding")
+RUNNING = ("effort", "seed", "n_jobs", "client", "progress")
+
+
+def taking(*names: str) -> Callable[[Command], Command]:
+    """Give a command these shared options too, which reach it as its keyword arguments."""
+
+    def extended(command: Any) -> Any:
+        *own, rest = signature(command).parameters.values()
+        shared = [
+            Parameter(name, Parameter.KEYWORD_ONLY, default=_DEFAULTS.get(name), annotation=kind)
+            for name, kind in _SHARED.items()
+            if name in names
+        ]
+        command.__signature__ = signature(command).replace(parameters=[*own, *shared])
+        del command.__annotations__[rest.name]
+        command.__annotations__ |= {name: _SHARED[name] for name in names}
+        return command
+
+    return extended

@@ -14,7 +14,7 @@ from clusterjury.runtime.files import check_not_input, replacing, table_suffix
 from clusterjury.runtime.progress import notice
 
 LABELS, SUMMARY, REPORT, MODEL = "labels.csv", "result.json", "report.html", "model.cj"
-_NOT_REPEATED = ("data", "out", "json", "jobs", "scheduler", "progress")
+_NOT_REPEATED = ("data", "out", "json", "n_jobs", "client", "progress")
 
 Writer = Callable[[Path], object]
 

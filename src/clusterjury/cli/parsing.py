@@ -7,25 +7,19 @@ from typing import Any
 
 from clusterjury.runtime.errors import InputError
 
-_KEYWORDS = {"jobs": "n_jobs", "scheduler": "client"}
 _RANGE = re.compile(r"\s*(\d{1,9})\s*(?:-|:|\.\.)\s*(\d{1,9})\s*")
 _LIST = re.compile(r"\s*\d{1,9}\s*(?:,\s*\d{1,9}\s*)*")
 
 
-def keywords(given: Mapping[str, Any], *own: str) -> dict[str, Any]:
-    """A command's options as the arguments of its function, without those that are its `own`."""
+def keywords(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Shared options as the arguments of a command's function."""
     parsers: dict[str, Callable[[Any], Any]] = {
         "k": ks,
-        "k_columns": partial(ks, option="--k-columns"),
         "types": partial(by_column, option="--types"),
         "missing": partial(by_column, option="--missing"),
         "column_weights": weights_by_column,
     }
-    return {
-        _KEYWORDS.get(name, name): parsers[name](value) if name in parsers else value
-        for name, value in given.items()
-        if name not in ("out", "json", "export", *own)
-    }
+    return {name: parsers[name](x) if name in parsers else x for name, x in given.items()}
 
 
 def ks(text: str | None, option: str = "-k") -> int | range | list[int] | None:

@@ -1,6 +1,6 @@
 """`clusterjury predict`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -19,18 +19,14 @@ _Out = Annotated[
 _Json = Annotated[bool, Option("--json", help="Print the labels as JSON in place of CSV.")]
 
 
+@options.taking("id", *options.READING, "n_jobs", "client")
 def predict(
     model: options.Model,
     data: options.Data,
     out: _Out = None,
-    id: options.Id = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
-    jobs: options.Jobs = None,
-    scheduler: options.Scheduler = None,
     export: options.Export = None,
     json: _Json = False,
+    **given: Any,
 ) -> None:
     """Assign new rows to the clusters of a saved model.
 
@@ -49,12 +45,13 @@ def predict(
     from clusterjury.runtime.tasks import running
 
     fitted = load(output.model_path(model))
-    with running(jobs, progress=None, client=scheduler):
-        if parts := open_parts(data, sheet=sheet, header=header, encoding=encoding):
+    id, reading = given["id"], {name: given[name] for name in options.READING}
+    with running(given["n_jobs"], progress=None, client=given["client"]):
+        if parts := open_parts(data, **reading):
             from clusterjury.cli.streaming import predict_parts
 
             return predict_parts(fitted, parts, id, labels, exported, as_json=json)
-        source = open_source(data, sheet=sheet, header=header, encoding=encoding)
+        source = open_source(data, **reading)
         found = labelled(fitted, source, id)
     writers = {path: output.table_writer(found.with_ids) for path in labels}
     writers |= {path: output.table_writer(beside_input(source, found.frame)) for path in exported}

@@ -1,6 +1,6 @@
 """`clusterjury survey`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -19,42 +19,27 @@ Variances = Annotated[
 TABLES = ("fits", "shares", "profiles", "classification", "covariates", "outcomes", "tests")
 
 
+@options.taking("k", *options.ROLES, "covariates", "max_k", *options.READING, *options.RUNNING)
 def survey(
     data: options.Data,
     out: options.Out = None,
-    k: options.K = None,
-    columns: options.Columns = None,
-    ignore: options.Ignore = None,
-    id: options.Id = None,
-    covariates: options.Covariates = None,
     outcomes: Outcomes = None,
-    types: options.Types = None,
-    missing: options.Missing = None,
-    weights: options.Weights = None,
-    frequencies: options.Frequencies = None,
     bootstrap: Bootstrap = 99,
     variances: Variances = "free",
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
-    max_k: options.MaxK = None,
-    effort: options.Effort = "normal",
-    seed: options.Seed = 0,
-    jobs: options.Jobs = None,
-    scheduler: options.Scheduler = None,
-    progress: options.Progress = None,
     json: options.Json = False,
+    **given: Any,
 ) -> None:
     """Fit latent classes, and give the figures that a paper reports.
 
     With --out, write labels.csv, result.json, report.html and each table as CSV.
     """
-    given = parsing.keywords(locals())
     files = (output.LABELS, output.SUMMARY, output.REPORT, *(f"{name}.csv" for name in TABLES))
     output.check_outputs(output.in_folder(out, *files), [data])
     from clusterjury.api import survey as api
 
-    result = api.survey(**given)
+    result = api.survey(
+        data, outcomes=outcomes, bootstrap=bootstrap, variances=variances, **parsing.keywords(given)
+    )
     tables = (output.table_writer(result.tables[name]) for name in TABLES)
     writers = (output.table_writer(result.to_frame()), output.json_writer(result), result.report)
     output.deliver(result, out, dict(zip(files, (*writers, *tables), strict=True)), as_json=json)
