@@ -37,7 +37,8 @@ def consensus(
     from clusterjury.api import consensus as api
     from clusterjury.data.sources import open_source
 
-    opened = partial(open_source, **{name: given.pop(name) for name in options.READING})
+    reading: dict[str, Any] = {name: given.pop(name) for name in options.READING}
+    opened: Any = partial(open_source, **reading)
     result = api.consensus(
         labelings if data else list(map(opened, labelings)),
         opened(data) if data else None,
