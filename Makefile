@@ -18,7 +18,7 @@ test: .venv/installed
 
 # From a wheel and from git, into an environment outside the checkout that has no extras.
 installs:
-	set -e; place=$$(mktemp -d); trap 'rm -rf "$$place"' EXIT; cd "$$place"; \
+	set -e; unset PYTHONPATH; place=$$(mktemp -d); trap 'rm -rf "$$place"' EXIT; cd "$$place"; \
 	$(PYTHON) -m venv env; \
 	env/bin/pip wheel --quiet --no-deps "$(CURDIR)"; \
 	for source in clusterjury-*.whl "git+file://$(CURDIR)"; do \

@@ -43,13 +43,22 @@ def compiled(process):
     return "compiling" in notices
 
 
+def cut(content):
+    return content[:40]
+
+
+def overwritten(content):
+    return content[:200] + bytes(64) + content[264:]
+
+
 def test_eight_cold_starts_and_then_a_damaged_cache(tmp_path):
     crowd = [start(tmp_path) for _ in range(8)]
     assert any([compiled(process) for process in crowd])  # noqa: C419  (wait for them all)
     assert not compiled(start(tmp_path))
-    for suffix in ("nbc", "nbi"):
+    # The last leaves a file that unpickles, and holds other machine code.
+    for suffix, damage in (("nbc", cut), ("nbi", cut), ("nbc", overwritten)):
         for file in (tmp_path / "__pycache__").glob(f"*.{suffix}"):
-            file.write_bytes(file.read_bytes()[:40])
+            file.write_bytes(damage(file.read_bytes()))
         assert compiled(start(tmp_path))
     assert not compiled(start(tmp_path))
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.extending import is_jitted, register_jitable
 
 from clusterjury.runtime.progress import notice
@@ -39,8 +39,28 @@ def _announce_compiling() -> None:
     notice("compiling for this machine; later runs reuse the result.")
 
 
+class _CheckedFiles(IndexDataCacheFile):
+    """Named by checksum. Numba numbers them, so two processes can give one name to other code."""
+
+    def save(self, key: Any, data: Any) -> None:
+        name = self._data_name(zlib.crc32(content := self._dump(data)))
+        with self._open_for_write(self._data_path(name)) as file:
+            file.write(content)
+        self._save_index(self._load_index() | {key: name})
+
+    def _load_data(self, name: str) -> Any:
+        if name != self._data_name(zlib.crc32(Path(self._data_path(name)).read_bytes())):
+            return None
+        return super()._load_data(name)
+
+
 class _SturdyCache(FunctionCache):
     """A cache whose damage or full disk costs a recompilation, not the run."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         # Numba itself watches only the kernel's own file.
