@@ -34,6 +34,8 @@ class Grid:
         shapes = [chances.shape[1:] for chances in self.memberships]
         if [(k,) for k in self.tallies.shape] != [*shapes, self.scale.levels.shape]:
             raise ValueError("the cells of a grid do not match its clusters")
+        if [shares.shape for shares in self.shares] != shapes:
+            raise ValueError("the shares of a grid do not match its clusters")
 
     @classmethod
     def of(

@@ -13,12 +13,11 @@ import numpy as np
 from clusterjury.data.ratings import Ratings
 from clusterjury.models.grid import layer_kernels as kernels
 from clusterjury.models.grid.layer_kernels import LAYER_CLUSTERS
-from clusterjury.models.grid.projections import AMPLIFIED_SWEEPS
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.lanes import aligned_zeros
 from clusterjury.runtime.stored import stored
 
-REFIT_SWEEPS = 3
+AMPLIFIED_SWEEPS, REFIT_SWEEPS = 2, 3
 START_SPREAD = 60.0
 """Of the random log odds that a layer starts from."""
 CELL_RIDGE = 3.0
@@ -100,14 +99,20 @@ def _encoded(chances: Floats) -> Ints:
 
 
 def _fitted(
-    ratings: Ratings, values: Floats, recipe: Recipe, odds: Floats, shifts: Floats, *sweeps: int
+    ratings: Ratings,
+    values: Floats,
+    recipe: Recipe,
+    odds: Floats,
+    shifts: Floats,
+    sweeps: int,
+    amplified: int = 0,
 ) -> Layer:
     """From both axes' log odds and offsets, stacked."""
     first, second = recipe.axes
     variance, n = float(values.var()) + 1e-6, ratings.sizes[first]
     chances, offsets = (odds[:n], odds[n:]), (shifts[:n], shifts[n:])
     codes, settings = (ratings.codes[first], ratings.codes[second]), recipe.settings(variance)
-    cells = kernels.fit_layer(codes, values, settings, sweeps[0], sweeps[1], chances, offsets)
+    cells = kernels.fit_layer(codes, values, settings, sweeps, amplified, chances, offsets)
     return Layer(recipe, variance, tuple(map(_encoded, chances)), offsets, *cells)
 
 
@@ -127,4 +132,4 @@ def refit_layer(ratings: Ratings, values: Floats, layer: Layer) -> Layer:
     parts = np.concatenate(layer.memberships)
     odds = np.log(parts + np.float32(1e-9), out=aligned_zeros(*parts.shape))
     shifts = np.concatenate(layer.offsets)
-    return _fitted(ratings, values, layer.recipe, odds, shifts, REFIT_SWEEPS, 0)
+    return _fitted(ratings, values, layer.recipe, odds, shifts, REFIT_SWEEPS)

@@ -19,7 +19,7 @@ from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.lanes import aligned_zeros, padded
 from clusterjury.runtime.tasks import checkpoint
 
-AMPLIFIED_SWEEPS = 2
+AMPLIFIED_SWEEPS = 6
 RATINGS_BETWEEN_CHECKS = 50_000_000
 
 
