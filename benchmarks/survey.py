@@ -65,7 +65,7 @@ def three_step(_):
         print_row(name, f"{np.abs(np.ravel(first) - np.ravel(second)).max():.4f}")
 
 
-def coverage(_, draws=400):
+def coverage(_, draws=300):
     """How often 95% intervals hold the truth, and 5% tests reject a true null."""
     cases = [(1000, 0.8, False), (300, 0.95, False), (1000, 0.85, True)]
     cases += [(500, 0.8, False), (200, 0.8, False), (300, 0.75, False)]

@@ -181,3 +181,26 @@ def test_answers_on_a_skewed_trait_are_one_population():
     rng = np.random.default_rng(0)
     answers = structureless.likert(rng, 4000, 8, rng.exponential(size=(4000, 1)) - 1)
     assert cj.cluster(answers).verdict == "none"
+
+
+def test_groups_with_one_scale_running_through_them_all_are_not_cut_along_it():
+    rng = np.random.default_rng(5)
+    classes, trait = rng.integers(4, size=1500), rng.normal(size=(1500, 1))
+    latent = 1.3 * rng.normal(size=(4, 14))[classes] + 0.7 * (trait + rng.normal(size=(1500, 14)))
+    result = cj.cluster(np.digitize(latent, [-1.5, -0.5, 0.5, 1.5]) + 1)
+    assert result.k == 4 < result.levels[-1]
+    assert adjusted_rand(result.labels, classes) > 0.95
+
+
+@pytest.mark.parametrize("shape", ["overdispersed", "heavy-tailed"])
+def test_the_shape_of_a_groups_numbers_neither_splits_nor_joins_groups(shape):
+    rng = np.random.default_rng(4)
+    classes = rng.integers(4, size=6000)
+    centres = rng.normal(size=(4, 7))[classes]
+    if shape == "overdispersed":
+        numbers = rng.poisson(np.exp(1.5 + centres) * rng.gamma(3, 1 / 3, centres.shape))
+    else:
+        numbers = 2.5 * centres + rng.standard_t(3, centres.shape)
+    result = cj.cluster(answers(rng, classes, 4, 0.6).hstack(pl.DataFrame(numbers)))
+    assert result.k == 4
+    assert adjusted_rand(result.labels, classes) > 0.8

@@ -32,6 +32,8 @@ class Climb(NamedTuple):
     """Of each step that was kept, and then of the latest. Its length limits the steps."""
     counts: Ints
     tolerance: float
+    earlier: int
+    """Steps taken by the run that this one goes on from."""
     cold_rounds: int
     """Rounds of the ordered model's inner fit in the first step."""
 
@@ -52,8 +54,8 @@ def _judge(climb: Climb) -> None:
                 climb.statistics[entry, k] = climb.previous[entry, k]
         counts[STREAK] = 0
         return
-    lately = likelihoods[kept] - likelihoods[max(kept - 1 - kept // 4, 0)]
-    counts[CONVERGED] = kept > 0 and abs(lately) < climb.tolerance
+    since = kept - 1 - (kept + climb.earlier) // 4
+    counts[CONVERGED] = since >= 0 and abs(likelihoods[kept] - likelihoods[since]) < climb.tolerance
     counts[STREAK] = counts[STREAK] + 1 if gain >= 0 else 0
     counts[KEPT], counts[FLOORED_BEFORE] = kept + 1, counts[FLOORED]
 

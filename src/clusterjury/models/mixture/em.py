@@ -227,6 +227,7 @@ def run(
         likelihoods=np.empty(min(max_steps, MOST_STEPS)),
         counts=np.zeros(N_COUNTS, np.int64),
         tolerance=float(tolerance),
+        earlier=start.iterations if isinstance(start, Fit) else 0,
         cold_rounds=1 if isinstance(start, Fit) else COLD_ROUNDS,
     )
     checkpoint()
@@ -240,14 +241,14 @@ def run(
         while turn(scorer.shape, climb):
             statistics[:], climb.likelihoods[climb.counts[KEPT]] = scorer.statistics()
     steps, kept, _, floored, _, converged = climb.counts.tolist()
-    likelihood = float(climb.likelihoods[kept - 1])
+    likelihood, steps = float(climb.likelihoods[kept - 1]), climb.earlier + steps
     return Fit(form, climb.estimates, statistics, likelihood, floored, bool(converged), steps)
 
 
 def transfer(design: Design, fit: Fit, tolerance: float = 0.1, max_steps: int = 200) -> Fit:
     """Go on from a fit on other rows, such as all the rows where it saw a sample."""
     scorer = Scorer.under(design, fit.form, fit.estimates)
-    start = replace(fit, statistics=scorer.statistics()[0])
+    start = replace(fit, statistics=scorer.statistics()[0], iterations=0)
     return run(design, fit.form, start, tolerance, max_steps)
 
 

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, ndtr, ndtri, xlogy
+from scipy.special import betaln, gammaln, ndtr, ndtri, stdtr, stdtrit, xlogy
 
 from clusterjury.criteria.gaussian import mean_cost, scatter_cost
 from clusterjury.criteria.multinomial import large_alphabet
@@ -13,6 +14,7 @@ from clusterjury.models.traits.filtering import UNBOUNDED
 from clusterjury.runtime.arrays import Floats, Ints
 
 TERMS = 8  # Of the Hermite series that turns a latent correlation into an observed one.
+TAIL_FREEDOMS, TAIL_ROUNDS = (8.0, 4.0, 2.0), 5
 
 
 class Margin(NamedTuple):
@@ -107,13 +109,53 @@ def _single_peaked(values: Floats, weights: Floats, step: float, rival: _Density
     return found if cost < rival.cost else rival
 
 
-def numeric_margin(values: Floats, weights: Floats, step: float) -> Margin:
-    """A Gaussian or a single-peaked histogram, whichever is shorter. Two peaks are clusters."""
+def _heavy_tailed(values: Floats, weights: Floats, step: float, rival: _Density) -> _Density:
+    """Student's t, or the Gaussian `rival` if that is shorter."""
+    n = weights.sum()
+    if weights @ rival.scores**4 / n < 3 + 3 * math.sqrt(24 / n):
+        return rival
+    centre = weights @ values / n
+    variance = weights @ (values - centre) ** 2 / n
+    for freedom in TAIL_FREEDOMS:
+        for _ in range(TAIL_ROUNDS):
+            pull = weights * (freedom + 1) / (freedom + (values - centre) ** 2 / variance)
+            centre = pull @ values / pull.sum()
+            variance = pull @ (values - centre) ** 2 / pull.sum() + step**2 / 12
+        t, scale = (values - centre) / math.sqrt(variance), math.sqrt(variance)
+        cost = n * (betaln(freedom / 2, 0.5) + math.log(freedom * variance) / 2)
+        cost += (freedom + 1) / 2 * weights @ np.log1p(t**2 / freedom)
+        cost += math.log(n / scale) + math.log(4 * len(TAIL_FREEDOMS))  # Centre, scale and tails.
+        if cost >= rival.cost:
+            break
+        scores = ndtri(stdtr(freedom, t).clip(0.5 / n, 1 - 0.5 / n))
+        rival = _Density(float(cost), scores, partial(_from_normal, freedom, centre, scale))
+    return rival
+
+
+def _from_normal(freedom: float, centre: float, scale: float, latent: Floats) -> Floats:
+    return centre + scale * stdtrit(freedom, ndtr(latent))
+
+
+def _densities(values: Floats, weights: Floats, step: float) -> tuple[_Density, _Density]:
+    """Of the values that are present: the Gaussian, and the shortest with a single peak."""
     seen = ~np.isnan(values)
-    observed, n = (values[seen].astype(float), weights[seen], step), weights[seen].sum()
-    density = _gaussian(*observed)
-    if n > 20:
-        density = _single_peaked(*observed, density)
+    observed = (values[seen].astype(float), weights[seen], step)
+    gaussian = _gaussian(*observed)
+    if weights[seen].sum() <= 20:
+        return gaussian, gaussian
+    return gaussian, _single_peaked(*observed, _heavy_tailed(*observed, gaussian))
+
+
+def shape_saving(values: Floats, weights: Floats, step: float) -> float:
+    """Nats that a column saves by not being taken for Gaussian."""
+    gaussian, shortest = _densities(values, weights, step)
+    return gaussian.cost - shortest.cost
+
+
+def numeric_margin(values: Floats, weights: Floats, step: float) -> Margin:
+    """The shortest density with a single peak. Two peaks are clusters."""
+    seen, density = ~np.isnan(values), _densities(values, weights, step)[1]
+    n = weights[seen].sum()
     scores = np.zeros(len(values))
     scores[seen] = density.scores
     lows, highs = np.where(seen, scores, -UNBOUNDED), np.where(seen, scores, UNBOUNDED)

@@ -1,6 +1,7 @@
 """Whether some components of a mixture are groups, or only slices of one smooth population."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -9,12 +10,14 @@ from clusterjury.models.mixture.em import Fit, Form, labels_of, posterior, run
 from clusterjury.models.mixture.scoring import shortest_code
 from clusterjury.models.mixture.search import EVERY_K, Chain
 from clusterjury.models.traits.copula import Population, flatness, one_population
+from clusterjury.models.traits.margins import shape_saving
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import derive, generator
 
 NEAR_TIE = 15.0  # Nats.
 SCALE_ALLOWANCE, ALLOWANCE_PER_TRADE = 0.04, 0.55
 """Shares of a trait's saving. Skewed traits gave slices under half the share that they trade."""
+MISFIT = 0.005  # Nats a row. No population is exactly the model, so enough rows would split any.
 TOUCHING = 0.02  # Slices of one population trade at least this share of the smaller one's rows.
 MIXED_UP = 0.1  # Groups that are confused less often than this can be told apart.
 SIMULATED_ROWS = 4000
@@ -113,6 +116,7 @@ class Jury:
     fit: Fit
     seed: int
     leads: dict[tuple[int, ...], float] = field(default_factory=dict)
+    savings: dict[int, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.labels = labels_of(self.design, self.fit)
@@ -122,6 +126,20 @@ class Jury:
         """A lead beyond chance. Each column gives a mixture a little more room to fit noise."""
         return 2 * NEAR_TIE + 2 * len(self.fit.form.families)
 
+    def _shape_saving(self, component: int) -> float:
+        """One population may take any single-peaked margins, so in fairness may each component."""
+        if self.design.layout.d and component not in self.savings:
+            rows = self.design.reweighted(self._weights[:, component])
+            columns = zip(rows.numbers.T, rows.layout.steps, strict=True)
+            self.savings[component] = sum(shape_saving(x, rows.weights, s) for x, s in columns)
+        return self.savings.get(component, 0.0)
+
+    @cached_property
+    def _weights(self) -> Floats:
+        """[row, component]. Hard labels would cut off the components' tails."""
+        chances = posterior(self.design, self.fit)[0]
+        return chances * (chances > 1e-3) * self.design.weights[:, None]
+
     def lead(self, components: Ints) -> float:
         """Nats by which these components code their rows better than one population does."""
         key = tuple(components.tolist())
@@ -130,7 +148,11 @@ class Jury:
             if rows.n_rows < 2 or rows.size < 4:
                 return -NEAR_TIE
             fit = run(rows, self.fit.form, self.fit.statistics[:, components], 0.5, 10)
-            self.leads[key] = np.inf if _gap_between(rows, fit) else _hear(rows, fit)[0]
+            lead = np.inf if _gap_between(rows, fit) else _hear(rows, fit)[0]
+            lead -= MISFIT * rows.size
+            if lead < self.decisive:
+                lead += sum(map(self._shape_saving, key))
+            self.leads[key] = lead
         return self.leads.get(key, 0.0)
 
     def finds_groups(self) -> bool:
