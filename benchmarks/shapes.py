@@ -10,16 +10,10 @@ import numpy as np
 import polars as pl
 
 import clusterjury as cj
-from benchmarks import drawn_shapes, features, structureless
+from benchmarks import drawn_shapes, structureless
 from benchmarks.common import arguments, print_row, suite, timed
 from benchmarks.planted import number
-from clusterjury.api.fitting import select
-from clusterjury.api.kinds import prepare
 from clusterjury.criteria.partitions import adjusted_rand
-from clusterjury.data.roles import Roles
-from clusterjury.data.table import Table
-from clusterjury.runtime.tasks import running
-from clusterjury.selection.request import Request
 
 SEEDS = (0, 1, 2)
 FRESH = 1000
@@ -67,7 +61,7 @@ def drawn(_):
         print_row(name, float(np.mean(values)))
 
 
-def _bic_sweep(points):
+def bic_sweep(points):
     from sklearn.mixture import GaussianMixture
 
     def cost(k):
@@ -107,7 +101,7 @@ def planted(_):
     """How often the number of planted Gaussians is recovered."""
     hits = []
     for _, points, labels in drawn_shapes.draws([drawn_shapes.gaussians], 100, FRESH):
-        hits.append(np.array([cj.cluster(points).k, _bic_sweep(points)]) == labels.max())
+        hits.append(np.array([cj.cluster(points).k, bic_sweep(points)]) == labels.max())
     print_row("clusterjury", float(np.mean(hits, axis=0)[0]))
     print_row("GaussianMixture with BIC", float(np.mean(hits, axis=0)[1]))
 
@@ -188,44 +182,13 @@ def speed(data):
     from threadpoolctl import threadpool_limits
 
     tables = [read(data, name)[0] for name in suite(data, "shapes")]
-    sweeps = (partial(cj.cluster, n_jobs=1), _silhouette_sweep, _bic_sweep)
+    sweeps = (partial(cj.cluster, n_jobs=1), _silhouette_sweep, bic_sweep)
     with threadpool_limits(1):
         for sweep in sweeps:
             sweep(tables[1])
         seconds = [sum(timed(partial(sweep, each))[0] for each in tables) for sweep in sweeps]
     print_row("clusterjury", "silhouette sweep", "BIC sweep", "ratio")
     print_row(*seconds, (seconds[1] + seconds[2]) / seconds[0])
-
-
-def sizes(_):
-    """The whole call beside the BIC sweep alone, each on all cores."""
-    wide = [(200, 1000), (1000, 1000), (10_000, 1000), (1000, 8000)]
-    inputs = {f"{n:,} x 20": partial(features.array(), n) for n in (200, 1000, 10_000)}
-    inputs |= {f"{n:,} x {d:,}": partial(features.array(d, 0.5), n) for n, d in wide}
-    inputs |= {f"rings, {n:,}": partial(features.rings, n) for n in (1000, 10_000)}
-    print_row("Input", "cluster, s", "ARI", "BIC sweep, s", "its k", "ratio")
-    for name, make in inputs.items():
-        points, truth, _ = make()
-        ours, result = timed(partial(cj.cluster, points), 4 if points.size < 2e6 else 2)
-        theirs, k = timed(partial(_bic_sweep, points), 2 if points.size <= 2e5 else 1)
-        print_row(name, ours, adjusted_rand(truth, result.labels), theirs, k, theirs / ours)
-
-
-def rings(_):
-    """The search alone, and its labels for all rows, beside fast_hdbscan."""
-
-    def labels(points):
-        with running():
-            found = select(prepare(points, Roles.of()), Request())
-        return next(x for x in found.levels if x.k == found.k).labels(Table.of_numbers(points))
-
-    print_row("Rows", "search, ms", "ARI", "fast_hdbscan, ms", "ARI", "ratio")
-    for rows in (1000, 3000, 10_000, 30_000):
-        given, repeats = features.rings(rows), 1 + 20_000 // rows
-        ours, found = timed(partial(labels, given.data), repeats)
-        theirs, other = timed(partial(features.fast_hdbscan, given), repeats)
-        scores = [adjusted_rand(given.truth, each + 1) for each in (found, other)]
-        print_row(rows, 1e3 * ours, scores[0], 1e3 * theirs, scores[1], theirs / ours)
 
 
 def _faint(rng, rows):
@@ -269,8 +232,6 @@ PARTS = {
     "birch": birch,
     "large": large,
     "speed": speed,
-    "sizes": sizes,
-    "rings": rings,
     "effort": effort,
 }
 
