@@ -1,5 +1,6 @@
 """Time every public feature through each interface, at three sizes, beside its peer."""
 
+import math
 import signal
 import subprocess
 import sys
@@ -15,16 +16,17 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import clusterjury as cj
-from benchmarks import planted
 from benchmarks.common import arguments, print_row, timed
-from benchmarks.features import FEATURES, PEER_SECONDS, K, array, gaussian_mixture, table
+from benchmarks.features import FEATURES, array
 from benchmarks.limits import kernels
-from benchmarks.tickets import tickets
+from benchmarks.peers import PEER_SECONDS, K, gaussian_mixture
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.table import Table
 from clusterjury.selection.points import readings
 from clusterjury.selection.points.forced import FITTERS
 from clusterjury.selection.request import Request
+
+MOST_RUNS, SECONDS_EACH = 15, 1.0
 
 # A child's `ru_maxrss` starts from its parent's, so the child reads its own peak.
 COMMAND = """
@@ -36,14 +38,14 @@ sys.exit(status)
 """
 
 
-def call(work, given):
-    """Seconds, and the agreement of any labels with the truth. Quick calls get three tries."""
-    seconds, labels = timed(lambda: work(given))
-    if seconds < 0.3:
-        seconds = min(seconds, timed(lambda: work(given), 2)[0])
-    if not isinstance(labels, np.ndarray):
-        return f"{seconds:.3g}"
-    return f"{seconds:.3g} ({adjusted_rand(labels.astype(int) + 1, given.truth):.2f})"
+def score(outcome, given):
+    """The adjusted Rand index of labels, or the held-out mean absolute error of ratings."""
+    if isinstance(outcome, np.ndarray):
+        return f" ({adjusted_rand(outcome.astype(int) + 1, given.truth):.2f})"
+    if callable(outcome):
+        pairs, ratings = given.truth
+        return f" ({np.abs(outcome(pairs) - ratings).mean():.2f})"
+    return ""
 
 
 def capped(work, given):
@@ -53,11 +55,24 @@ def capped(work, given):
     signal.signal(signal.SIGALRM, stop)
     signal.alarm(PEER_SECONDS)
     try:
-        return call(work, given)
-    except TimeoutError:
-        return "over"
+        return work(given)
     finally:
         signal.alarm(0)
+
+
+def race(works, given):
+    """Each work's best seconds and its score. They take turns, so that all meet the same noise."""
+    times, scores = {work: [] for work in works}, {}
+    for _ in range(MOST_RUNS):
+        for work in (each for each in works if sum(times[each]) < SECONDS_EACH):
+            try:
+                seconds, outcome = timed(partial(work, given))
+                if work not in scores:
+                    scores[work] = score(outcome, given)
+            except TimeoutError:
+                seconds = math.inf
+            times[work].append(seconds)
+    return {work: (min(times[work]), scores.get(work, "")) for work in works}
 
 
 def saved(given, words, folder):
@@ -89,21 +104,27 @@ def command(words, given):
 
 
 def time_feature(name):
-    """A peer that is over its time is not tried on more rows."""
-    feature, theirs = FEATURES[name], ""
+    """A ratio is the peer's time over the estimator's, or else the function's."""
+    feature = FEATURES[name]
+    ours = [work for work in (feature.function, feature.estimator) if work]
+    peers, over = {partial(capped, peer): peer.__name__ for peer in feature.peers}, set()
     for size in feature.sizes:
         given = feature.make(size)
         if size == feature.sizes[0]:
-            for work in filter(None, (feature.function, feature.estimator, feature.peer)):
+            for work in (*ours, *feature.peers):
                 work(given)
             if feature.command:
                 command(feature.command, given)
-        ours = [call(work, given) if work else "" for work in (feature.function, feature.estimator)]
-        whole = command(feature.command, given) if feature.command else ("", "")
-        if feature.peer and theirs != "over":
-            theirs = capped(feature.peer, given)
-        peer = feature.peer.__name__ if feature.peer else ""
-        print_row(name, f"{size:,}", *ours, *whole, peer, theirs)
+        # A peer that was over its time is not tried on more rows.
+        found = race([*ours, *(peer for peer in peers if peer not in over)], given)
+        over |= {work for work, (seconds, _) in found.items() if seconds == math.inf}
+        shown = {work: f"{seconds:.3g}{figure}" for work, (seconds, figure) in found.items()}
+        cells = [shown.get(work, "") for work in (feature.function, feature.estimator)]
+        cells += command(feature.command, given) if feature.command else ("", "")
+        for peer, title in peers.items():
+            ratio = f"{(PEER_SECONDS if peer in over else found[peer][0]) / found[ours[-1]][0]:.1f}"
+            cells += [title, "over", f"> {ratio}"] if peer in over else [title, shown[peer], ratio]
+        print_row(name, f"{size:,}", *cells)
 
 
 def spent(work, repeats=1):
@@ -146,33 +167,13 @@ def wrapping(n_rows=4_000):
         print_row(name, bare, own, f"{own / bare:.2f}", whole, f"{whole / bare:.1f}")
 
 
-def effort(n_draws=2):
-    """On inputs that are hard enough for the search to matter. Means over the seeds."""
-    faint = table(planted.number, planted.category, strength=0.45)(3_000)
-    inputs = {
-        "faint mixed table": faint[:2],
-        "faint numbers": array(20, 0.45)(20_000)[:2],
-        "documents on 40 topics": tickets(2_000, 40, 1),
-    }
-    levels = ("low", "normal", "high")
-    print_row("Input", *(f"{level}: {what}" for level in levels for what in ("s", "ARI")))
-    for name, (data, truth) in inputs.items():
-        cj.cluster(data, effort="low")
-        cells = []
-        for level in levels:
-            work = partial(cj.cluster, data, effort=level, n_jobs=1)
-            runs = [spent(partial(work, seed=seed)) for seed in range(n_draws)]
-            figures = [(seconds, adjusted_rand(r.labels + 1, truth)) for seconds, r in runs]
-            cells += np.mean(figures, axis=0).tolist()
-        print_row(name, *cells)
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     parts = {name: partial(time_feature, name) for name in FEATURES}
-    parts |= {part.__name__: part for part in (million, wrapping, effort, kernels)}
+    parts |= {part.__name__: part for part in (million, wrapping, kernels)}
     chosen = arguments(__doc__, parts).parts
     if set(chosen) & set(FEATURES):
-        print_row("Feature", "Size", "Function", "Estimator", "Command", "MB", "Peer", "Its time")
+        ours = ("Feature", "Size", "Function", "Estimator", "Command", "MB")
+        print_row(*ours, "Peer", "Its time", "Ratio")
     for part in chosen:
         parts[part]()

@@ -1,7 +1,5 @@
 """Every public feature: a generated input, each way to call it, and its peer."""
 
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -9,16 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
 import clusterjury as cj
-from benchmarks import graphs, planted, ratings
+from benchmarks import graphs, peers, planted, ratings
+from benchmarks.peers import K
 from benchmarks.text import peer_counts
 from benchmarks.tickets import tickets
+from clusterjury.api.fitting import select
+from clusterjury.api.kinds import prepare
+from clusterjury.data.roles import Roles
+from clusterjury.runtime.tasks import running
+from clusterjury.selection.request import Request
 
-K = 7
 SEED = 2718
-PEER_SECONDS = 8
 
 
 class Input(NamedTuple):
@@ -28,7 +29,7 @@ class Input(NamedTuple):
 
 
 class Feature(NamedTuple):
-    """Each way to call it takes an `Input`, and returns labels if it makes any."""
+    """Each way to call it takes an `Input`, and returns any labels or predictor of ratings."""
 
     make: Callable[[int], Input]
     sizes: tuple[int, int, int]
@@ -36,7 +37,7 @@ class Feature(NamedTuple):
     estimator: Callable | None = None
     command: str = ""
     """Its words, in which DATA, LABELS, MODEL and OUT stand for paths."""
-    peer: Callable | None = None
+    peers: tuple[Callable, ...] = ()
 
 
 def table(*kinds, n_columns=20, strength=1.5):
@@ -83,9 +84,9 @@ def counts(n_rows):
 
 
 def rated(n_ratings):
-    pairs, values = ratings.generated(n_ratings, np.random.default_rng(SEED))
+    pairs, values, *held_out = ratings.split(n_ratings, SEED)
     frame = pl.DataFrame({"user": pairs[:, 0], "item": pairs[:, 1], "rating": values})
-    return Input(frame, extra=(pairs, values))
+    return Input(frame, held_out, (pairs, values))
 
 
 def network(n_nodes):
@@ -110,87 +111,12 @@ def report(x):
         x.extra.report(Path(folder) / "report.html")
 
 
-def codes(frame):
-    return frame.with_columns(pl.col(pl.String).rank("dense").cast(pl.Int64) - 1).to_numpy()
-
-
-def gaussian_mixture(x):
-    from sklearn.mixture import GaussianMixture
-
-    covariance = "full" if x.data.shape[1] < 100 else "diag"
-    return GaussianMixture(K, covariance_type=covariance, random_state=0).fit_predict(x.data)
-
-
-def intelex(x):
-    from sklearnex.cluster import KMeans
-
-    return KMeans(K, random_state=0).fit(x.data).labels_
-
-
-def k_modes(x):
-    from kmodes.kmodes import KModes
-
-    return KModes(K, n_init=1, random_state=0).fit(codes(x.data)).labels_
-
-
-def k_prototypes(x):
-    from kmodes.kprototypes import KPrototypes
-
-    coded = [index for index, kind in enumerate(x.data.dtypes) if kind == pl.String]
-    numbers = pl.col(pl.Float64)
-    points = codes(x.data.with_columns(numbers / numbers.std()))
-    return KPrototypes(K, n_init=1, random_state=0).fit(points, categorical=coded).labels_
-
-
-def step_mix(x):
-    from benchmarks import stepmix_peer
-
-    data = codes(x.data)
-    return stepmix_peer.fit(data, "categorical", K, n_init=1).predict(data)
-
-
-def fast_hdbscan(x):
-    from fast_hdbscan import HDBSCAN
-
-    return HDBSCAN(min_cluster_size=max(5, len(x.data) // 100), min_samples=10).fit_predict(x.data)
-
-
-def sib(x):
-    from sib import SIB
-
-    return SIB(K, n_jobs=1, random_state=0).fit(x.data).labels_.astype(int)
-
-
-def leiden(x):
-    return graphs.leiden(x.data)
-
-
-def surprise_svd(x):
-    ratings.surprise_fit("SVD", *x.extra)
-
-
-KHIOPS = """
-from khiops import core
-with open("cells.kdic", "w") as file:
-    file.write("Dictionary Cells { Categorical row; Categorical column; Numerical count; };")
-core.train_coclustering(
-    "cells.kdic", "Cells", "cells.tsv", ["row", "column"], "out.khcj", frequency_variable="count"
-)
-"""
-
-
-def khiops(x):
-    """It is a program of its own, so it is timed from files to files, and not scored."""
-    cells = sparse.coo_array(x.data)
-    frame = pl.DataFrame({"row": cells.row, "column": cells.col, "count": cells.data})
-    with tempfile.TemporaryDirectory() as folder:
-        frame.write_csv(Path(folder) / "cells.tsv", separator="\t")
-        # `timeout` ends the program's children too, just before the benchmark's own cap.
-        line = ["timeout", str(PEER_SECONDS - 0.1), sys.executable, "-c", KHIOPS]
-        done = subprocess.run(line, cwd=folder, capture_output=True)
-    if done.returncode == 124:
-        raise TimeoutError
-    done.check_returncode()
+def search_alone(x):
+    """What `cluster` does before it gathers evidence, and its labels for all the rows."""
+    with running():
+        job = prepare(x.data, Roles.of())
+        found = select(job, Request())
+        return next(level for level in found.levels if level.k == found.k).labels(job.data)
 
 
 def cluster(**options):
@@ -201,46 +127,52 @@ def fit(name, *arguments, **options):
     return lambda x: getattr(cj, name)(*arguments, **options).fit(x.data).labels_
 
 
+def told_k(name, make, sizes, peer):
+    return Feature(make, sizes, estimator=fit(name, K), peers=(peer,))
+
+
 MIXED, CATEGORIES = table(planted.number, planted.category), table(planted.category)
 MILLION, TENTH = (1_000, 100_000, 1_000_000), (1_000, 10_000, 100_000)
 DOCUMENTS, WIDE = (300, 2_000, 20_000), (200, 1_000, 10_000)
 CLUSTER = (cluster(), fit("AutoCluster"), "cluster DATA --out OUT")
+NUMBERS, FAINT, MANY_NUMBERS = array(), array(20, 0.5), array(1000, 0.5)
 FEATURES = {
-    "numbers": Feature(array(), MILLION, *CLUSTER, gaussian_mixture),
-    "wide": Feature(array(1000, 0.5), WIDE, *CLUSTER, gaussian_mixture),
-    "mixed": Feature(MIXED, TENTH, *CLUSTER, k_prototypes),
-    "categories": Feature(CATEGORIES, TENTH, *CLUSTER, k_modes),
-    "rings": Feature(rings, TENTH, *CLUSTER, fast_hdbscan),
+    "numbers": Feature(NUMBERS, MILLION, *CLUSTER, (peers.bic_sweep, peers.gaussian_mixture)),
+    "wide": Feature(MANY_NUMBERS, WIDE, *CLUSTER, (peers.bic_sweep, peers.gaussian_mixture)),
+    "rings": Feature(rings, TENTH, *CLUSTER, (peers.bic_sweep, peers.fast_hdbscan)),
+    "rings-search": Feature(rings, TENTH, search_alone, peers=(peers.fast_hdbscan,)),
+    "mixed": Feature(MIXED, TENTH, *CLUSTER, (peers.k_prototypes,)),
+    "categories": Feature(CATEGORIES, TENTH, *CLUSTER, (peers.k_modes,)),
     "documents": Feature(
         documents,
         DOCUMENTS,
         cluster(text="text"),
         lambda x: cj.AutoCluster().fit(x.data["text"].to_list()).labels_,
         "cluster DATA --text text --out OUT",
+        (peers.tfidf_sweep,),
     ),
     "graph": Feature(
         network,
-        (300, 1_000, 10_000),
+        (300, 10_000, 100_000),
         cluster(kind="graph"),
         fit("GraphClustering"),
         "cluster DATA --kind graph --out OUT",
-        leiden,
+        (peers.leiden,),
     ),
     "cocluster": Feature(
         counts,
         DOCUMENTS,
         lambda x: cj.cocluster(x.data, kind="counts").labels,
-        fit("CoClustering", K),
-        "cocluster DATA --kind counts --out OUT",
-        khiops,
+        command="cocluster DATA --kind counts --out OUT",
+        peers=(peers.khiops,),
     ),
     "ratings": Feature(
         rated,
         (5_000, 30_000, 300_000),
-        lambda x: cj.cocluster(x.data, rows="user", columns="item", value="rating"),
-        lambda x: cj.RatingCoClustering().fit(*x.extra),
+        lambda x: cj.cocluster(x.data, rows="user", columns="item", value="rating").predict,
+        lambda x: cj.RatingCoClustering().fit(*x.extra).predict,
         "cocluster DATA --rows user --columns item --value rating --out OUT",
-        surprise_svd,
+        (peers.surprise_svd,),
     ),
     "audit": Feature(
         labelled,
@@ -257,27 +189,22 @@ FEATURES = {
     "survey": Feature(
         CATEGORIES,
         TENTH,
-        lambda x: cj.survey(x.data, K, bootstrap=0),
+        lambda x: cj.survey(x.data, K, bootstrap=0).labels,
         command=f"survey DATA -k {K} --bootstrap 0 --out OUT",
-        peer=step_mix,
+        peers=(peers.step_mix_sweep,),
     ),
     "predict": Feature(
         fitted, TENTH, lambda x: x.extra.predict(x.data), command="predict MODEL DATA"
     ),
     "report": Feature(fitted, TENTH, report, command="report MODEL DATA --out OUT.html"),
-    "KMeans": Feature(array(), MILLION, estimator=fit("KMeans", K), peer=intelex),
-    "KMeans-wide": Feature(array(1000, 0.5), WIDE, estimator=fit("KMeans", K), peer=intelex),
-    "Mixture": Feature(array(), MILLION, estimator=fit("Mixture", K), peer=gaussian_mixture),
-    "Mixture-wide": Feature(
-        array(1000, 0.5),
-        WIDE,
-        estimator=fit("Mixture", K, covariance="diagonal"),
-        peer=gaussian_mixture,
-    ),
-    "Mixture-categories": Feature(CATEGORIES, TENTH, estimator=fit("Mixture", K), peer=step_mix),
-    "NMLClustering": Feature(CATEGORIES, TENTH, estimator=fit("NMLClustering", K), peer=k_modes),
-    "InformationBottleneck": Feature(
-        counts, DOCUMENTS, estimator=fit("InformationBottleneck", K), peer=sib
-    ),
-    "Deliberation": Feature(counts, DOCUMENTS, estimator=fit("Deliberation", K), peer=sib),
+    "KMeans": told_k("KMeans", NUMBERS, MILLION, peers.intelex),
+    "KMeans-wide": told_k("KMeans", MANY_NUMBERS, WIDE, peers.intelex),
+    "Mixture": told_k("Mixture", NUMBERS, MILLION, peers.gaussian_mixture),
+    "Mixture-faint": told_k("Mixture", FAINT, TENTH, peers.gaussian_mixture),
+    "Mixture-wide": told_k("Mixture", MANY_NUMBERS, WIDE, peers.gaussian_mixture),
+    "Mixture-categories": told_k("Mixture", CATEGORIES, TENTH, peers.step_mix),
+    "NMLClustering": told_k("NMLClustering", CATEGORIES, TENTH, peers.k_modes),
+    "InformationBottleneck": told_k("InformationBottleneck", counts, DOCUMENTS, peers.sib),
+    "CoClustering": told_k("CoClustering", counts, DOCUMENTS, peers.spectral_coclustering),
+    "Deliberation": told_k("Deliberation", counts, DOCUMENTS, peers.sib),
 }

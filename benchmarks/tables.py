@@ -1,15 +1,17 @@
 """Quality on tables with categories: the suites, planted mixtures and power."""
 
+import time
 import warnings
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 import clusterjury as cj
 from benchmarks import stepmix_peer
-from benchmarks.common import arguments, print_row, suite
-from benchmarks.planted import planted
+from benchmarks.common import arguments, print_row, suite, timed
+from benchmarks.planted import MIXES, planted
 from clusterjury.criteria.partitions import adjusted_rand
 
 
@@ -72,7 +74,29 @@ def power(options):
         print_row(columns, noise, chance, share, f"{found} of 20")
 
 
-PARTS = {part.__name__: part for part in (suites, planted_ours, planted_stepmix, power)}
+def _many_classes(rng, rows, k, strength, kinds):
+    labels = rng.choice(k, rows, p=rng.dirichlet(np.full(k, 3.0)))
+    columns = {f"x{j}": kinds[j % len(kinds)](rng, labels, k, strength) for j in range(20)}
+    return pl.DataFrame(columns), labels
+
+
+def effort(options, draws=4):
+    """Means over large tables of many faint classes, in processor seconds."""
+    cj.cluster(planted(3)[1])
+    print_row("Tables", "effort", "seconds", "ARI", "k")
+    for mix, k, strength in (("categories", 12, 0.5), ("numbers and categories", 30, 0.8)):
+        rngs = map(np.random.default_rng, range(100, 100 + draws))
+        tables = [_many_classes(rng, 30_000, k, strength, MIXES[mix]) for rng in rngs]
+        for level in ("low", "normal", "high"):
+            figures = []
+            for frame, labels in tables:
+                work = partial(cj.cluster, frame, effort=level, n_jobs=1)
+                seconds, result = timed(work, clock=time.process_time)
+                figures.append((seconds, adjusted_rand(result.labels, labels), result.k))
+            print_row(f"{k} classes in {mix}", level, *np.mean(figures, axis=0).tolist())
+
+
+PARTS = {part.__name__: part for part in (suites, planted_ours, planted_stepmix, power, effort)}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
