@@ -74,6 +74,8 @@ def adjusted_rand(first: Ints, second: Ints, weights: Floats | None = None) -> f
 def likeness(first: Ints, second: Ints, weights: Floats | None = None) -> float:
     """The adjusted Rand index over the rows on which neither abstains."""
     both = (first >= 0) & (second >= 0)
+    if both.all():
+        return adjusted_rand(first, second, weights)
     if not both.any():
         return 0.0
     return adjusted_rand(first[both], second[both], None if weights is None else weights[both])

@@ -99,7 +99,7 @@ def joint(matrix: Matrix, weights: Floats, *, uniform_prior: bool) -> Rows:
 
 def starts_of(name: str, count: Any, usual: Starts, least: int = 1) -> Starts:
     """A number that is given is taken exactly."""
-    return usual if count is None else Starts(*[whole_number(name, count, least)] * 2)
+    return usual if count is None else Starts(whole_number(name, count, least), int(count))
 
 
 def told_apart(labels: Ints, *tables: Floats) -> Ints:

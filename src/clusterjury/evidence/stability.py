@@ -91,7 +91,9 @@ def compare(labels: Ints, refitted: Ints, weights: Floats) -> Comparison:
     back[table.second[order]] = table.first[order]
     partner[back[partner] != np.arange(k)] = -1
     differs = _differ(jaccard, table.first_sizes)
-    return Comparison(jaccard, partner.astype(np.int32)[labels] == refitted, refitted if differs else None)
+    return Comparison(
+        jaccard, partner.astype(np.int32)[labels] == refitted, refitted if differs else None
+    )
 
 
 def _differ(jaccard: Floats, sizes: Floats) -> bool:

@@ -67,14 +67,15 @@ def topic_level(method: str, counts: Counts, topics: Topics) -> Level:
 
 
 def _refit(counts: Counts, k: int, weights: Floats, seed: int) -> Ints:
-    """A small jury that does not deliberate."""
+    """A small jury that does not deliberate, and is sooner content."""
     kept = np.flatnonzero(weights)
     kept = kept[spaced(len(kept), max(_REFIT_ROWS, 80 * k))]
     chosen = counts.reweighted(weights).take(kept)
     corpus, k = Corpus.of(chosen), min(k, len(kept))
     size = 1 if k > 48 else 4 if chosen.matrix.nnz < _SMALL_CELLS else 2
-    corpus, (opinions, _, _, is_settled) = hear(corpus, k, seed, Starts(2, size))
+    corpus, (opinions, _, agreed, is_settled) = hear(corpus, k, seed, Starts(2, size, same=0.9))
     rows = leaning(corpus.rows, opinions[0], k)
     if not is_settled:
         opinions.append(decide(rows, opinions, k, seed, 4).labels)
-    return Topics.of(corpus.emphasis, best_of(rows, opinions, k)).labels(counts)
+    best = Partition(rows, opinions[0], k) if agreed == 1 else best_of(rows, opinions, k)
+    return Topics.of(corpus.emphasis, best).labels(counts)

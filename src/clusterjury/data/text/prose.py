@@ -71,12 +71,12 @@ def _shared_words(parts: Sequence[Tokens], frequencies: Sequence[Floats]) -> pl.
         pl.DataFrame({"word": tokens.words, "documents": repeats @ tokens.tally().sign()})
         for tokens, repeats in zip(parts, frequencies, strict=True)
     ]
-    seen = pl.concat(tables).group_by("word").sum().filter(pl.col("documents") > 0)
-    seen = seen.sort("documents", "word", descending=[True, False]).head(MAX_WORDS)
-    shared = seen.filter(pl.col("documents") >= 2)
+    totals = pl.concat(tables).lazy().group_by("word").sum().filter(pl.col("documents") > 0)
+    seen = totals.sort("documents", "word", descending=[True, False]).head(MAX_WORDS).collect()
+    holders = seen["documents"].to_numpy()
+    shared = holders[holders >= 2]
     # Where next to nothing is shared, the documents would otherwise all count as empty.
-    is_bare = 10 * shared["documents"].sum() < seen["documents"].sum()
-    return (seen if is_bare else shared)["word"]
+    return seen["word"] if 10 * shared.sum() < holders.sum() else seen["word"][: len(shared)]
 
 
 def _stress(sample: Sequence[Tokens], n_fields: int) -> tuple[float, ...]:

@@ -148,7 +148,7 @@ def sweep(
     moves, draw = 0, np.uint64(seed)
     for place in range(len(order)):
         row = order[place]
-        start, stop, old = np.uint64(starts[row]), np.uint64(starts[row + 1]), np.int64(labels[row])
+        start, stop, old = np.uint64(starts[row]), np.uint64(starts[row + 1]), int(labels[row])
         if len(gains) == 0 and (start == stop or (old >= 0 and members[old] == 1)):
             continue
         draw = _next(draw)

@@ -36,8 +36,11 @@ def _sweep(
 ) -> int:
     """In calls that are short enough to be interrupted."""
     width, moves = state[2].shape[1], 0
-    arrays, noise = (*rows.cells, rows.margins, rows.signs), _gumbel(width)
-    step = 1 + rows.n_rows * 2**30 // (1 + len(rows.values) * width)
+    arrays, noise = (
+        (rows.starts, rows.columns, rows.values, rows.margins, rows.signs),
+        _gumbel(width),
+    )
+    step = 1 + len(rows.margins) * 2**30 // (1 + len(rows.values) * width)
     for first in range(0, len(order), step):
         checkpoint()
         part, out = order[first : first + step], gains[first : first + step]

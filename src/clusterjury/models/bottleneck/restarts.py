@@ -10,13 +10,14 @@ from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.tasks import spread_map
 
-_SAME, _NEAR = 0.98, 0.7
-"""Adjusted Rand indices."""
+_NEAR = 0.7
 
 
 class Starts(NamedTuple):
     least: int
     most: int
+    same: float = 0.98
+    """The adjusted Rand index at which two starts count as one answer."""
 
 
 class Outcomes(NamedTuple):
@@ -38,7 +39,7 @@ def restart(start: Callable[[int], tuple[Ints, Any]], starts: Starts, label: str
             continue
         fits += spread_map(start, range(len(fits), min(count, starts.most)), label)
         alike = _likenesses([labels for labels, _ in fits], alike)
-        if is_settled := _has_majority(alike >= _SAME):
+        if is_settled := _has_majority(alike >= starts.same):
             break
     pairs = len(fits) * (len(fits) - 1)
     agreement = float(alike.sum() - len(fits)) / pairs if pairs else 1.0

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from clusterjury.criteria.partitions import best_matching
 from clusterjury.data.counts import Counts
@@ -38,31 +37,35 @@ class Topics:
     def __post_init__(self) -> None:
         if len(self.starts) < 2:
             raise ValueError("there is no topic")
-        self.sums.check_format()
+        is_whole = self.starts[0] == 0 and self.starts[-1] == len(self.words) == len(self.masses)
+        is_known = ((self.words >= 0) & (self.words < len(self.emphasis.weights))).all()
+        is_integer = self.starts.dtype.kind == self.words.dtype.kind == "i"
+        if not (is_whole and is_known and is_integer and (np.diff(self.starts) >= 0).all()):
+            raise ValueError("the topics' words are malformed")
 
     @classmethod
     def of(cls, emphasis: Emphasis, partition: Partition) -> Self:
         # Summing afresh drops what rounding has left behind of the rows that moved.
-        sums = Rows.of(partition.rows.pooled(partition.labels, partition.k).T)
-        words = sums.columns.view(np.int32)
-        return cls(emphasis, sums.starts, words, sums.values, partition.rows.penalty)
+        sums = partition.rows.pooled(partition.labels, partition.k)
+        return cls(emphasis, **_compressed(sums), penalty=partition.rows.penalty)
 
     @property
     def k(self) -> int:
         return len(self.starts) - 1
 
-    @cached_property
-    def sums(self) -> sparse.csr_array:
-        shape = self.k, len(self.emphasis.weights)
-        return sparse.csr_array((self.masses, self.words, self.starts), shape)
+    @property
+    def sums(self) -> Floats:
+        """[word, topic]"""
+        sums = np.zeros((len(self.emphasis.weights), self.k), np.float32)
+        sums[self.words, np.repeat(np.arange(self.k), np.diff(self.starts))] = self.masses
+        return sums
 
     def keeping(self, topics: Ints) -> Self:
-        sums = self.sums[topics]
-        return replace(self, starts=sums.indptr, words=sums.indices, masses=sums.data)
+        return replace(self, **_compressed(self.sums[:, topics]))
 
     @cached_property
     def _standing(self) -> Standing:
-        return Standing.of(self.sums.toarray().T)
+        return Standing.of(self.sums)
 
     def _gains(self, data: Counts) -> tuple[Floats, Floats]:
         """[topic, row], and how many words of equal weight each row is worth."""
@@ -120,3 +123,8 @@ class Topics:
         # A vote for a far topic is a fit gone astray, not evidence of doubt.
         fits = np.log(chances[:, votes[votes >= 0], np.nonzero(votes >= 0)[1]] + 0.02 / self.k)
         return replace(self, sharpness=float(_SHARPNESS[fits.sum(axis=1, dtype=float).argmax()]))
+
+
+def _compressed(sums: Floats) -> dict[str, Any]:
+    starts, words, masses = Rows.of(sums.T).cells
+    return {"starts": starts, "words": words.view(np.int32), "masses": masses}
