@@ -206,13 +206,13 @@ def faint(rng):
 def speed(_):
     print_row("Graph", "Edges", "Our seconds", "Our AMI", "Leiden's seconds", "Leiden's AMI")
     rng = np.random.default_rng(0)
-    cases = {f"{n:,} nodes": hundreds(n, rng) for n in (300, 1_000, 10_000, 100_000)}
+    cases = {"1,000 x 100, mixing 0.3": hundreds(100_000, rng)}
     for name in ("60 x 15, mixing 0.3", "LFR, mixing 0.4", "4 x 250, mixing 0.5"):
         cases[name] = COMMUNITIES[name](rng)
     for name, (matrix, truth) in cases.items():
         cells = []
         for method in (lambda x: cj.GraphClustering().fit_predict(x), leiden):
-            seconds, labels = timed(partial(method, matrix), 1 if len(truth) > 10**4 else 15)
+            seconds, labels = timed(partial(method, matrix), 2 if len(truth) > 10**4 else 15)
             cells += [f"{seconds:.3g}", adjusted_mutual_info_score(truth, labels)]
         print_row(name, matrix.nnz // 2, *cells)
 

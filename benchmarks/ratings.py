@@ -111,18 +111,6 @@ def split(n, seed):
     return pairs[:n], values[:n], pairs[n:], values[n:]
 
 
-def peers(_):
-    """Surprise's CoClustering does the same job. Its SVD is quicker, but gives no clusters."""
-    names = ("ours", "SVD", "CoClustering")
-    print_row("Ratings", *(f"{name}, {figure}" for name in names for figure in ("s", "MAE")))
-    for n in (5_000, 30_000, 300_000):
-        (pairs, values, new, truth), repeats = split(n, 1), 1 + 60_000 // n
-        seconds, model = timed(partial(cj.RatingCoClustering().fit, pairs, values), repeats)
-        fits = [(seconds, model.predict)]
-        fits += [surprise_fit(name, pairs, values, repeats) for name in names[1:]]
-        print_row(f"{n:,}", *(x for s, guess in fits for x in (s, errors(guess(new), truth)[0])))
-
-
 def effort(_):
     print_row("Effort", "Seconds", "RMSE")
     Model(loss="squared").fit(*split(10_000, 0)[:2])
@@ -205,7 +193,6 @@ PARTS = {
     "latest": lambda data: accuracy(latest_small(data), 0.5),
     "published": published,
     "speed": speed,
-    "peers": peers,
     "effort": effort,
     "bounds": bounds,
     "scaling": scaling,

@@ -115,7 +115,7 @@ def unpacked(links: Matrix) -> tuple[Ints, Ints, Floats]:
     return (
         links.indptr.astype(np.uint32),
         links.indices.astype(np.int32, copy=False).view(np.uint32),
-        links.data,
+        links.data.astype(float, copy=False),
     )
 
 

@@ -35,7 +35,7 @@ class RatingCoClustering(RegressorMixin, BaseEstimator):
     ensemble : bool
         False predicts from the one grid alone.
     n_init : int or None
-        Starts for the grid. None takes up to four.
+        Starts for the grid. None takes two, or one on large data.
     delta : float
         The chance that the bound may fail.
     random_state : int, NumPy generator or None

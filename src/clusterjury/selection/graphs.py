@@ -8,18 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from clusterjury.data.graph import Graph, with_values
+from clusterjury.models.blocks.given_k import found_again, partition
 from clusterjury.models.blocks.merging import merged
+from clusterjury.models.blocks.moves import settle
 from clusterjury.models.blocks.network import MOST_CLUSTERS, Blocks, Network, compacted
 from clusterjury.models.blocks.predictor import BlockModel
-from clusterjury.models.blocks.search import (
-    Reach,
-    Search,
-    first_look,
-    found_again,
-    partition,
-    settle,
-    widen,
-)
+from clusterjury.models.blocks.search import Reach, Search, first_look, widen
 from clusterjury.models.blocks.weights import can_stand_alone, tempering_power
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError

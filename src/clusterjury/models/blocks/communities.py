@@ -14,6 +14,7 @@ from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import helper, kernel
 from clusterjury.runtime.tasks import checkpoint
 
+RESOLUTIONS = tuple(2.0**power for power in range(-1, 10))
 POLISHES = 3
 SLIGHT = 0.01
 """A polish that adds less than this share to the gain hardly changes the rates."""

@@ -16,8 +16,9 @@ from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.criteria.partitions import entropy
 from clusterjury.data.graph import Graph, Matrix, unpacked, with_values
 from clusterjury.data.ids import ABSENT
-from clusterjury.models.blocks.network import edge_sums, pair_sums
+from clusterjury.models.blocks.network import pair_sums
 from clusterjury.models.blocks.weights import totals
+from clusterjury.models.cells import cell_totals
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import kernel
 from clusterjury.runtime.stored import stored
@@ -58,11 +59,9 @@ def _reach(links: Matrix, labels: Ints) -> Floats:
 
 def cell_figures(graph: Graph, labels: Ints) -> tuple[Floats, Floats]:
     """[cluster, cluster]: the mean weight of a pair, and the number of edges."""
-    starts, ends, weights = unpacked(graph.outgoing)
-    sizes = np.bincount(labels + 1)[1:]
-    sums, counts = (
-        edge_sums(starts, ends, each, labels, len(sizes)) for each in (weights, np.sign(weights))
-    )
+    links, sizes = graph.outgoing, np.bincount(labels + 1)[1:]
+    sums = cell_totals(links, labels, labels)
+    counts = cell_totals(with_values(links, np.ones(links.nnz)), labels, labels)
     if not graph.directed:
         np.fill_diagonal(counts, counts.diagonal() / 2)
     return sums / np.maximum(np.outer(sizes, sizes) - np.diag(sizes), 1), counts
@@ -95,7 +94,7 @@ class EdgeModel:
         links = with_values(graph.outgoing, graph.outgoing.data / heaviest)
         reach = _reach(links, labels)
         reach = _rounded(reach / reach.max(), 2, DEGREE_RUNGS)
-        seen, exposure = edge_sums(*unpacked(links), labels, k), pair_sums(labels, reach, k)
+        seen, exposure = cell_totals(links, labels, labels), pair_sums(labels, reach, k)
         edge, overall = float(links.data.mean()), seen.sum() / exposure.sum()
         # The last cluster stands for an unknown node, which links by degree alone.
         rates = np.full((k + 1, k + 1), overall)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from clusterjury.criteria.labels import by_size
-from clusterjury.data.graph import Matrix, unpacked, with_values
+from clusterjury.data.graph import Matrix, with_values
 from clusterjury.models.blocks.weights import (
     dispersion_on_edges,
     dispersion_on_pairs,
@@ -22,6 +22,7 @@ from clusterjury.models.blocks.weights import (
     scaled_degrees,
     totals,
 )
+from clusterjury.models.cells import cell_totals
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import helper, kernel
 
@@ -30,17 +31,6 @@ MOST_CLUSTERS = 2000
 Family = Literal["uniform", "communities", "blocks"]
 """One rate inside clusters and one between; a rate inside each; a rate for every pair."""
 FAMILIES: tuple[Family, ...] = get_args(Family)
-
-
-@kernel
-def edge_sums(starts: Ints, neighbours: Ints, weights: Floats, labels: Ints, k: int) -> Floats:
-    """[cluster, cluster]: the weight of the edges from the one to the other."""
-    sums = np.zeros((k, k))
-    for node in range(len(labels)):
-        own = np.uint32(labels[node])
-        for edge in range(starts[node], starts[node + 1]):
-            sums[own, np.uint32(labels[neighbours[edge]])] += weights[edge]
-    return sums
 
 
 @kernel
@@ -168,11 +158,10 @@ class Network:
 
     def cells(self, labels: Ints) -> tuple[Floats, Floats]:
         """[cluster, cluster]: the weight that is there, and that the degrees alone would put."""
-        labels, k = labels.astype(np.int32, copy=False), int(labels.max()) + 1
-        seen = edge_sums(*unpacked(self.links), labels, k)
+        seen = cell_totals(self.links, labels, labels)
         if self.given_edges:
-            return seen, edge_sums(*unpacked(self.due), labels, k)
-        return seen, pair_sums(labels, self.degrees, k)
+            return seen, cell_totals(self.due, labels, labels)
+        return seen, pair_sums(labels.astype(np.int32, copy=False), self.degrees, len(seen))
 
     def fit(self, labels: Ints, method: str) -> Blocks:
         """Score labels from 0 without gaps, under the family of rates that suits them best."""

@@ -10,22 +10,23 @@ from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.criteria.plateau import most_lasting
 from clusterjury.models.blocks import spectral
 from clusterjury.models.blocks.beliefs import believe
-from clusterjury.models.blocks.communities import communities, descend, polish, resolution_of
-from clusterjury.models.blocks.halves import halve
+from clusterjury.models.blocks.communities import (
+    RESOLUTIONS,
+    communities,
+    descend,
+    polish,
+    resolution_of,
+)
 from clusterjury.models.blocks.merging import merged
-from clusterjury.models.blocks.network import MOST_CLUSTERS, Blocks, Network, best_of, compacted
-from clusterjury.models.blocks.predictor import Odds
+from clusterjury.models.blocks.moves import settle, splits, without_strays
+from clusterjury.models.blocks.network import MOST_CLUSTERS, Blocks, Network, best_of
 from clusterjury.models.blocks.sheets import LOCAL_STRIDE, Ruler, regions
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.lanes import WIDTH
-from clusterjury.runtime.seeds import derive, generator
-from clusterjury.runtime.tasks import checkpoint, parallel_map
+from clusterjury.runtime.seeds import generator
+from clusterjury.runtime.tasks import parallel_map
 
-RESOLUTIONS = tuple(2.0**power for power in range(-1, 10))
 FEW_VECTORS = 8
-SETTLED_CLUSTERS = 64
-"""Past this many clusters, scoring every node against every cluster costs too much."""
-SETTLING_ROUNDS = 12
 FAINT = 1.5
 """Nats saved per node, below which it is worth summing over labelings."""
 HOPELESS, FAIR, CLEAR = 0.7, 1.3, 2.0
@@ -36,9 +37,6 @@ AGREED = 0.9
 """The adjusted Rand index from which two starts have found the same clusters."""
 STALLED = 1.5
 """Patches never agree, but their number stops growing by this factor."""
-PROMISING = 0.7
-"""A split that returns this share of its cost may pay once its nodes have moved."""
-SPLITTING_ROUNDS = 6
 COARSE_LEVELS = (24, 16, 12, 8, 6, 5, 4, 3, 2)
 MOST_PATCHES = 500
 
@@ -78,60 +76,12 @@ class Search(NamedTuple):
         return rivals[most_lasting([(blocks.k, blocks.gain, blocks.cost) for blocks in rivals])]
 
 
-def settle(network: Network, blocks: Blocks, rng: np.random.Generator) -> Blocks:
-    """Move nodes to their likeliest clusters while that shortens the code and empties none."""
-    nodes, share = np.arange(network.n_nodes), 1.0
-    for _ in range(SETTLING_ROUNDS if 1 < blocks.k <= SETTLED_CLUSTERS else 0):
-        checkpoint()
-        model = blocks.labels, network.rates(blocks), network.degrees, network.given_edges
-        labels = Odds(network.sides, nodes, *model).by_blocks(lambda odds, _: odds.argmax(axis=1))
-        if (labels == blocks.labels).all():
-            break
-        if share < 1:
-            labels = np.where(rng.random(len(nodes)) < share, labels, blocks.labels)
-        is_whole = np.bincount(labels, minlength=blocks.k).all()
-        moved = network.fit(labels, blocks.method) if is_whole else blocks
-        if moved.saving > blocks.saving:
-            blocks = moved
-        elif (share := share / 2) < 0.2:  # Neighbours that move at once can undo each other.
-            break
-    return blocks
-
-
-def _without_strays(network: Network, blocks: Blocks, rng: np.random.Generator) -> Blocks:
-    """Settling can wear a cluster down to a node or two, which its own rates then hold in place."""
-    is_stray = np.bincount(blocks.labels) < 3
-    if not is_stray.any():
-        return blocks
-    labels = compacted(np.where(is_stray[blocks.labels], is_stray.argmin(), blocks.labels))
-    return best_of([blocks, settle(network, network.fit(labels, blocks.method), rng)])
-
-
-def _splits(network: Network, blocks: Blocks, rng: np.random.Generator) -> list[Blocks]:
-    """Each finer partition that halving clusters leads to, while that shortens the code."""
-    found: list[Blocks] = []
-    for _ in range(0 if network.given_edges else SPLITTING_ROUNDS):
-        sides, returns, _ = halve(network, blocks, rng)
-        if returns.max() < PROMISING:
-            break
-        is_split = returns >= min(1, returns.max())
-        labels = compacted(blocks.labels + blocks.k * (sides & is_split[blocks.labels]))
-        finer = settle(network, polish(network, network.fit(labels, blocks.method), rng), rng)
-        if finer.saving <= blocks.saving:
-            break
-        found.append(blocks := finer)
-    return found
-
-
 def _coarser(network: Network, blocks: Blocks) -> list[Blocks]:
     return merged(network, blocks, [k for k in COARSE_LEVELS if k < blocks.k])
 
 
 def first_look(network: Network, reach: Reach, seed: int) -> Search:
-    """Communities: one start if they are clear, or else until two starts agree.
-
-    If they pay well, splits and merges complete the search.
-    """
+    """Communities: one start if they are clear, or else until two starts agree."""
     rng = generator(seed, "first look")
 
     def start(resolution: float) -> Blocks:
@@ -148,10 +98,8 @@ def first_look(network: Network, reach: Reach, seed: int) -> Search:
     is_sure = best.gain > CLEAR * best.cost and not is_local
     for factor in () if is_sure else FURTHER_STARTS:
         earlier, latest = best, start(factor * (resolution_of(best) or 1))
-        best, is_agreed = (
-            best_of([best, latest]),
-            adjusted_rand(best.labels, latest.labels) > AGREED,
-        )
+        best = best_of([earlier, latest])
+        is_agreed = adjusted_rand(earlier.labels, latest.labels) > AGREED
         # Small blocks pass for patches while modularity joins them, so finer ones are judged too.
         finest = latest if latest.k == MOST_CLUSTERS else best
         is_local = is_local and ruler.are_patches(finest)
@@ -163,11 +111,18 @@ def first_look(network: Network, reach: Reach, seed: int) -> Search:
         if joined := regions(network, patches, rng):
             found += [*_coarser(network, patches), joined]
             return Search(network, found, is_final=True, is_local=True, regions=joined)
-    if not is_sure:
-        return Search(network, found, is_local=is_local)
+    search = Search(network, found, is_local=is_local)
+    return _completed(search, best, ruler, reach, rng) if is_sure else search
+
+
+def _completed(
+    first: Search, best: Blocks, ruler: Ruler, reach: Reach, rng: np.random.Generator
+) -> Search:
+    """With the finer and coarser levels of communities that pay well."""
+    network, found, is_local = first.network, first.found, first.is_local
     if best.family != "uniform":  # Polishing has moved the nodes under that family already.
-        best = _without_strays(network, settle(network, best, rng), rng)
-    found += [best, *_splits(network, best, rng)]
+        best = without_strays(network, settle(network, best, rng), rng)
+    found = [*found, best, *splits(network, best, rng)]
     is_local = is_local or (found[-1] is not best and ruler.are_patches(found[-1], LOCAL_STRIDE))
     best = found[-1]
     search = Search(network, found + _coarser(network, best), is_final=True, is_local=is_local)
@@ -198,10 +153,6 @@ def _climb(
     return found
 
 
-def _spectral(network: Network, embedding: Floats, k: int, seed: int) -> Blocks:
-    return network.fit(spectral.split(embedding, k, derive(seed, "split", k)), "spectral")
-
-
 def widen(first: Search, reach: Reach, seed: int) -> Search:
     """Add communities at many resolutions, any pattern of blocks, and faint clusters."""
     network = first.network
@@ -221,9 +172,8 @@ def widen(first: Search, reach: Reach, seed: int) -> Search:
 
     @cache
     def start(k: int) -> Blocks:
-        return _spectral(
-            network, embedding(min(most, FEW_VECTORS) if k <= FEW_VECTORS else most), k, seed
-        )
+        n_vectors = min(most, FEW_VECTORS) if k <= FEW_VECTORS else most
+        return spectral.split(network, embedding(n_vectors), k, seed)
 
     def at_k(k: int) -> list[Blocks]:
         return [settle(network, start(k), generator(seed, "settle", k))]
@@ -239,7 +189,7 @@ def widen(first: Search, reach: Reach, seed: int) -> Search:
         return first._replace(found=found + _coarser(network, best))
     most = min(reach.spectral, network.n_nodes // 2)
     found += _climb(at_k, range(2, most + 1), patience=4)
-    found += _splits(network, best_of(found), generator(seed, "splits"))
+    found += splits(network, best_of(found), generator(seed, "splits"))
     best = best_of(found)
     if _is_faint(network, best, reach):
         if best.k > WIDTH and (believed := believe(network, best)):
@@ -247,43 +197,3 @@ def widen(first: Search, reach: Reach, seed: int) -> Search:
         ks = range(max(2, best.k - 1), min(most, reach.believed) + 1)
         found += _climb(faintly, ks, patience=3)
     return first._replace(found=found)
-
-
-def partition(network: Network, k: int, seed: int, finer: Blocks | None = None) -> Blocks:
-    """The best k clusters that a short search finds, or that merging `finer` gives."""
-    rng = generator(seed, "partition", k)
-    if k == 1:
-        return network.whole()
-    for resolution in RESOLUTIONS[1:]:
-        if finer and finer.k >= k:
-            break
-        finer = communities(network, resolution, rng)
-    assert finer is not None
-    options = merged(network, finer, [k])
-    if k <= SETTLED_CLUSTERS:
-        embedding = spectral.embed(network, min(k, network.n_nodes), rng)
-        options.append(_spectral(network, embedding, k, seed))
-    filled = [network.fit(_filled(x.labels, k), x.method) for x in options]
-    return best_of([settle(network, blocks, rng) for blocks in filled])
-
-
-def found_again(network: Network, like: Blocks, seed: int) -> Ints:
-    """Labels from scratch, by the way that led to `like`. Nothing of its labels is used."""
-    rng, resolution = generator(seed, "again"), resolution_of(like)
-    if like.method not in ("communities", "valleys") or resolution is None:
-        return partition(network, like.k, seed).labels
-    is_sheet = like.method == "valleys"
-    blocks = communities(network, max(1.0, resolution), rng)
-    if not is_sheet:
-        blocks = polish(network, blocks, rng)
-    if blocks.k > like.k:
-        (blocks,) = merged(network, blocks, [like.k], by_ratio=is_sheet)
-    return blocks.labels
-
-
-def _filled(labels: Ints, k: int) -> Ints:
-    """With the largest cluster halved until there are k. Only twins leave a search short."""
-    labels = labels.copy()
-    for fresh in range(int(labels.max()) + 1, k):
-        labels[np.flatnonzero(labels == np.bincount(labels).argmax())[::2]] = fresh
-    return labels

@@ -3,9 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from clusterjury.models.blocks.network import Network, compacted
+from clusterjury.models.blocks.network import Blocks, Network, compacted
 from clusterjury.models.kmeans import fit_kmeans
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.seeds import derive
 
 DENSE_NODES = 200
 
@@ -30,8 +31,9 @@ def embed(network: Network, n_vectors: int, rng: np.random.Generator) -> Floats:
     return np.stack(sides, axis=2) * values[order, None]
 
 
-def split(embedding: Floats, k: int, seed: int) -> Ints:
+def split(network: Network, embedding: Floats, k: int, seed: int) -> Blocks:
     """At most k clusters of the nodes' directions in the first k vectors."""
     points = embedding[:, :k].reshape(len(embedding), -1)
     points = points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-12 * np.abs(points).max())
-    return compacted(fit_kmeans(points, k, seed=seed, patience=1).labels)
+    labels = fit_kmeans(points, k, seed=derive(seed, "split", k), patience=1).labels
+    return network.fit(compacted(labels), "spectral")

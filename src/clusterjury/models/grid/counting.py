@@ -13,6 +13,7 @@ from clusterjury.criteria.plateau import most_lasting
 from clusterjury.data.graph import Matrix
 from clusterjury.models.bottleneck.moves import membership
 from clusterjury.models.bottleneck.twosided import cocluster, improve_both
+from clusterjury.models.cells import cell_totals
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import spread_map
@@ -23,14 +24,9 @@ WIDEST = 24
 Labels = Sequence[Ints]
 
 
-def cell_totals(counts: Matrix, labels: Labels) -> Floats:
-    rows, columns = (membership(side).astype(float) for side in labels)
-    return (rows.T @ counts @ columns).toarray()
-
-
 def _gain(counts: Matrix, labels: Labels) -> float:
     """Nats that the grid saves on the counts."""
-    cells = cell_totals(counts, labels)
+    cells = cell_totals(counts, *labels)
     n, (height, width) = cells.sum(), cells.shape
     shared = table_information(cells)
     return n * shared - (height - 1) * (width - 1) / 2 * math.log1p(2 * math.pi * n / cells.size)
@@ -62,7 +58,7 @@ def _merging_path(counts: Matrix, start: Labels, fewest: Sequence[int], seed: in
     """From `start` down to the fewest clusters allowed, one merge at a time."""
     rng, path = generator(seed, "merging"), [start]
     while True:
-        labels, cells = list(path[-1]), cell_totals(counts, path[-1])
+        labels, cells = list(path[-1]), cell_totals(counts, *path[-1])
         merges = [
             (*_cheapest_merge(table, np.bincount(labels[side])), side)
             for side, table in enumerate((cells, cells.T))
@@ -115,7 +111,7 @@ def choose_grid(counts: Matrix, allowed: Sequence[range | None], repeats: int, s
 def place_counts(counts: Matrix, labels: Labels, seed: int) -> list[tuple[Ints, Floats]]:
     """For each side, the labels once more counts have had their say, and each label's chance."""
     labels = improve_both(counts, labels[0], labels[1], generator(seed, "placing"), rounds=3)
-    cells, placed = cell_totals(counts, labels) + 0.5, []
+    cells, placed = cell_totals(counts, *labels) + 0.5, []
     for side, (matrix, table) in enumerate(((counts, cells), (counts.T, cells.T))):
         pooled = matrix @ membership(labels[1 - side])
         odds = pooled @ np.log(table / table.sum(axis=1, keepdims=True)).T

@@ -13,7 +13,7 @@ from clusterjury.criteria.grid_bounds import density_radii, density_slack
 from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.criteria.partitions import entropy, table_information
 from clusterjury.data.graph import Matrix
-from clusterjury.models.grid.counting import cell_totals
+from clusterjury.models.cells import cell_totals
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.stored import stored
 
@@ -41,7 +41,7 @@ class Density:
     @classmethod
     def of(cls, counts: Matrix, labels: Sequence[Ints], radii: Sequence[float] = ()) -> Self:
         """Each table gets half a count in every entry, or its radius spread evenly."""
-        tables = [cell_totals(counts, labels), counts.sum(axis=1), counts.sum(axis=0)]
+        tables = [cell_totals(counts, *labels), counts.sum(axis=1), counts.sum(axis=0)]
         n = float(counts.sum())
         radii = radii or [table.size / 2 / n for table in tables]
         cells, *margins = (
@@ -97,7 +97,7 @@ class Density:
 
 def published_bound(counts: Matrix, labels: Sequence[Ints], delta: float) -> tuple[float, Density]:
     """Seldin and Tishby's bound on the expected log loss, and the density that it speaks of."""
-    cells = cell_totals(counts, labels)
+    cells = cell_totals(counts, *labels)
     informations = [entropy(np.bincount(side)) for side in labels]
     radii = density_radii(float(counts.sum()), counts.shape, cells.shape, informations, delta)
     shared = table_information(cells)
