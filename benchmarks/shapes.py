@@ -178,7 +178,7 @@ def large(_):
 
 
 def speed(data):
-    """Seconds for the whole shapes suite, on one thread each."""
+    """Processor seconds for the whole shapes suite, on one thread each."""
     from threadpoolctl import threadpool_limits
 
     tables = [read(data, name)[0] for name in suite(data, "shapes")]
@@ -186,7 +186,10 @@ def speed(data):
     with threadpool_limits(1):
         for sweep in sweeps:
             sweep(tables[1])
-        seconds = [sum(timed(partial(sweep, each))[0] for each in tables) for sweep in sweeps]
+        seconds = [
+            sum(timed(partial(sweep, each), clock=time.process_time)[0] for each in tables)
+            for sweep in sweeps
+        ]
     print_row("clusterjury", "silhouette sweep", "BIC sweep", "ratio")
     print_row(*seconds, (seconds[1] + seconds[2]) / seconds[0])
 

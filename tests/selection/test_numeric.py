@@ -325,3 +325,8 @@ def test_many_faint_groups_are_not_taken_for_tiles():
     selection, labels = search(rng.normal(size=(2400, 20)) + 0.9 * rng.normal(size=(24, 20))[truth])
     assert selection.k >= 22
     assert adjusted_rand(truth, labels) > 0.75
+
+
+def test_boxes_and_skewed_groups_among_others_are_not_cut_into_huddles():
+    for _, points, truth in list(drawn_shapes.draws([drawn_shapes.lopsided], 9, 1001))[2::3]:
+        assert search(points)[0].k == truth.max()

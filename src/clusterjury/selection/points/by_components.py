@@ -43,6 +43,12 @@ HUDDLED = 1.25
 """Deviations. Components that only model heavy or lopsided tails lie closer together."""
 
 
+def _rival(design: Design, fit: em.Fit) -> tuple[str, float]:
+    costs = single_population_costs(design.numbers.astype(float))
+    name = min(costs, key=lambda name: costs[name])
+    return name, costs[name] - bic(design.layout, fit)
+
+
 @dataclass(frozen=True, eq=False)
 class Mixtures:
     """The best mixture at each number of components, on some of a view's points."""
@@ -64,9 +70,17 @@ class Mixtures:
     @cached_property
     def rival(self) -> tuple[str, float]:
         """The best single population, and the nats that the best mixture saves against it."""
-        costs = single_population_costs(self.points)
-        name = min(costs, key=lambda name: costs[name])
-        return name, costs[name] - bic(self.design.layout, self.best)
+        return _rival(self.design, self.best)
+
+    def _beat_one_population(self, members: Ints) -> bool:
+        """On their own rows, since other groups would make any part of a mixture look good."""
+        if len(members) == self.best.k:
+            return self.rival[1] > DECISIVE
+        rows = self.design.take(np.flatnonzero(np.isin(self.pairs.chances.argmax(axis=1), members)))
+        if rows.n_rows < 10 * len(members):
+            return False
+        fit = em.run(rows, self.best.form, self.best.statistics[:, members], 0.5, 5)
+        return _rival(rows, fit)[1] > DECISIVE
 
     def pairs_of(self, fit: em.Fit) -> Pairs:
         return Pairs(self.points, em.posterior(self.design, fit)[0])
@@ -98,18 +112,16 @@ class Mixtures:
             suspect = len(members) == 3 or self.best.form.covariance == "full"
             if suspect and any(link.gain < CLEAR for link in inner):
                 continue
-            if self.points.shape[1] > 2 and self.pairs.is_huddle(members):
+            huddled = self.points.shape[1] > 2 and self.pairs.is_huddle(members)
+            if huddled and self.is_gaussian and self._beat_one_population(members):
                 found.update(inner)
-        return found if found and self.is_credible else set()
-
-    @property
-    def is_credible(self) -> bool:
-        return self.is_gaussian and self.rival[1] > DECISIVE
+        return found
 
     @cached_property
     def is_scattered(self) -> bool:
         """Whether the components are Gaussians strewn over more axes than tiles would cover."""
-        return self.pairs.spans(np.arange(self.best.k), UNTILED_AXES) and self.is_credible
+        spread = self.pairs.spans(np.arange(self.best.k), UNTILED_AXES)
+        return spread and self.is_gaussian and self.rival[1] > DECISIVE
 
     @property
     def is_tiling(self) -> bool:
