@@ -94,7 +94,7 @@ class Analysis:
     def _fit_each_k(self, design: Design) -> dict[int, Best]:
         """Up to the k that was asked for and one more, or until BIC has risen twice."""
         request, form = self.request, form_of(design.layout, self.variances)
-        race, ks = race_for(design, form, request.seed), request.ks or ()
+        race, ks = race_for(design, form, request.seed, request.budget(STARTS)), request.ks or ()
         last = request.max_k or (ks[-1] + (self.compare and len(ks) == 1) if ks else USUAL_MAX_K)
         last = min(max(last, request.min_k), design.n_rows)
         fits, criteria = dict[int, Best](), list[float]()
@@ -105,7 +105,7 @@ class Analysis:
                 given += (
                     moves.softened(design.layout, statistics_of(rows, form, self.clusters, k)),
                 )
-            fits[k] = race.run(k, request.budget(STARTS), given)
+            fits[k] = race.run(k, given)
             criteria.append(bic(design.layout, fits[k].fit))
             if not ks and not request.max_k and np.argmin(criteria) < len(criteria) - 2:
                 break

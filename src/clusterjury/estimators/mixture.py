@@ -45,7 +45,7 @@ class Mixture(TableEstimator):
         criterion: "bic" or "icl".
         max_k: The most components to consider.
         n_init: Random starts. By default two that agree on clear-cut clusters are enough;
-            otherwise a small table gets 36 and a large one 4.
+            otherwise there are 4, and up to 36 on a small table with categories.
         max_iter: The most EM steps in one run.
         types, missing: As for `clusterjury.cluster`.
 
@@ -126,14 +126,15 @@ class Mixture(TableEstimator):
         form, steps = self._form(design, k), whole_number("max_iter", self.max_iter)
         starts = None if self.n_init is None else whole_number("n_init", self.n_init)
         icl = one_of("criterion", self.criterion, ("bic", "icl")) == "icl"
+        race = Race(design, form, seed, max_steps=steps, starts=starts, stops_early=starts is None)
         if k is None:
             max_k = whole_number("max_k", self.max_k)
-            fit, costs = best_size(design, form, self._k_cost, icl, max_k, seed, starts, steps)
+            fit, costs = best_size(race, self._k_cost, icl, max_k)
             seen = design.weights @ ~np.isnan(design.numbers)
             units = seen @ np.log([each.scale for each in design.layout.encoding.measures])
             self.criteria_ = {size: 2 * float(cost + units) for size, cost in costs.items()}
         else:
-            fit = Race(design, form, seed, max_steps=steps).run(k, starts).fit
+            fit = race.run(k).fit
         self.n_parameters_ = form.n_parameters(design.layout, fit.k)
         self.covariance_ = form.covariance
         self.n_iter_, self.converged_ = fit.iterations, fit.converged

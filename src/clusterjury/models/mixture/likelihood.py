@@ -15,8 +15,7 @@ from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import spread_map
 
 SAMPLE_ROWS, ROWS_A_COMPONENT = 4000, 300
-# A small table has rival optima that a large one would settle, and it is cheap to search.
-STARTS, ROWS_OF_ALL_STARTS = (4, 36), 60_000
+FEW_STARTS, MANY_STARTS, ROWS_OF_ALL_STARTS = 4, 36, 60_000
 EARLY_STARTS = 10
 HEAT_STEPS = 60
 CLOSE = 0.5  # Nats. Only full precision tells such fits apart.
@@ -62,16 +61,20 @@ class Race:
     """Nats, where less than the full precision will do."""
     max_steps: int = 5000
     sample_rows: int = SAMPLE_ROWS
+    starts: int | None = None
+    """By default as many as the table calls for."""
+    stops_early: bool = True
+    """Whether clear-cut groups that two starts reach at once end the race."""
 
-    def run(self, k: int, starts: int | None = None, given: Sequence[Floats] = ()) -> Best:
-        """From `starts` random starts, or as many as it takes, and from the `given` statistics."""
+    def run(self, k: int, given: Sequence[Floats] = ()) -> Best:
+        """From random starts, and from the `given` statistics."""
         rows = max(self.sample_rows, ROWS_A_COMPONENT * k)
         sample = self.design.sample(rows, generator(self.seed, "sample"))
         if sample is self.design:
-            usual = min(max(ROWS_OF_ALL_STARTS // sample.n_rows, STARTS[0]), STARTS[1])
-            return self._best(self._heats(k, starts, usual) + self._finished(given))
-        heats = replace(self, design=sample, tolerance=rough_tolerance(sample) / 10)
-        winner = heats._best(heats._heats(k, starts, STARTS[0]))
+            return self._best(self._heats(k) + self._finished(given))
+        tolerance, starts = rough_tolerance(sample) / 10, self.starts or FEW_STARTS
+        heats = replace(self, design=sample, tolerance=tolerance, starts=starts)
+        winner = heats._best(heats._heats(k))
         carried = transfer(self.design, winner.fit, self._precision, self.max_steps)
         return self._best([carried] * winner.replications + self._finished(given))
 
@@ -104,19 +107,24 @@ class Race:
     def _is_crisp(self, fit: Fit) -> bool:
         return self.cost(fit) == -fit.log_likelihood and fit.entropy < CRISP * self.design.size
 
-    def _heats(self, k: int, starts: int | None, usual: int) -> list[Fit]:
+    def _usual_starts(self) -> int:
+        """Categories leave rival optima on few rows. Among numbers, more starts only overfit."""
+        most = MANY_STARTS if self.design.layout.n_coded else FEW_STARTS
+        return min(max(ROWS_OF_ALL_STARTS // self.design.n_rows, FEW_STARTS), most)
+
+    def _heats(self, k: int) -> list[Fit]:
         """Where each start ended, or was dropped."""
         trial, design, fits = partial(self._trial, k), self.design, list[Fit]()
         if k == 1:
             return [self.finish(trial(0))]
-        # Clear-cut groups that two starts reach at once are what more starts would reach too.
-        while starts is None and len(fits) < EARLY_STARTS:
+        while self.stops_early and len(fits) < EARLY_STARTS:
             fits = sorted(fits + spread_map(trial, [len(fits), len(fits) + 1]), key=self.cost)
             if not self._is_crisp(fits[0]):
                 break
             if self.cost(fits[1]) - self.cost(fits[0]) < rough_tolerance(design):
                 return fits if fits[0].converged else [self.finish(fits[0]), *fits[1:]]
-        fits += spread_map(trial, range(len(fits), starts or usual), "Trying starts")
+        rest = range(len(fits), self.starts or self._usual_starts())
+        fits += spread_map(trial, rest, "Trying starts")
         third, ninth = max(len(fits) // 3, 1), max(len(fits) // 9, 1)
         fits.sort(key=self.cost)
         heat = partial(self._onward, rough_tolerance(design) / 10, HEAT_STEPS)

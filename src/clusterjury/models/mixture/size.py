@@ -3,10 +3,9 @@
 import math
 from collections.abc import Callable
 
-from clusterjury.models.mixture.design import Design
-from clusterjury.models.mixture.em import Fit, Form, run, transfer
+from clusterjury.models.mixture.em import Fit, Form, transfer
 from clusterjury.models.mixture.layout import Layout
-from clusterjury.models.mixture.likelihood import Race, precision_for, windfall
+from clusterjury.models.mixture.likelihood import Race, windfall
 from clusterjury.models.mixture.scoring import bic
 from clusterjury.models.mixture.search import EVERY_K, Chain, grown
 from clusterjury.runtime.errors import InputError
@@ -17,16 +16,10 @@ BARRED = 1e12
 
 
 def best_size(
-    design: Design,
-    form: Form,
-    k_cost: Callable[[int], float],
-    icl: bool,
-    max_k: int,
-    seed: int,
-    starts: int | None,
-    max_steps: int,
+    race: Race, k_cost: Callable[[int], float], icl: bool, max_k: int
 ) -> tuple[Fit, dict[int, float]]:
     """The fit of least BIC (or ICL) plus `k_cost`, and that sum in nats at each k tried."""
+    design, form, seed = race.design, race.form, race.seed
     allowed = [k for k in range(1, min(max_k, design.n_rows) + 1) if k_cost(k) < math.inf]
     if not allowed:
         raise InputError(f"k_prior rules out every k from 1 to {min(max_k, design.n_rows)}.")
@@ -41,8 +34,8 @@ def best_size(
     if sample is not design:
         fits = {k: transfer(design, fit, 1e-4 * design.size, 20) for k, fit in fits.items()}
     k = min(fits, key=lambda k: criterion(design.layout, fits[k])[0])
-    rivals = [run(design, form, fits[k], precision_for(design), max_steps)]
+    rivals = [race.finish(fits[k])]
     if sample is design and k <= EVERY_K:
-        rivals.append(Race(design, form, seed, max_steps=max_steps).run(k, starts).fit)
+        rivals.append(race.run(k).fit)
     fits[k] = min(rivals, key=lambda fit: criterion(design.layout, fit)[0])
     return fits[k], {size: criterion(design.layout, fits[size])[0] for size in sorted(fits)}

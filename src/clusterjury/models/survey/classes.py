@@ -35,8 +35,8 @@ def _cost(layout: Layout, fit: Fit) -> tuple[float, Form]:
     return COLLAPSED * (fit.floored > 0) - fit.log_likelihood, fit.form
 
 
-def race_for(design: Design, form: Form, seed: int, tolerance: float = 0.0) -> Race:
-    return Race(design, form, seed, _cost, tolerance, sample_rows=RACED_ROWS)
+def race_for(design: Design, form: Form, seed: int, starts: int, tolerance: float = 0.0) -> Race:
+    return Race(design, form, seed, _cost, tolerance, sample_rows=RACED_ROWS, starts=starts)
 
 
 def with_one_more(design: Design, fit: Fit, seed: int) -> tuple[Floats, ...]:

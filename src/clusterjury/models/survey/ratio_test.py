@@ -32,9 +32,9 @@ def simulate(design: Design, fit: Fit, random: np.random.Generator) -> Design:
 
 def gain(design: Design, form: Form, k: int, seed: int) -> float:
     """What a k-th class adds to the log-likelihood."""
-    race = race_for(design, form, seed, TOLERANCE)
-    fewer = race.run(k - 1, STARTS)
-    more = race.run(k, STARTS, with_one_more(design, fewer.fit, seed)).fit
+    race = race_for(design, form, seed, STARTS, TOLERANCE)
+    fewer = race.run(k - 1)
+    more = race.run(k, with_one_more(design, fewer.fit, seed)).fit
     return more.log_likelihood - bettered(race, fewer, more).fit.log_likelihood
 
 
