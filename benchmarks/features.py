@@ -127,8 +127,8 @@ def fit(name, *arguments, **options):
     return lambda x: getattr(cj, name)(*arguments, **options).fit(x.data).labels_
 
 
-def told_k(name, make, sizes, peer):
-    return Feature(make, sizes, estimator=fit(name, K), peers=(peer,))
+def told_k(name, make, sizes, *rivals):
+    return Feature(make, sizes, estimator=fit(name, K), peers=rivals)
 
 
 MIXED, CATEGORIES = table(planted.number, planted.category), table(planted.category)
@@ -201,7 +201,9 @@ FEATURES = {
     "KMeans-wide": told_k("KMeans", MANY_NUMBERS, WIDE, peers.intelex),
     "Mixture": told_k("Mixture", NUMBERS, MILLION, peers.gaussian_mixture),
     "Mixture-faint": told_k("Mixture", FAINT, TENTH, peers.gaussian_mixture),
-    "Mixture-wide": told_k("Mixture", MANY_NUMBERS, WIDE, peers.gaussian_mixture),
+    "Mixture-wide": told_k(
+        "Mixture", MANY_NUMBERS, WIDE, peers.gaussian_mixture, peers.gaussian_mixture_twice
+    ),
     "Mixture-categories": told_k("Mixture", CATEGORIES, TENTH, peers.step_mix),
     "NMLClustering": told_k("NMLClustering", CATEGORIES, TENTH, peers.k_modes),
     "InformationBottleneck": told_k("InformationBottleneck", counts, DOCUMENTS, peers.sib),

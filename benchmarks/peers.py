@@ -22,11 +22,17 @@ def bic_sweep(x):
     return shapes.bic_sweep(x.data)
 
 
-def gaussian_mixture(x):
+def gaussian_mixture(x, n_init=1):
     from sklearn.mixture import GaussianMixture
 
     covariance = "full" if x.data.shape[1] < 100 else "diag"
-    return GaussianMixture(K, covariance_type=covariance, random_state=0).fit_predict(x.data)
+    model = GaussianMixture(K, covariance_type=covariance, n_init=n_init, random_state=0)
+    return model.fit_predict(x.data)
+
+
+def gaussian_mixture_twice(x):
+    """On few rows one start misses the clusters."""
+    return gaussian_mixture(x, 2)
 
 
 def intelex(x):

@@ -93,6 +93,8 @@ class Mixture(TableEstimator):
         self._ordered = {each.name for each in columns if each.declared and each.type == "ordered"}
         plain = plain_encoding(table, guarded=True)
         counts = [each.name for each in columns if each.declared and each.type == "count"]
+        if not counts:
+            return plain
         measures = tuple(each for each in plain.measures if each.name not in counts)
         return Encoding((*plain.coded, *map(Events, counts)), measures)
 

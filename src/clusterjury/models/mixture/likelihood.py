@@ -30,8 +30,8 @@ def windfall(layout: Layout, fit: Fit) -> float:
     if not layout.d or fit.k == 1 or fit.form.prior.variance_rows:
         return 0.0
     needed = layout.d + 1 if fit.form.covariance == "full" else 2 * (fit.form.covariance != "tied")
-    rows = fit.sizes[fit.sizes < needed - 0.5].clip(min=1).sum()
-    return float(2 * rows * (2 - layout.log_steps.clip(max=0)).sum())
+    rows = sum(max(size, 1) for size in fit.sizes.tolist() if size < needed - 0.5)
+    return rows and float(2 * rows * (2 - layout.log_steps.clip(max=0)).sum())
 
 
 def sound_likelihood(layout: Layout, fit: Fit) -> tuple[float, Form]:
@@ -117,14 +117,14 @@ class Race:
         trial, design, fits = partial(self._trial, k), self.design, list[Fit]()
         if k == 1:
             return [self.finish(trial(0))]
-        while self.stops_early and len(fits) < EARLY_STARTS:
+        starts = self.starts or self._usual_starts()
+        while self.stops_early and len(fits) < min(EARLY_STARTS, starts):
             fits = sorted(fits + spread_map(trial, [len(fits), len(fits) + 1]), key=self.cost)
             if not self._is_crisp(fits[0]):
                 break
             if self.cost(fits[1]) - self.cost(fits[0]) < rough_tolerance(design):
                 return fits if fits[0].converged else [self.finish(fits[0]), *fits[1:]]
-        rest = range(len(fits), self.starts or self._usual_starts())
-        fits += spread_map(trial, rest, "Trying starts")
+        fits += spread_map(trial, range(len(fits), starts), "Trying starts")
         third, ninth = max(len(fits) // 3, 1), max(len(fits) // 9, 1)
         fits.sort(key=self.cost)
         heat = partial(self._onward, rough_tolerance(design) / 10, HEAT_STEPS)

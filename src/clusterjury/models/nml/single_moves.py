@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from clusterjury.criteria.multinomial import x_log_x
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import helper, kernel
 
@@ -13,8 +14,7 @@ def _growth(count: float, weight: float, steps: Floats) -> float:
     """How much x ln x grows from `count` by `weight`. `steps` tabulates that for a weight of 1."""
     if weight == 1 and len(steps):
         return steps[int(count)]
-    before = count * math.log(count) if count > 1e-9 else 0.0
-    return (count + weight) * math.log(count + weight) - before
+    return x_log_x(count + weight) - x_log_x(count)
 
 
 @helper
