@@ -163,3 +163,11 @@ def test_members_that_agree_do_not_deliberate():
     np.testing.assert_array_equal(plain.members_after_, plain.members_before_)
     assert (len(plain.members_before_), len(faint.members_before_)) == (2, 8)
     assert len(Deliberation(4, n_members=5).fit(planted()[0]).members_before_) == 5
+
+
+def test_a_start_on_a_sample_labels_every_row_and_keeps_a_rare_topic():
+    rng = np.random.default_rng(0)
+    topics = rng.choice(3, 52_000, p=[0.6, 0.38, 0.02])
+    words = (20 * topics[:, None] + rng.integers(20, size=(52_000, 8))).ravel()
+    counts = sparse.csr_array((np.ones(len(words)), (np.arange(len(words)) // 8, words)))
+    assert adjusted_rand(InformationBottleneck(3).fit(counts).labels_, topics) == 1

@@ -147,7 +147,7 @@ class Corpus:
     def take(self, rows: Ints) -> Self:
         if len(rows) == self.n_rows:
             return self
-        damped = Rows.of(self.damped.matrix[rows])
+        damped = self.damped.take(rows)
         holders = np.bincount(damped.columns, minlength=damped.n_columns)
         return replace(self, damped=damped, masses=self.masses[rows], holders=holders)
 

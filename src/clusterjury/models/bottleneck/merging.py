@@ -12,6 +12,8 @@ from clusterjury.models.bottleneck.rows import Rows
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.tasks import checkpoint, row_blocks
 
+_ENOUGH_ROWS = 25_000
+
 
 def cut(pairs: Ints, n: int) -> Ints:
     """The group of each of n items once the (kept, absorbed) pairs are joined."""
@@ -76,8 +78,19 @@ def cold_start(rows: Rows, k: int, rng: np.random.Generator, index: int) -> Part
     """
     if index % 4 > 1 or rows.n_rows < 4 * k:
         return anneal(rows, k, rng)
-    labels = merged_by_loss(anneal(rows, 2 * k, rng, 4), k)
+    labels = merged_by_loss(_rough(rows, 2 * k, rng), k)
     return reheat(Partition(rows, labels, k), rng, 4, 0.6)
+
+
+def _rough(rows: Rows, k: int, rng: np.random.Generator) -> Partition:
+    """A short annealing, whose hot part very many rows leave to a sample."""
+    enough = max(_ENOUGH_ROWS, 100 * k)
+    if rows.n_rows <= 2 * enough:
+        return anneal(rows, k, rng, 4)
+    sample, labels = np.sort(rng.choice(rows.n_rows, enough, False)), np.full(rows.n_rows, -1)
+    labels[sample] = anneal(rows.take(sample), k, rng, 4).labels
+    labels[np.diff(rows.starts) == 0] = 0
+    return reheat(Partition(rows, labels, k).settle(rng, 1), rng, 3, 0.8)
 
 
 def _greedily(costs: Floats, join: Callable[[int, int], Floats], k: int) -> tuple[Ints, Floats]:

@@ -116,6 +116,10 @@ class Rows:
     def with_values(self, values: Floats) -> Self:
         return self.of_cells(self.starts, self.columns, values, self.n_columns)
 
+    def take(self, rows: Ints) -> Self:
+        cells = _cells(self.matrix[rows])
+        return type(self)(*cells, self.margins[rows], self.signs, self.n_columns)
+
     def only(self, columns: Ints) -> Self:
         """With just these ascending columns."""
         places = np.full(min(self.n_columns, columns.max(initial=0) + 1), -1, np.int32)
