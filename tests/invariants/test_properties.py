@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import clusterjury as cj
 from tests.invariants.samples import TABLES
 
-EXAMPLES = 3
+EXAMPLES = 6
 
 pytestmark = [
     pytest.mark.parametrize("kind", TABLES),
