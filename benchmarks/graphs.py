@@ -122,11 +122,13 @@ RANDOM = {
 SHEETS = {
     "ring": lambda rng: nx.watts_strogatz_graph(200, 6, 0),
     "ring with shortcuts": lambda rng: nx.watts_strogatz_graph(500, 10, 0.05, rng),
+    "dense ring": lambda rng: nx.watts_strogatz_graph(60, 20, 0),
     "cycle": lambda rng: nx.cycle_graph(60),
     "square lattice": lambda rng: nx.grid_2d_graph(12, 15),
     "honeycomb": lambda rng: nx.hexagonal_lattice_graph(8, 8),
     "cube": lambda rng: nx.grid_graph((6, 6, 6)),
     "geometric, 200 nodes, degree 20": partial(geometric, 200, 2, 20),
+    "geometric, 300 nodes, degree 80": partial(geometric, 300, 2, 80),
     "geometric, 400 nodes, degree 12": partial(geometric, 400, 2, 12),
     "geometric, 1,000 nodes, degree 8": partial(geometric, 1000, 2, 8),
     "geometric in space, 500 nodes, degree 12": partial(geometric, 500, 3, 12),

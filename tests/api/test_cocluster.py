@@ -74,6 +74,12 @@ def test_noise_is_one_cell_and_its_bound_proves_no_gain():
     assert "does not prove a gain" in str(model.guarantee_)
 
 
+def test_noise_in_many_sparse_cells_is_one_cell_too():
+    rng = np.random.default_rng(0)
+    model = cj.RatingCoClustering().fit(rng.integers(6, size=(2000, 6)), rng.integers(5, size=2000))
+    assert model.n_clusters_ == (1,) * 6
+
+
 def test_a_handful_of_ratings_gets_a_vacuous_bound():
     for n in (3, 4, 12):
         model = cj.RatingCoClustering().fit(*rated(n))

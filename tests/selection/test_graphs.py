@@ -13,6 +13,7 @@ from clusterjury.models.blocks.communities import descend
 from clusterjury.models.blocks.merging import merged
 from clusterjury.models.blocks.network import Network
 from clusterjury.models.blocks.predictor import Odds
+from clusterjury.models.blocks.sheets import regions
 from tests.naive import grid as naive
 
 
@@ -130,6 +131,12 @@ def test_a_continuous_sheet_is_one_cluster_that_can_still_be_cut(name):
     for k in (None, 3):
         result = cj.cluster(sheet, k, kind="graph")
         assert (result.k, result.verdict) == (k or 1, "none")
+
+
+def test_a_sheet_in_vast_patches_has_no_valleys():
+    network = Network.of(nx.to_scipy_sparse_array(nx.grid_2d_graph(100, 100)) * 1.0, False, 1)
+    quarters = network.fit(np.arange(10_000) // 5000 * 2 + np.arange(10_000) % 100 // 50, "")
+    assert regions(network, quarters, np.random.default_rng(0)).k == 1
 
 
 def test_sheets_that_barely_touch_are_separate_clusters():

@@ -20,7 +20,7 @@ from clusterjury.models.blocks.communities import (
 from clusterjury.models.blocks.merging import merged
 from clusterjury.models.blocks.moves import settle, splits, without_strays
 from clusterjury.models.blocks.network import MOST_CLUSTERS, Blocks, Network, best_of
-from clusterjury.models.blocks.sheets import LOCAL_STRIDE, Ruler, regions
+from clusterjury.models.blocks.sheets import Ruler, regions
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.lanes import WIDTH
 from clusterjury.runtime.seeds import generator
@@ -38,7 +38,6 @@ AGREED = 0.9
 STALLED = 1.5
 """Patches never agree, but their number stops growing by this factor."""
 COARSE_LEVELS = (24, 16, 12, 8, 6, 5, 4, 3, 2)
-MOST_PATCHES = 500
 
 Step = TypeVar("Step")
 
@@ -101,13 +100,12 @@ def first_look(network: Network, reach: Reach, seed: int) -> Search:
         best = best_of([earlier, latest])
         is_agreed = adjusted_rand(earlier.labels, latest.labels) > AGREED
         # Small blocks pass for patches while modularity joins them, so finer ones are judged too.
-        finest = latest if latest.k == MOST_CLUSTERS else best
-        is_local = is_local and ruler.are_patches(finest)
+        is_local = is_local and ruler.are_patches(best)
         if is_agreed or (is_local and best.k < STALLED * earlier.k):
             is_sure = is_agreed and best.gain > FAIR * best.cost
             break
     if is_local:
-        patches = best_of([x for x in found if 1 < x.k <= MOST_PATCHES] or found[1:])
+        patches = best_of([x for x in found if 1 < x.k < MOST_CLUSTERS] or found[1:])
         if joined := regions(network, patches, rng):
             found += [*_coarser(network, patches), joined]
             return Search(network, found, is_final=True, is_local=True, regions=joined)
@@ -123,7 +121,7 @@ def _completed(
     if best.family != "uniform":  # Polishing has moved the nodes under that family already.
         best = without_strays(network, settle(network, best, rng), rng)
     found = [*found, best, *splits(network, best, rng)]
-    is_local = is_local or (found[-1] is not best and ruler.are_patches(found[-1], LOCAL_STRIDE))
+    is_local = is_local or (found[-1] is not best and ruler.are_patches(found[-1]))
     best = found[-1]
     search = Search(network, found + _coarser(network, best), is_final=True, is_local=is_local)
     if (lasting := search.most_lasting).k < best.k:

@@ -9,19 +9,21 @@ import math
 import numpy as np
 
 from clusterjury.criteria.labels import without_gaps
-from clusterjury.data.graph import unpacked
+from clusterjury.data.graph import unpacked, with_values
 from clusterjury.models.blocks.halves import halve
 from clusterjury.models.blocks.network import Blocks, Network, compacted
 from clusterjury.models.blocks.smoothing import slow_patterns
+from clusterjury.models.cells import cell_totals
 from clusterjury.runtime import lanes
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import kernel
 from clusterjury.runtime.lanes import WIDTH, load, splat
 
-SHEET_STRIDE, LOCAL_STRIDE = 0.63, 0.73
-"""Sheets stay under the first, and nearest neighbours in many dimensions under the second."""
-NARROWEST = 0.35
-"""Most patches have a border about as wide as they are. Tiny blocks have under a third."""
+COARSE_STRIDE, FINE_STRIDE = 0.63, 0.75
+"""In a sheet, modularity's communities stay under the first, and the finest under the second."""
+PULL = 12
+PARALLEL = 0.4
+"""In a sheet, more of the edges between patches share their border with another edge."""
 UNEVEN = 0.47
 """Past this unevenness of degrees, a graph has hubs or is a sparse random one."""
 VALLEY = 0.55
@@ -33,6 +35,8 @@ A border's weight comes in lumps, as each node near it brings many edges. Where 
 chance alone makes deeper valleys, and so the first valleys that a graph shows must pass both.
 """
 CRUMBS = 0.05
+VAST = 400
+"""Through patches of more nodes, a few sweeps find only ragged cuts, which overstate widths."""
 
 
 @kernel
@@ -68,36 +72,36 @@ class Ruler:
     """Measures edges by the slow patterns of the whole graph."""
 
     def __init__(self, network: Network, rng: np.random.Generator) -> None:
-        self._network, self._rng, self._edges = network, rng, unpacked(network.undirected)
+        self._network, self._edges = network, unpacked(network.undirected)
         everyone, signs = np.zeros(network.n_nodes, np.int32), np.ones(WIDTH, np.float32)
         self._values = slow_patterns(self._edges, network.strengths, everyone, signs, rng)
 
-    def has_short_edges(self, blocks: Blocks, limit: float = SHEET_STRIDE) -> bool:
+    def has_short_edges(self, blocks: Blocks, limit: float = COARSE_STRIDE) -> bool:
         """Whether the clusters are communities, and the edges between them short."""
         if self._network.given_edges or blocks.inside <= blocks.between:
             return False
         return _stride(*self._edges, blocks.labels, self._values, blocks.k) < limit
 
-    def are_patches(self, blocks: Blocks, limit: float = SHEET_STRIDE) -> bool:
-        """Whether, besides, most clusters have a wide border."""
-        if not self.has_short_edges(blocks, limit):
+    def are_patches(self, blocks: Blocks) -> bool:
+        """Whether fine clusters meet along borders of short edges, and not by stray ones."""
+        links = self._network.undirected
+        degree = min(links.nnz, self._network.strengths.sum()) / links.shape[0]
+        # An edge between true blocks falls short only by its own pull, which many others drown.
+        if not self.has_short_edges(blocks, max(FINE_STRIDE, 1 - PULL / degree)):
             return False
-        borders, widths = _borders(self._network, blocks, self._rng)
+        borders = cell_totals(with_values(links, np.ones(links.nnz)), blocks.labels, blocks.labels)
         np.fill_diagonal(borders, 0)
-        return bool(np.mean(borders.max(axis=1) >= NARROWEST * widths) >= 0.5)
-
-
-def _borders(network: Network, blocks: Blocks, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """The weight between each two clusters, and across the middle of each."""
-    seen = network.cells(blocks.labels)[0]
-    return seen + seen.T if network.directed else seen, halve(network, blocks, rng).widths
+        return bool(borders[borders > 1].sum() > PARALLEL * borders.sum())
 
 
 def regions(network: Network, patches: Blocks, rng: np.random.Generator) -> Blocks | None:
     """The parts of a sheet that valleys divide. None if the graph is too uneven for a sheet."""
     if (unevenness := _unevenness(network)) > UNEVEN:
         return None
-    borders, widths = _borders(network, patches, rng)
+    borders = cell_totals(network.undirected, patches.labels, patches.labels)
+    widths = halve(network, patches, rng).widths
+    if network.n_nodes > VAST * patches.k:
+        widths = np.minimum(widths, (borders - np.diag(borders.diagonal())).max(axis=1))
     noise, sizes = np.sqrt(network.strengths.mean()), np.bincount(patches.labels)
     strict = MARGIN + MARGIN_IF_UNEVEN * unevenness
     homes = _join(borders.copy(), widths.copy(), sizes, strict * noise)
@@ -117,15 +121,19 @@ def _join(borders: Floats, widths: Floats, sizes: Ints, margin: float) -> Ints:
         return border / volumes / volumes[region, None] * ~is_valley
 
     densities = density(homes)
-    while densities.flat[pair := int(densities.argmax())] > 0:
-        kept, gone = divmod(pair, len(homes))
+    highest = densities.max(axis=1)
+    while highest[kept := int(highest.argmax())] > 0:
+        gone = int(densities[kept].argmax())
+        if densities[kept, gone] < highest[kept]:  # Its best partner has joined another.
+            highest[kept] = densities[kept, gone]
+            continue
         widths[kept] = max(widths[kept], widths[gone], borders[kept, gone])
         volumes[kept] += volumes[gone]
         borders[kept] = borders[:, kept] = borders[kept] + borders[gone]
         borders[gone] = borders[:, gone] = borders[kept, kept] = 0
         densities[kept] = densities[:, kept] = density(kept)
         densities[gone] = densities[:, gone] = 0
-        homes[homes == gone] = kept
+        homes[homes == gone], highest[kept] = kept, densities[kept].max()
     # A thin sheet frays into small islands by chance.
     shares = np.bincount(homes, sizes, len(homes)) / sizes.sum()
     is_crumb = (np.sqrt(widths) <= 2 * margin) & (shares < CRUMBS)

@@ -63,4 +63,10 @@ def shortest_grid(
                 options.append(_merged(problem, best, axis, ks[0], k - 1))
         best = min(options, key=lambda option: code_length(problem, option))
         if best is options[0]:
-            return best
+            break
+    if any(ks[0] > 1 for ks in allowed):
+        return best
+    # Where cells hold few ratings each, no single merge leads away from a fit to noise.
+    alone = [np.ones((n, 1), np.float32) for n in problem.sizes]
+    single = project(problem, alone, Tradeoff(), 1)
+    return min(best, single, key=lambda option: code_length(problem, option))
