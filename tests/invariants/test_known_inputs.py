@@ -3,6 +3,7 @@
 import json
 from contextlib import nullcontext
 
+import networkx
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -240,3 +241,31 @@ def test_the_input_is_never_written_to(kind, door, through):
     before = [array.copy() for array in arrays]
     through(door, data, 3).predict(data)
     assert all(map(np.array_equal, arrays, before)) and all(x.flags.writeable for x in arrays)
+
+
+def test_no_kind_of_result_writes_over_its_input(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for kind in ("categorical", "graph", "distances"):
+        data, options = sample(kind)
+        path = written(data, tmp_path)
+        before, result = path.read_bytes(), cj.cluster(path.name, 3, **options)
+        writers = [result.write_labels, result.export, result.save, result.report]
+        if kind == "graph":
+            grid = cj.cocluster(path.name, 3, **options)
+            writers += [grid.save, grid.report]
+        if kind == "categorical":
+            writers += [cj.survey(path.name, 2, bootstrap=0).report]
+            writers += [cj.audit(path.name, result.labels).report]
+        for write in writers:
+            with monkeypatch.context() as elsewhere, pytest.raises(ValueError, match="overwrite"):
+                elsewhere.chdir(tmp_path.parent)
+                write(path)
+        assert path.read_bytes() == before
+
+
+def test_a_subclass_of_a_networkx_graph_is_a_graph():
+    class Own(networkx.Graph):
+        pass
+
+    result = cj.cluster(graph := Own(sample("graph")[0].rows()), n_jobs=1)
+    assert result.k == 3 and cj.audit(graph, result.labels).k == 3

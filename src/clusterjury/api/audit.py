@@ -76,8 +76,7 @@ class Audit:
 
     def report(self, path: PathLike) -> None:
         """Write one HTML file that needs no network."""
-        source = self.subject.source
-        check_not_input(path, [source.path if source else None])
+        check_not_input(path, [self.subject.job.path])
         html.write_page(self._page(), path)
 
     def _repr_html_(self) -> str:

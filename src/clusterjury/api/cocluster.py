@@ -6,8 +6,9 @@ from typing import Any
 
 from clusterjury.api.coclusters import CoClusters
 from clusterjury.api.cofitting import fit_counts, fit_graph, fit_rated
+from clusterjury.data.objects import is_networkx
 from clusterjury.data.relations.reading import read_relation
-from clusterjury.data.relations.wide import from_networkx, is_networkx
+from clusterjury.data.relations.wide import from_networkx
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 from clusterjury.models.grid.options import Options
@@ -76,12 +77,13 @@ def cocluster(
     options = Options((), loss, beta, ensemble, None, requests[0].budget(3) / 3, delta, seed)
     with running(n_jobs, progress=progress, client=client):
         if is_networkx(data):
-            relation = from_networkx(data)
+            relation, path = from_networkx(data), None
         else:
             source = open_source(data, sheet=sheet, header=header, encoding=encoding)
             kind = kind or (None if directed is None else "graph")
             relation = read_relation(source, roles, kind, rows, columns, value)
             relation = replace(relation, notes=source.notes + relation.notes)
+            path = source.location
             del source
         if relation.kind != "ratings" and (loss != "absolute" or beta is not None):
             raise InputError(
@@ -90,10 +92,11 @@ def cocluster(
         if relation.kind == "graph":
             if k_columns is not None and requests[0].ks != requests[1].ks:
                 raise InputError("Both ends of an edge share their clusters; give k alone.")
-            return fit_graph(relation, requests[0], directed, delta)
+            return replace(fit_graph(relation, requests[0], directed, delta), input_path=path)
         requests += [requests[1]] * (len(relation.ids) - 2)
         options = replace(options, allowed=tuple(map(_allowed, requests)))
-        return (fit_rated if relation.kind == "ratings" else fit_counts)(relation, options)
+        fit = fit_rated if relation.kind == "ratings" else fit_counts
+        return replace(fit(relation, options), input_path=path)
 
 
 def _allowed(request: Request) -> range | None:

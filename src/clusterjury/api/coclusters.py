@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -28,8 +29,8 @@ from clusterjury.report.grids import GridReport
 from clusterjury.report.text import plain_data
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
-from clusterjury.runtime.files import PathLike
-from clusterjury.runtime.stored import stored
+from clusterjury.runtime.files import PathLike, check_not_input
+from clusterjury.runtime.stored import stored, transient
 from clusterjury.runtime.tasks import running
 
 CELL_MEANINGS = {
@@ -55,6 +56,7 @@ class CoClusters:
     notes: tuple[str, ...] = ()
     reason: str = ""
     """For a graph, why this many clusters."""
+    input_path: Path | None = transient()
 
     @property
     def k(self) -> int:
@@ -202,10 +204,12 @@ class CoClusters:
 
     def save(self, path: PathLike) -> None:
         """Write the model, with salted hashes in place of ids. `clusterjury.load` opens it."""
+        check_not_input(path, [self.input_path])
         archive.write(path, self)
 
     def report(self, path: PathLike, command: str | None = None) -> None:
         """Write one HTML file that needs no network. It ends with `command`, if one is given."""
+        check_not_input(path, [self.input_path])
         with self._running():
             html.write_page(self._report(command).page(), path)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ class Job(Sides):
     accountant: Callable[[Any], Accountant]
     """Called once with `rows`."""
     source: Source | None = None
+    path: Path | None = None
+    """The input, which no output may replace."""
     counts: Counts | None = None
     """The words of documents whose `data` is their embedding."""
 

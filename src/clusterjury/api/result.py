@@ -233,5 +233,4 @@ class Result(Figures):
         return self.job
 
     def _spare_input(self, path: PathLike) -> None:
-        if self.job and self.job.source:
-            check_not_input(path, [self.job.source.path])
+        check_not_input(path, [self.job.path if self.job else None])

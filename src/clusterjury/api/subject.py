@@ -11,6 +11,7 @@ from clusterjury.api.job import Job
 from clusterjury.api.kinds import prepare
 from clusterjury.data.counts import Counts
 from clusterjury.data.labelings import Labeling, labelings_to_judge
+from clusterjury.data.objects import is_networkx
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source
 from clusterjury.data.sources import open_source
@@ -39,8 +40,7 @@ class Subject:
     @classmethod
     def of(cls, given: Any, labels: Any, roles: Roles, kind: str | None, **reading: Any) -> Self:
         """`labels` may be None."""
-        is_graph = type(given).__module__.startswith("networkx")
-        source = None if is_graph else open_source(given, **reading)
+        source = None if is_networkx(given) else open_source(given, **reading)
         # An edge list has more rows than nodes, so its labels are counted once it is read.
         early = labels is not None and source is not None and kind != "graph"
         labelings = labelings_to_judge(labels, source, source.n_rows) if early and source else {}

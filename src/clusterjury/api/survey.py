@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from clusterjury.api.job import Job
-from clusterjury.api.kinds import tables
+from clusterjury.api.kinds import prepare
 from clusterjury.api.labelling import by_blocks
 from clusterjury.api.latent_classes import Analysis
 from clusterjury.data.cells import quoted
@@ -23,7 +24,7 @@ from clusterjury.report import html
 from clusterjury.report.survey import survey_page, survey_tables, survey_text
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
-from clusterjury.runtime.files import PathLike
+from clusterjury.runtime.files import PathLike, check_not_input
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.request import Effort, Request
 
@@ -38,6 +39,7 @@ class Survey:
     posterior: Floats
     """[row, class] chances."""
     ids: pl.DataFrame | None = None
+    input_path: Path | None = None
 
     @property
     def k(self) -> int:
@@ -64,6 +66,7 @@ class Survey:
 
     def report(self, path: PathLike) -> None:
         """Write the tables as one HTML page."""
+        check_not_input(path, [self.input_path])
         html.write_page(survey_page(self.record), path)
 
     def _repr_html_(self) -> str:
@@ -113,7 +116,7 @@ def survey(
         roles["describe"] = outcomes
     with running(n_jobs, progress=progress, client=client):
         source = open_source(data, sheet=sheet, header=header, encoding=encoding)
-        job = tables.prepare(source, Roles.of(**roles))
+        job = prepare(source, Roles.of(**roles), "table")
         return survey_of(job, request, bootstrap=bootstrap, variances=variances)
 
 
@@ -144,5 +147,9 @@ def survey_of(
     ]
     record = replace(record, notes=(*record.notes, *aside, *job.notes))
     return Survey(
-        record, np.where(job.data.usable, posterior.argmax(axis=1), -1), posterior, job.ids
+        record,
+        np.where(job.data.usable, posterior.argmax(axis=1), -1),
+        posterior,
+        job.ids,
+        job.path,
     )

@@ -52,6 +52,10 @@ def open_object(data: Any) -> Source:
     )
 
 
+def is_networkx(data: Any) -> bool:
+    return hasattr(data, "is_multigraph") and hasattr(data, "edges")
+
+
 def documents(texts: pl.Series, row_names: pl.Series | None = None) -> Source:
     return Source(texts.alias("text").to_frame(), "text", row_names=row_names)
 

@@ -82,6 +82,11 @@ class Source:
         )
 
     @property
+    def location(self) -> Path | None:
+        """The path, whatever the current folder may later be."""
+        return self.path and self.path.absolute()
+
+    @property
     def n_rows(self) -> int:
         return self.content.shape[0]
 

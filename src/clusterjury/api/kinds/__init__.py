@@ -1,11 +1,13 @@
 """One module for each kind of data, which reads it into a `Job`."""
 
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
 from clusterjury.api.job import Job
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.loading import is_mostly_prose
+from clusterjury.data.objects import is_networkx
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 from clusterjury.runtime.errors import InputError
@@ -35,7 +37,7 @@ def prepare(
         raise InputError("Ratings are clustered on both sides at once; use cocluster.")
     if kind is not None and kind not in _MODULES:
         raise InputError(f"kind is {kind!r}; choose {', '.join(_MODULES)}.")
-    if type(data).__module__.startswith("networkx"):
+    if is_networkx(data):
         source, kind = data, "graph"
     else:
         source = open_source(data, sheet=sheet, header=header, encoding=encoding)
@@ -46,4 +48,4 @@ def prepare(
         raise InputError("embed applies to documents; name the column that holds them in text.")
     extra = {"embed": embed} if embed else {}
     job: Job = import_module(f"{__name__}.{_MODULES[kind]}").prepare(source, roles, kind, **extra)
-    return job
+    return job if is_networkx(data) else replace(job, path=source.location)

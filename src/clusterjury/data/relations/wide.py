@@ -96,7 +96,3 @@ def from_networkx(graph: Any) -> Relation:
     return Relation(
         "graph", entries, (ids, ids), ("source", "target"), "weight", graph.is_directed()
     )
-
-
-def is_networkx(data: Any) -> bool:
-    return hasattr(data, "is_multigraph") and hasattr(data, "edges")
