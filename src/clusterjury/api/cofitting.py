@@ -37,7 +37,7 @@ def _axis(
 ) -> Axis:
     """With the clusters that win an id renumbered by size."""
     ranks = ranks_by_size(labels[used])
-    sources = np.argsort(ranks)[: len(np.unique(labels[used]))]
+    sources = np.argsort(ranks)[: np.count_nonzero(np.bincount(labels[used]))]
     numbers = np.full(len(labels), -1, np.int32)
     numbers[used] = ranks[labels[used]]
     ids, confidence = relation.ids[side], (sure * used).astype(np.float32)

@@ -84,7 +84,8 @@ class Graph:
         return np.any([np.diff(side.indptr) > 0 for side in self.sides], axis=0)
 
     def take(self, rows: Ints | slice) -> Self:
-        if np.array_equal(np.arange(self.n_rows)[rows], np.arange(self.n_rows)):
+        everyone = np.arange(self.n_rows)
+        if np.array_equal(everyone[rows], everyone):
             return self
         incoming = None if self.incoming is None else self.incoming[rows]
         return type(self)(self.outgoing[rows], incoming, self.nodes[rows], self.weights[rows])
@@ -113,7 +114,7 @@ def with_values(links: Matrix, values: Floats) -> Matrix:
 def unpacked(links: Matrix) -> tuple[Ints, Ints, Floats]:
     """Where each row starts, and each edge's far end and weight, as kernels take them."""
     return (
-        links.indptr.astype(np.uint32),
+        links.indptr.astype(np.int32, copy=False).view(np.uint32),
         links.indices.astype(np.int32, copy=False).view(np.uint32),
         links.data.astype(float, copy=False),
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterjury.data.graph import Graph, with_values
+from clusterjury.data.graph import Graph
 from clusterjury.models.blocks.given_k import found_again, partition
 from clusterjury.models.blocks.merging import merged
 from clusterjury.models.blocks.moves import settle
@@ -189,12 +189,8 @@ def _judge(search: Search, natural: Blocks, sure: float) -> tuple[Verdict, str]:
 
 def _refit(network: Network, like: Blocks, weights: Floats, seed: int) -> Ints:
     """From the edges of the nodes that have weight, topped up to half of all nodes."""
-    kept, links = weights > 0, network.links
+    kept = weights > 0
     if 2 * kept.sum() + 1 < len(kept):
         draws = generator(seed, "half").random(len(kept)) + kept
         kept = draws >= np.median(draws)
-    stays = np.repeat(kept, np.diff(links.indptr)) | kept.take(links.indices)
-    links = with_values(links, links.data * stays)
-    links.indices, links.indptr = links.indices.copy(), links.indptr.copy()
-    links.eliminate_zeros()
-    return found_again(Network.of(links, network.directed, 1, network.given_edges), like, seed)
+    return found_again(network.touching(kept), like, seed)
