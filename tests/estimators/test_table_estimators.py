@@ -183,3 +183,19 @@ def test_clear_groups_need_only_a_few_starts(monkeypatch):
     points = rng.normal(size=(9, 400))[classes] / 2 + rng.normal(size=(300, 400))
     assert adjusted_rand(cj.Mixture(9).fit(points).labels_, classes) == 1
     assert len(trials) <= 6
+
+
+@pytest.mark.parametrize("wild", [9999, 1e9])
+@pytest.mark.parametrize(
+    "model", [cj.NMLClustering(), cj.NMLClustering(4), cj.Mixture(4, covariance="tied")]
+)
+def test_one_wild_row_leaves_the_clusters(model, wild):
+    points = np.eye(3)[np.arange(150) % 3] * 10 + np.random.default_rng(0).normal(size=(150, 3))
+    points[0] = wild
+    assert np.bincount(model.fit(points).labels_).tolist() == [50, 50, 49, 1]
+
+
+def test_max_iter_bounds_the_steps_of_a_start():
+    points = np.random.default_rng(0).normal(size=(300, 2))
+    model = cj.Mixture(2, max_iter=12).fit(points)
+    assert model.n_iter_ == 12

@@ -204,3 +204,13 @@ def test_the_shape_of_a_groups_numbers_neither_splits_nor_joins_groups(shape):
     result = cj.cluster(answers(rng, classes, 4, 0.6).hstack(pl.DataFrame(numbers)))
     assert result.k == 4
     assert adjusted_rand(result.labels, classes) > 0.8
+
+
+@pytest.mark.parametrize("matters", [True, False])
+def test_a_category_of_many_levels_is_left_out_only_if_it_bears_on_nothing(matters):
+    rng = np.random.default_rng(0)
+    shops = rng.integers(80, size=3000)
+    centres = 4.0 * ((shops if matters else rng.permutation(shops)) % 3)
+    columns = {"shop": np.char.add("shop ", shops.astype(str)), "x": rng.normal(centres)}
+    notes = cj.cluster(pl.DataFrame(columns | {"y": rng.normal(-centres)})).notes
+    assert any("related to no other column" in note for note in notes) != matters

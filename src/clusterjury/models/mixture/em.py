@@ -232,8 +232,9 @@ def run(
     )
     checkpoint()
     if len(scorer.blocks) == 1:
-        # Factoring a covariance takes about as long as one row for each column.
+        # Factoring a covariance takes about as long as one row for each column; gaps add more.
         work = scorer.table.size * (design.n_rows + design.layout.d * form.full)
+        work *= 1 + design.layout.d // 10 * (form.full and design.has_gaps)
         rows, at_once = scorer.rows(scorer.blocks[0]), 1 + WORK_AT_ONCE // work
         while take_steps(rows, scorer.shape, climb, at_once):
             checkpoint()

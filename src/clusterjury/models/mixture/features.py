@@ -10,7 +10,8 @@ from clusterjury.runtime.arrays import Bools, Floats
 from clusterjury.runtime.tasks import parallel_map, row_blocks
 
 FINEST = 1e-3  # No column is read more finely than this share of its typical spread.
-WIDEST = 1e4  # Quartile ranges. A scale set by one wild value would leave the rest no digits.
+# Quartile ranges. A scale set by a wild value would leave the rest no digits, or below a floor.
+WIDEST, WIDEST_IF_GUARDED = 1e4, 4.0
 SPIKE_ROWS, SPIKE_SHARE = 5, 0.01
 COMMON_SHARE = 0.003
 CELLS_AT_ONCE = 100_000
@@ -47,8 +48,9 @@ def _spike_step(tally: Tally) -> float:
 def _standards(tallies: Tallies, *, guarded: bool = False) -> list[list[float]]:
     """The columns' centres, scales, and precisions in units of those scales."""
     lows, centres, highs, scales, totals, heaviest = spreads_of(tallies)
+    widest = WIDEST_IF_GUARDED if guarded else WIDEST
     ranges = np.where(highs > lows, highs - lows, np.inf)
-    scales = np.where(scales > 0, np.minimum(scales / WIDEST, ranges) * WIDEST, 1.0)
+    scales = np.where(scales > 0, np.minimum(scales / widest, ranges) * widest, 1.0)
     scales = np.maximum(scales, 1e-308)  # The reciprocal of a smaller one would overflow.
     steps = FINEST * np.minimum(ranges, scales) / scales
     repeats = (tallies.lengths > 1) & (totals > 1.2 * tallies.lengths)
@@ -74,7 +76,8 @@ def measure_of(name: str, tally: Tally, origin: float = 0.0, bend: float = 0.0) 
 def plain_encoding(table: Table, *, guarded: bool = False) -> Encoding:
     """Levels as they are, and numbers standardized.
 
-    If `guarded`, a spike of tied values counts as rounded, so that no component can win on it.
+    If `guarded`, a spike of tied values counts as rounded, so that no component can win on it,
+    and wild values have little say in the scale.
     """
     tallier, names = Tallier(table), [column.name for column in table.schema.numeric]
 

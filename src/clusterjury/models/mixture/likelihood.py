@@ -79,7 +79,9 @@ class Race:
         return self._best([carried] * winner.replications + self._finished(given))
 
     def finish(self, start: Fit | Floats) -> Fit:
-        return run(self.design, self.form, start, self._precision, self.max_steps)
+        # A collapsed Gaussian has no maximum to reach.
+        collapsed = isinstance(start, Fit) and windfall(self.design.layout, start) > 0
+        return self._onward(self._precision, TRIAL_STEPS if collapsed else self.max_steps, start)
 
     def cost(self, fit: Fit) -> float:
         return self.criterion(self.design.layout, fit)[0]
@@ -96,7 +98,10 @@ class Race:
         return Best(best, sum(abs(fit.log_likelihood - best.log_likelihood) < same for fit in fits))
 
     def _onward(self, tolerance: float, steps: int, start: Fit | Floats) -> Fit:
-        return run(self.design, self.form, start, tolerance, min(steps, self.max_steps))
+        if isinstance(start, Fit) and start.iterations >= self.max_steps:
+            return start
+        left = self.max_steps - (start.iterations if isinstance(start, Fit) else 0)
+        return run(self.design, self.form, start, tolerance, min(steps, left))
 
     def _trial(self, k: int, attempt: int) -> Fit:
         # Merged starts are the surer, and fresh ones the more varied.

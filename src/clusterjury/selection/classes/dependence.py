@@ -33,16 +33,23 @@ def links_of(design: Design) -> Links:
         spread = xlogy(sizes, squares / sizes) / 2
         return np.append(level_costs(layout, statistics).fit.sum(axis=1), spread)
 
-    for index in np.flatnonzero(layout.arities <= MAX_LEVELS)[:MAX_COLUMNS]:
+    for index in range(min(layout.n_coded, MAX_COLUMNS)):
         codes, arity = design.slots[:, index] - layout.starts[index], layout.arities[index]
+        if arity > MAX_LEVELS:
+            # The rarer levels count as one, since the test needs rows in each.
+            sizes = np.bincount(codes, design.weights, arity + 1)[:-1]
+            ranks = np.argsort(np.argsort(-sizes, kind="stable")).clip(max=MAX_LEVELS - 1)
+            codes, arity = np.append(ranks, MAX_LEVELS)[codes], MAX_LEVELS
         given = statistics_of(design, form, codes, arity + 1)[:, :-1]
         pooled = given.sum(axis=1, keepdims=True)
         saved = np.maximum(fit(pooled) - fit(given), 0)
         seen = layout.by_column((pooled[layout.levels, 0] > 0).astype(float))
-        freedom = (seen[index] - 1) * np.append(seen - 1, np.ones(layout.d))
+        freedom = (min(seen[index], arity) - 1) * np.append(seen - 1, np.ones(layout.d))
         information[index] = np.maximum(saved - freedom / 2, 0) / design.size
         chance[index] = chdtrc(np.maximum(freedom, 1), 2 * saved)
         entropy[index] = information[index, index]
+        if arity < layout.arities[index]:
+            entropy[index] = fit(pooled)[index] / design.size
         information[index, index], chance[index, index] = 0, 1
     return Links(information, chance, entropy)
 
@@ -77,4 +84,5 @@ def related(links: Links) -> Bools:
     """The columns that depend on a coded one. A number may show clusters alone, so all count."""
     n_coded, n_columns = links.chance.shape
     linked = links.chance.min(axis=1, initial=1) < 0.1 / n_columns
+    linked[MAX_COLUMNS:] = True  # These were not tested.
     return np.append(linked, np.ones(n_columns - n_coded, bool))
