@@ -134,9 +134,9 @@ def maximize(
                 rows = max(statistics[seen + i, k], 0.0)
                 scatter = statistics[entry, k] + rows * a * b
                 scatter -= a * statistics[first + j, k] + b * statistics[first + i, k]
-                scatter += (
-                    imagined[seen + i] * (a - imagined[first + i]) * (b - imagined[first + j])
-                )
+                scatter *= abs(scatter) > 1e-14 * abs(statistics[entry, k])  # Less is rounding.
+                shifts = (a - imagined[first + i]) * (b - imagined[first + j])
+                scatter += imagined[seen + i] * shifts
                 pooled += scatter
                 estimates[entry, k] = (scatter + expected) / (rows + variance_rows)
             for k in range(n_components if covariance == TIED or family != FREE else 0):
