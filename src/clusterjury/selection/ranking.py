@@ -53,7 +53,7 @@ def bits_refunded(data: Dataset, groups: Ints, seed: int) -> float:
     """Most of what a row's label must cost once the row is known.
 
     Groups overlap, and charging in full for that doubt would favour merging them. A cut through
-    one group only seems to leave doubt: sharper chances at that border remove it, and it earns none.
+    one group only seems to leave doubt: sharper chances at that border remove it, so it earns none.
     """
     k = int(groups.max()) + 1
     if not isinstance(data, Table) or k == 1:
