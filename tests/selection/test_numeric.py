@@ -330,3 +330,9 @@ def test_many_faint_groups_are_not_taken_for_tiles():
 def test_boxes_and_skewed_groups_among_others_are_not_cut_into_huddles():
     for _, points, truth in list(drawn_shapes.draws([drawn_shapes.lopsided], 9, 1001))[2::3]:
         assert search(points)[0].k == truth.max()
+
+
+@pytest.mark.parametrize("limit", [{"max_k": 2}, {"k": (1, 2)}])
+def test_a_limit_on_k_does_not_turn_plain_groups_into_none(limit):
+    result = cj.cluster(blobs(4, 240, 4, 14)[0], **limit)
+    assert (result.k, result.verdict) == (2, "separated")

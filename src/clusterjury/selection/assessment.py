@@ -44,11 +44,13 @@ def assess(
 
     `data` holds the rows that the search was given, and `labels` are the headline's, if at hand.
     A vetoed headline gives way to a coarser level that recurs, or else to one population.
-    A k that the user gave stands, and its evidence says what is wrong with it.
+    A k that the user gave or capped stands, and its evidence says what is wrong with it.
     """
     levels = {level.k: level for level in selection.levels}
     evidence = assess_level(data, levels[selection.k], request, labels)
-    if not evidence.vetoed or 1 not in levels or not request.allows(1):
+    # At the limit of k a headline may merge real groups, and which ones can be a toss-up.
+    given = not request.allows(1) or not request.allows(selection.k + 1)
+    if not evidence.vetoed or 1 not in levels or given:
         return selection, evidence
     failure = f"The search's {selection.k} clusters did not recur under resampling"
     coarser = [k for k in sorted(levels, reverse=True) if 1 < k < selection.k and request.allows(k)]
