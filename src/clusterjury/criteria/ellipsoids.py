@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.arrays import Floats, squared_lengths
 
 
 def whitening(covariance: Floats) -> Floats:
@@ -15,4 +15,4 @@ def squared_radii(points: Floats) -> Floats:
     """Mahalanobis's distances of the points from their mean, squared."""
     centred = points - np.einsum("ij->j", points) / len(points)
     white = centred @ whitening(centred.T @ centred / len(points))
-    return np.einsum("ij,ij->i", white, white)
+    return squared_lengths(white)

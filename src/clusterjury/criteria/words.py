@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from clusterjury.criteria.multinomial import large_alphabet, nml_cost
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, for_kernel
 from clusterjury.runtime.jit import helper, kernel
 
 _CONCENTRATIONS = 20
@@ -77,7 +77,7 @@ def cluster_cost(words: Ints, counts: Floats, base: Floats) -> float:
 class WordCoder:
     def __init__(self, matrix: Any, weights: Floats) -> None:
         starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
-        self.cells = starts, columns, np.require(matrix.data, np.float32, ["C", "W"])
+        self.cells = starts, columns, for_kernel(matrix.data, np.float32)
         self.weights = weights.astype(float)
         totals = matrix.T @ self.weights
         self.base = totals / totals.sum()

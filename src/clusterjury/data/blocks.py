@@ -9,7 +9,7 @@ import polars as pl
 from clusterjury.data.schema import Column
 from clusterjury.data.source import Source
 from clusterjury.data.table import MISSING
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, for_kernel
 from clusterjury.runtime.jit import kernel
 from clusterjury.runtime.tasks import parallel_map, row_blocks
 
@@ -53,11 +53,6 @@ def for_each_block(
     return parallel_map(lambda rows: task(rows, read(rows)), _blocks(source.n_rows, len(names)))
 
 
-def _for_kernel(array: Floats) -> Floats:
-    """Numba would compile anew for each other layout, and for an array that is read-only."""
-    return np.require(array, np.float64, ["C", "A", "W"])
-
-
 def tallies(source: Source, names: Sequence[str], frequencies: Floats) -> list[Tally | None]:
     """None for a column that has no number, an infinite one, or too many different ones."""
 
@@ -67,7 +62,7 @@ def tallies(source: Source, names: Sequence[str], frequencies: Floats) -> list[T
         sizes, slots = np.zeros(width, np.int64), np.full((width, 1 << _SLOT_BITS), -1, np.int16)
         for rows in _blocks(source.n_rows, width):
             if sizes.max() >= 0:
-                block, repeats = _for_kernel(read(rows)), _for_kernel(frequencies[rows])
+                block, repeats = for_kernel(read(rows)), for_kernel(frequencies[rows])
                 _tally(block, repeats, values, counts, sizes, slots)
         order = np.argsort(values[:, : max(sizes.max(), 1)], axis=1)
         ascending, counts = (np.take_along_axis(each, order, axis=1) for each in (values, counts))
@@ -112,7 +107,7 @@ def level_finder(columns: Sequence[Column]) -> Callable[[Floats], Ints]:
     owners = np.repeat(np.arange(len(columns)), np.diff(ends))
     order = np.lexsort((values, owners))
     borders, levels = (values[order][1:] + values[order][:-1]) / 2, order - ends[owners]
-    return lambda block: _nearest(_for_kernel(block), borders, levels, ends)
+    return lambda block: _nearest(for_kernel(block), borders, levels, ends)
 
 
 @kernel

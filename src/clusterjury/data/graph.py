@@ -3,17 +3,14 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from clusterjury.runtime.arrays import Bools, Floats, Ints
+from clusterjury.runtime.arrays import Bools, Floats, Ints, Matrix
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.jit import kernel
-
-Matrix = Any
-"""A SciPy CSR array of float64."""
 
 
 @dataclass(frozen=True, eq=False)

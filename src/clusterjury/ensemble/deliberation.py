@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from clusterjury.models.bottleneck.moves import Partition, membership, random_labels
-from clusterjury.models.bottleneck.rows import Matrix, Rows
-from clusterjury.runtime.arrays import Ints
+from clusterjury.models.bottleneck.rows import Rows
+from clusterjury.runtime.arrays import Ints, Matrix
 from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import parallel_map
 

@@ -15,9 +15,8 @@ from clusterjury.criteria.labels import without_gaps
 from clusterjury.criteria.partitions import likeness
 from clusterjury.data.equal_rows import group_equal_rows
 from clusterjury.models.bottleneck.moves import membership
-from clusterjury.models.bottleneck.rows import Matrix
 from clusterjury.models.kmeans import fit_kmeans
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, Matrix
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ from clusterjury.estimators.counts import CountsClusterer, joint, penalty_of, st
 from clusterjury.models.bottleneck import sequential as methods
 from clusterjury.models.bottleneck.moves import Standing
 from clusterjury.models.bottleneck.restarts import Starts
-from clusterjury.models.bottleneck.rows import Matrix, Rows
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.models.bottleneck.rows import Rows
+from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.checks import one_of, whole_number
 from clusterjury.runtime.tasks import running, unthreaded
 

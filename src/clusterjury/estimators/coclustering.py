@@ -16,9 +16,9 @@ from clusterjury.estimators.counts import CountsClusterer, joint, starts_of, tol
 from clusterjury.models.bottleneck.moves import Standing, membership
 from clusterjury.models.bottleneck.multiway import multiway
 from clusterjury.models.bottleneck.restarts import Starts, restart
-from clusterjury.models.bottleneck.rows import Matrix, Rows
+from clusterjury.models.bottleneck.rows import Rows
 from clusterjury.models.bottleneck.twosided import cocluster
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.checks import one_of, whole_number
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import derive, generator

@@ -13,8 +13,8 @@ from clusterjury.data.counts import Counts, Vocabulary
 from clusterjury.data.documents import counts_in_units, counts_in_use
 from clusterjury.estimators.common import cluster_count, row_weights, warn_if_fewer
 from clusterjury.models.bottleneck.restarts import Starts
-from clusterjury.models.bottleneck.rows import Matrix, Rows
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.models.bottleneck.rows import Rows
+from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.checks import whole_number
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import running

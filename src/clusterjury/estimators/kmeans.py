@@ -16,7 +16,7 @@ from clusterjury.estimators.common import cluster_count, row_weights, seed_from,
 from clusterjury.models.kmeans import fit_kmeans, nearest_centres
 from clusterjury.models.kmeans.choose import choose_k
 from clusterjury.models.kmeans.cloud import Frame
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, squared_lengths
 from clusterjury.runtime.checks import whole_number
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import derive
@@ -129,7 +129,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         """Minus the inertia of these rows."""
         labels = self.predict(X)
         gaps = self.cluster_centers_[labels] - self._points(X)
-        squares = np.einsum("ij,ij->i", gaps, gaps)
+        squares = squared_lengths(gaps)
         weights = row_weights(sample_weight, len(squares))
         return -float(squares.sum() if weights is None else squares @ weights)
 

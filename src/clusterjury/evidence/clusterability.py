@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, squared_lengths
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import checkpoint, row_blocks
 
@@ -21,7 +21,7 @@ def centres_of(points: Floats, labels: Ints, weights: Floats) -> Floats:
 def within_cost(points: Floats, labels: Ints, weights: Floats) -> float:
     """The k-means cost: the summed squared distance of the rows to their cluster's mean."""
     offsets = points - centres_of(points, labels, weights)[labels]
-    return float(weights @ np.einsum("ij,ij->i", offsets, offsets))
+    return float(weights @ squared_lengths(offsets))
 
 
 def pair_ratio(points: Floats, labels: Ints) -> float:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from clusterjury.data.graph import Matrix, unpacked
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.data.graph import unpacked
+from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.jit import kernel
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, read_only
 from clusterjury.runtime.jit import kernel
 
 FUSED_CELLS = 100_000
@@ -27,9 +27,7 @@ def rescaled(
     if values.size < FUSED_CELLS:
         with np.errstate(over="ignore"):
             return ((values - centres) * factors).clip(-limit, limit).astype(dtype, "C", copy=False)
-    # One type of each argument means one compilation.
-    values = np.ascontiguousarray(values, float).view()
-    values.flags.writeable = False
+    values = read_only(np.ascontiguousarray(values, float))
     out: Floats = np.empty(values.shape, dtype)
     _rescale(values, np.array(centres, float), np.array(factors, float), float(limit), out)
     return out

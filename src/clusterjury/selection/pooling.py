@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterjury.runtime.arrays import Bools, Floats, Ints
+from clusterjury.runtime.arrays import Bools, Floats, Ints, for_kernel
 from clusterjury.runtime.jit import kernel
 
 
@@ -19,7 +19,7 @@ def choose(chances: Floats, groups: Ints) -> Choices:
     """`groups` holds the cluster of each column of the [row, component] `chances`."""
     if chances.shape[1:] != groups.shape or groups.min() < 0:
         raise ValueError("the groups do not match the components")
-    return Choices(*_choose(np.require(chances, float, ["C", "W"]), groups.astype(np.int64)))
+    return Choices(*_choose(for_kernel(chances), groups.astype(np.int64)))
 
 
 @kernel

@@ -14,12 +14,12 @@ import numpy as np
 from clusterjury.criteria.grid_bounds import graph_bound, partition_cost
 from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.criteria.partitions import entropy
-from clusterjury.data.graph import Graph, Matrix, unpacked, with_values
+from clusterjury.data.graph import Graph, unpacked, with_values
 from clusterjury.data.ids import ABSENT
 from clusterjury.models.blocks.network import pair_sums
 from clusterjury.models.blocks.weights import totals
 from clusterjury.models.cells import cell_totals
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.jit import kernel
 from clusterjury.runtime.stored import stored
 

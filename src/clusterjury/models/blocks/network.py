@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from clusterjury.criteria.labels import by_size
-from clusterjury.data.graph import Matrix, with_values
+from clusterjury.data.graph import with_values
 from clusterjury.models.blocks.weights import (
     dispersion_on_edges,
     dispersion_on_pairs,
@@ -23,7 +23,7 @@ from clusterjury.models.blocks.weights import (
     totals,
 )
 from clusterjury.models.cells import cell_totals
-from clusterjury.runtime.arrays import Bools, Floats, Ints
+from clusterjury.runtime.arrays import Bools, Floats, Ints, Matrix
 from clusterjury.runtime.jit import helper, kernel
 
 MOST_CLUSTERS = 2000

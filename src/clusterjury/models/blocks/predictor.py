@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from clusterjury.data.graph import Graph, Matrix, unpacked, with_values
+from clusterjury.data.graph import Graph, unpacked, with_values
 from clusterjury.models.blocks.network import Blocks, Network
 from clusterjury.models.grid.kernels import soften
 from clusterjury.runtime import lanes
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.jit import kernel
 from clusterjury.runtime.lanes import WIDTH, load, padded, splat
 from clusterjury.runtime.stored import stored

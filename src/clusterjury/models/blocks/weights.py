@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from clusterjury.data.graph import Matrix, unpacked, with_values
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.data.graph import unpacked, with_values
+from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.jit import kernel
 
 HEAVY_TAIL = 1.6

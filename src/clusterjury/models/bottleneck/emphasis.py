@@ -9,8 +9,8 @@ from scipy import sparse
 
 from clusterjury.data.counts import Counts
 from clusterjury.data.text.hashes import frequent, places_of
-from clusterjury.models.bottleneck.rows import Matrix, Rows, row_sums
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.models.bottleneck.rows import Rows, row_sums
+from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.stored import stored
 
 _TAG_SHARE = 0.25

@@ -10,8 +10,8 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from clusterjury.models.bottleneck import kernels
-from clusterjury.models.bottleneck.rows import Matrix, Rows
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.models.bottleneck.rows import Rows
+from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.lanes import aligned_zeros, padded
 from clusterjury.runtime.tasks import checkpoint
 

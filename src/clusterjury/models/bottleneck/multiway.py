@@ -14,8 +14,8 @@ from scipy import sparse
 from clusterjury.models.bottleneck.annealing import anneal
 from clusterjury.models.bottleneck.merging import merged_by_loss
 from clusterjury.models.bottleneck.moves import Partition, filled, membership
-from clusterjury.models.bottleneck.rows import Matrix, Rows
-from clusterjury.runtime.arrays import Ints
+from clusterjury.models.bottleneck.rows import Rows
+from clusterjury.runtime.arrays import Ints, Matrix
 from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import parallel_map
 

@@ -1,17 +1,14 @@
 """Sparse rows as bare arrays. On small inputs SciPy's checks would cost more than the search."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
 from clusterjury.models.bottleneck.kernels import tabulate
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, Matrix, for_kernel
 from clusterjury.runtime.jit import kernel
-
-Matrix = Any
-"""A SciPy sparse array in compressed rows."""
 
 
 @kernel
@@ -164,14 +161,10 @@ class Rows:
 
 def _cells(table: Matrix | Floats) -> tuple[Ints, Ints, Floats]:
     if isinstance(table, np.ndarray):
-        return _compressed(np.require(table, np.float32, ["C", "W"]))
+        return _compressed(for_kernel(table, np.float32))
     table = table.tocsr()
     starts, columns, values = table.indptr, table.indices, table.data
-    # Read-only or strided arrays would have the kernels compiled again.
-    columns, values = (
-        np.require(columns, np.int32, ["C", "W"]),
-        np.require(values, np.float32, ["C", "W"]),
-    )
+    columns, values = for_kernel(columns, np.int32), for_kernel(values, np.float32)
     if not values.all():
         starts = np.append(0, np.cumsum(values != 0))[starts]
         columns, values = columns[values != 0], values[values != 0]

@@ -7,8 +7,8 @@ from scipy.special import softmax
 from clusterjury.models.bottleneck.merging import cold_start, cut, merge_by_loss
 from clusterjury.models.bottleneck.moves import Partition, membership
 from clusterjury.models.bottleneck.restarts import Starts, restart
-from clusterjury.models.bottleneck.rows import Matrix, Rows
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.models.bottleneck.rows import Rows
+from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import checkpoint

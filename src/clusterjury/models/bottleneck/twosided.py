@@ -5,8 +5,8 @@ import numpy as np
 from clusterjury.models.bottleneck.annealing import anneal
 from clusterjury.models.bottleneck.merging import cold_start
 from clusterjury.models.bottleneck.moves import Partition
-from clusterjury.models.bottleneck.rows import Matrix, Rows
-from clusterjury.runtime.arrays import Ints
+from clusterjury.models.bottleneck.rows import Rows
+from clusterjury.runtime.arrays import Ints, Matrix
 
 
 def cocluster(

@@ -10,11 +10,10 @@ from scipy.special import softmax, xlogy
 from clusterjury.criteria.labels import joined
 from clusterjury.criteria.partitions import entropy, table_information
 from clusterjury.criteria.plateau import most_lasting
-from clusterjury.data.graph import Matrix
 from clusterjury.models.bottleneck.moves import membership
 from clusterjury.models.bottleneck.twosided import cocluster, improve_both
 from clusterjury.models.cells import cell_totals
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import spread_map
 

@@ -12,9 +12,8 @@ from clusterjury.criteria.betting import betting_bound
 from clusterjury.criteria.grid_bounds import density_radii, density_slack
 from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.criteria.partitions import entropy, table_information
-from clusterjury.data.graph import Matrix
 from clusterjury.models.cells import cell_totals
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.stored import stored
 
 MOST_HELD_OUT = 200_000

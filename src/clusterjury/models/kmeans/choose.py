@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from clusterjury.criteria.partitions import entropy
-from clusterjury.models.kmeans.cloud import Cloud, squared_lengths, unit_scale
+from clusterjury.models.kmeans.cloud import Cloud, unit_scale
 from clusterjury.models.kmeans.fit import as_rows, fit_kmeans
 from clusterjury.models.kmeans.samples import Sampler
-from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.arrays import Floats, squared_lengths
 from clusterjury.runtime.seeds import derive, generator
 from clusterjury.runtime.tasks import parallel_map
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from clusterjury.models.kmeans import kernels
 from clusterjury.models.kmeans.kernels import GROUP, TILE
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, read_only
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.lanes import aligned_zeros
 from clusterjury.runtime.tasks import parallel_map, row_blocks
@@ -24,17 +24,6 @@ BLOCK_WORK = 2**26
 def unit_scale(size: float) -> float:
     """The power of two that brings `size` near one. Multiplying by it rounds nothing."""
     return math.ldexp(1.0, min(-math.frexp(size)[1], 1000))
-
-
-def read_only(points: Floats) -> Floats:
-    """One type of array means one compilation."""
-    points = points.view()
-    points.flags.writeable = False
-    return points
-
-
-def squared_lengths(rows: Floats) -> Floats:
-    return np.einsum("ij,ij->i", rows, rows)
 
 
 @dataclass(frozen=True)

@@ -4,19 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clusterjury.models.kmeans.cloud import (
-    NOT_FINITE,
-    Cloud,
-    ExactCloud,
-    Frame,
-    read_only,
-    squared_lengths,
-    unit_scale,
-)
+from clusterjury.models.kmeans.cloud import NOT_FINITE, Cloud, ExactCloud, Frame, unit_scale
 from clusterjury.models.kmeans.kernels import remoteness
 from clusterjury.models.kmeans.lloyd import Optimum
 from clusterjury.models.kmeans.search import Search, sample_size
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, read_only, squared_lengths
 from clusterjury.runtime.errors import InputError
 
 

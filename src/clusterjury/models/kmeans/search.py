@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clusterjury.models.kmeans.cloud import Cloud, squared_lengths
+from clusterjury.models.kmeans.cloud import Cloud
 from clusterjury.models.kmeans.lloyd import Optimum, descend
 from clusterjury.models.kmeans.samples import Sampler
 from clusterjury.models.ward import join_centres
-from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.arrays import Floats, squared_lengths
 
 FRUITFUL = 0.01
 FRUITFUL_ON_A_SAMPLE = 0.05

@@ -10,7 +10,7 @@ from clusterjury.data.table import Table
 from clusterjury.models.mixture.encoding import Encoding, Events, column_of, places_in
 from clusterjury.models.mixture.features import plain_encoding
 from clusterjury.models.mixture.layout import FIRST_LEVEL, Layout
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, for_kernel
 from clusterjury.runtime.rescaling import rescaled
 from clusterjury.runtime.tasks import row_blocks
 
@@ -141,7 +141,7 @@ class _Streamed(Design):
 
 def design_of(table: Table, encoding: Encoding) -> Design:
     """Encode a table. Only the levels of Poisson columns depend on the rows at hand."""
-    encoder, weights = _Encoder(table, encoding), np.require(table.weights, float, ["C", "W"])
+    encoder, weights = _Encoder(table, encoding), for_kernel(table.weights)
     if table.n_rows > STREAMED_ROWS:
         return _Streamed(encoder, weights)
     return encoder.design(slice(None), weights)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from clusterjury.criteria.valleys import deepest_valley
-from clusterjury.runtime.arrays import Bools, Floats
+from clusterjury.runtime.arrays import Bools, Floats, squared_lengths
 
 MOST_AXES = 24
 FULL_SPECTRUM = 256
@@ -34,7 +34,7 @@ def principal_axes(points: Floats) -> Floats:
     """[feature, axis]: those that stand out from the noise (Gavish and Donoho), and at least 2."""
     centred = points - points.mean(axis=0)
     # A few wild rows would otherwise take an axis each.
-    lengths = np.sqrt(np.einsum("ij,ij->i", centred, centred))
+    lengths = np.sqrt(squared_lengths(centred))
     longest = 2 * np.median(lengths) or lengths.max() or 1
     centred /= np.maximum(lengths, longest)[:, None]
     n, d = centred.shape

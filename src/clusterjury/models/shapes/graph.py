@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from clusterjury.models.shapes.neighbours import Neighbours
-from clusterjury.runtime.arrays import Bools, Floats, Ints
+from clusterjury.runtime.arrays import Bools, Floats, Ints, squared_lengths
 from clusterjury.runtime.jit import helper, kernel
 
 CLOSE = 8
@@ -35,7 +35,7 @@ class Graph(NamedTuple):
         """Distances must be above zero, and about 1."""
         distances, indices = (np.ascontiguousarray(part) for part in neighbours)
         close, room = distances[:, :CLOSE], 2 * indices.size
-        spacings = np.sqrt(np.einsum("ij,ij->i", close, close) / close.shape[1])
+        spacings = np.sqrt(squared_lengths(close) / close.shape[1])
         starts = np.zeros(len(indices) + 2, np.int64)
         edges = np.empty(room, np.int64), np.empty(room), np.empty(room), np.empty(room, bool)
         _both_ways(distances, indices, spacings, np.empty(indices.shape, bool), starts, edges)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clusterjury.models.shapes.forests import forest_of
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, for_kernel, squared_lengths
 from clusterjury.runtime.jit import helper, kernel
 from clusterjury.runtime.tasks import checkpoint, row_blocks
 
@@ -58,7 +58,7 @@ def nearest_by(distances: Callable[[slice], Floats], n: int, count: int) -> Neig
     least, indices = np.full(shape, np.inf), np.zeros(shape, np.int64)
     for rows in row_blocks(n, 64):
         checkpoint()
-        _keep_least(np.require(distances(rows), np.float64, ["C", "W"]), rows.start, least, indices)
+        _keep_least(for_kernel(distances(rows)), rows.start, least, indices)
     return Neighbours(least, indices)
 
 
@@ -75,7 +75,7 @@ def nearest(points: Floats, count: int, metric: str = "euclidean") -> Neighbours
         # Among equal points, a point need not come first in its own list.
         own = indices == np.arange(n)[:, None]
         return Neighbours(distances[:, 1:], np.where(own, indices[:, :1], indices)[:, 1:])
-    squares = np.einsum("ij,ij->i", points, points)
+    squares = squared_lengths(points)
     left, right = np.c_[-2 * points, np.ones(n)], np.vstack([points.T, squares])
     least, indices = nearest_by(lambda rows: left[rows] @ right, n, count)
     return Neighbours(np.sqrt(np.maximum(least + squares[:, None], 0)), indices)

@@ -6,7 +6,7 @@ from clusterjury.data.table import Table
 from clusterjury.models.kmeans import fit_kmeans
 from clusterjury.models.kmeans.centres import chances_from
 from clusterjury.models.shapes.space import Space
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, squared_lengths
 from clusterjury.runtime.jit import kernel
 from clusterjury.runtime.lanes import WIDTH, fma, load, minimum, padded, smallest, splat
 from clusterjury.runtime.seeds import derive
@@ -97,10 +97,10 @@ def _towards_others(rows: Floats, others: Floats, share: float) -> Floats:
     """Each row, moved this share of the way to the nearest of the others that differs from it."""
     moved, origin = rows.copy(), others[0]
     offsets = others - origin
-    lengths = np.einsum("ij,ij->i", offsets, offsets)
+    lengths = squared_lengths(offsets)
     for block in row_blocks(len(rows), 32):
         own = rows[block] - origin
-        sizes = np.einsum("ij,ij->i", own, own)[:, None]
+        sizes = squared_lengths(own)[:, None]
         squares = -2 * own @ offsets.T + lengths
         squares[squares <= 1e-10 * lengths.mean() - sizes * (1 - 1e-12)] = np.inf
         moved[block] += share * (offsets[squares.argmin(axis=1)] - own)
@@ -112,7 +112,7 @@ def _means(points: Floats, members: Ints, count: int, seed: int) -> Floats:
     own = points[members]
     fit = fit_kmeans(own, count, seed=seed, patience=0, tolerance=1e-2, max_steps=2)
     centres, steps = fit.centres.copy(), own - fit.centres[fit.labels]
-    strays = np.einsum("ij,ij->i", steps, steps)
+    strays = squared_lengths(steps)
     lone = np.bincount(fit.labels, strays, len(centres)) < 1e-12 * strays.max() + 1e-24
     if lone.any():
         # A quarter of the way to the next row, a prototype still wins its own.

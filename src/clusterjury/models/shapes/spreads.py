@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from clusterjury.runtime.arrays import Bools, Floats
+from clusterjury.runtime.arrays import Bools, Floats, squared_lengths
 
 NARROWEST = 1e-308
 """The reciprocal of a smaller extent would overflow."""
@@ -44,5 +44,5 @@ class Spreads:
         offsets, units = self.ordered - self.medians[:, None], self.extents[:, None]
         offsets.clip(-reach * units, reach * units, out=offsets)
         offsets /= units
-        squares = np.einsum("ij,ij->i", offsets, offsets) / offsets.shape[1]
+        squares = squared_lengths(offsets) / offsets.shape[1]
         return np.sqrt(np.maximum(squares - offsets.mean(axis=1) ** 2, 0)) * self.extents
