@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from clusterjury.api.labelling import by_blocks
 from clusterjury.data.cells import quoted
+from clusterjury.data.dataset import by_blocks
 from clusterjury.records.clustering import Clustering
 from clusterjury.report.text import plain_data
 from clusterjury.report.wording import percent

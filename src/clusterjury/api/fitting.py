@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from clusterjury.api.job import Job
-from clusterjury.api.labelling import by_blocks, views_of
+from clusterjury.api.labelling import views_of
 from clusterjury.data.counts import Counts
-from clusterjury.data.dataset import Dataset
+from clusterjury.data.dataset import Dataset, by_blocks
 from clusterjury.data.roles import Roles
 from clusterjury.data.table import Table
 from clusterjury.evidence.record import Evidence

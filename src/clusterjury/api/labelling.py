@@ -1,6 +1,6 @@
 """Apply levels to rows, a block at a time, so that memory does not grow with components."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,21 +8,14 @@ import numpy as np
 
 from clusterjury.api.job import Job
 from clusterjury.criteria.partitions import ranks_by_size
+from clusterjury.data.dataset import BLOCK
 from clusterjury.records.clustering import View
 from clusterjury.runtime.arrays import Bools, Floats, Ints
 from clusterjury.runtime.tasks import parallel_map, row_blocks
-from clusterjury.selection.outcome import BLOCK, Level
+from clusterjury.selection.outcome import Level
 from clusterjury.selection.pooling import Choices, choose
 
 _ABSENT = (-1, 0, False)
-
-
-def by_blocks(task: Callable[[Any], Floats], data: Any) -> Floats:
-    """`task(data)` for a task whose answer has one row for each row."""
-    if data.n_rows <= BLOCK:
-        return task(data)
-    blocks = row_blocks(data.n_rows, BLOCK)
-    return np.concatenate(parallel_map(lambda rows: task(data.take(rows)), blocks))
 
 
 def assign(levels: Sequence[Level], data: Any) -> list[tuple[Ints, Floats]]:

@@ -15,10 +15,11 @@ from clusterjury.api.editing import Cluster, find_cluster
 from clusterjury.api.figures import Figures
 from clusterjury.api.fitting import select, views_with_bounds
 from clusterjury.api.job import Job
-from clusterjury.api.labelling import assign, by_blocks
+from clusterjury.api.labelling import assign
 from clusterjury.api.prediction import Labelled, for_predicting, labels_frame, predicted
 from clusterjury.api.refitting import refitted, same_rows
 from clusterjury.api.showing import offered_segments, rows_of
+from clusterjury.data.dataset import by_blocks
 from clusterjury.data.export import beside_input, write_frame
 from clusterjury.data.parts import for_each_part, open_parts
 from clusterjury.records import archive

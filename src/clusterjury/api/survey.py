@@ -10,9 +10,9 @@ import polars as pl
 
 from clusterjury.api.job import Job
 from clusterjury.api.kinds import prepare
-from clusterjury.api.labelling import by_blocks
 from clusterjury.api.latent_classes import Analysis
 from clusterjury.data.cells import quoted
+from clusterjury.data.dataset import by_blocks
 from clusterjury.data.export import side_by_side
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source

@@ -1,8 +1,15 @@
 """What every kind of data offers to the layers that do not care which kind it is."""
 
+from collections.abc import Callable
 from typing import Any, Protocol, Self
 
+import numpy as np
+
 from clusterjury.runtime.arrays import Bools, Floats, Ints
+from clusterjury.runtime.tasks import parallel_map, row_blocks
+
+BLOCK = 16_384
+"""The rows whose chances are held at once."""
 
 
 class Dataset(Protocol):
@@ -32,3 +39,11 @@ class Reader(Protocol):
 
     def encode(self, data: Any) -> Any:
         """A `Dataset` with one row for each row of `data`."""
+
+
+def by_blocks(task: Callable[[Any], Floats], data: Any) -> Floats:
+    """`task(data)` for a task whose answer has one row for each row."""
+    if data.n_rows <= BLOCK:
+        return task(data)
+    blocks = row_blocks(data.n_rows, BLOCK)
+    return np.concatenate(parallel_map(lambda rows: task(data.take(rows)), blocks))

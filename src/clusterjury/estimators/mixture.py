@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from clusterjury.api.labelling import by_blocks
+from clusterjury.data.dataset import by_blocks
 from clusterjury.data.roles import find_columns
 from clusterjury.data.table import Table
 from clusterjury.estimators.tabular import TableEstimator

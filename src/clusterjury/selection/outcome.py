@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from clusterjury.data.dataset import Dataset
+from clusterjury.data.dataset import BLOCK, Dataset
 from clusterjury.evidence.resampling import Refit
 from clusterjury.models.predictor import Predictor
 from clusterjury.runtime.arrays import Floats, Ints
@@ -14,8 +14,6 @@ from clusterjury.runtime.tasks import row_blocks
 from clusterjury.selection.pooling import choose
 
 Verdict = Literal["separated", "overlapping", "none", "too_little_data"]
-BLOCK = 16_384
-"""The rows whose chances are held at once."""
 
 
 @stored("candidate")

@@ -12,6 +12,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from clusterjury.data.dataset import by_blocks
 from clusterjury.data.table import Table
 from clusterjury.models.mixture.design import Design, design_of
 from clusterjury.models.mixture.em import Fit, Form, fit_within, labels_of, posterior, run
@@ -23,7 +24,6 @@ from clusterjury.models.mixture.search import default_covariances, sweep
 from clusterjury.models.rare import WithRare
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import scattered
-from clusterjury.runtime.tasks import parallel_map, row_blocks
 from clusterjury.selection.outcome import Candidate, Level, Selection
 from clusterjury.selection.request import Request
 
@@ -83,11 +83,7 @@ def _labels(level: Level, table: Table) -> Ints:
 
     Rare clusters that the search met by luck are hidden again, as its refits would not find them.
     """
-
-    def label(rows: slice) -> Ints:
-        return level.predictor.proba(table.take(rows)).argmax(axis=1)
-
-    labels = np.concatenate(parallel_map(label, row_blocks(table.n_rows, 16_384)))
+    labels = by_blocks(lambda block: level.predictor.proba(block).argmax(axis=1), table)
     clusters = level.groups[labels]
     is_rare = (np.bincount(clusters) < STRANGEST / 2 * table.n_rows)[clusters]
     if is_rare.mean() < STRANGEST:

@@ -12,7 +12,7 @@ from clusterjury.api.job import Job
 from clusterjury.api.labelling import assign, views_of
 from clusterjury.api.prediction import for_predicting
 from clusterjury.data.cells import quoted
-from clusterjury.data.dataset import Reader
+from clusterjury.data.dataset import BLOCK, Reader
 from clusterjury.data.encoding import read_numbers
 from clusterjury.data.parts import Parts
 from clusterjury.data.roles import Roles
@@ -23,7 +23,7 @@ from clusterjury.report.wording import UNUSABLE, unusable_notes
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import row_blocks
-from clusterjury.selection.outcome import BLOCK, Level
+from clusterjury.selection.outcome import Level
 
 SETTLED = 0.001
 """Refining ends once a round moves less than this share of the sample to another cluster."""

@@ -13,10 +13,11 @@ from clusterjury.api.in_parts.all_rows import counted, over_all_rows
 from clusterjury.api.in_parts.streaming import label_frames
 from clusterjury.api.job import Job
 from clusterjury.api.kinds import prepare
-from clusterjury.api.labelling import assign, by_blocks
+from clusterjury.api.labelling import assign
 from clusterjury.api.prediction import for_predicting
 from clusterjury.api.refitting import refitted, same_rows
 from clusterjury.api.result import Result
+from clusterjury.data.dataset import by_blocks
 from clusterjury.data.export import write_frames
 from clusterjury.data.parts import Parts
 from clusterjury.data.roles import Roles

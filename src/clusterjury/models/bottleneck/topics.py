@@ -9,6 +9,7 @@ import numpy as np
 
 from clusterjury.criteria.partitions import best_matching
 from clusterjury.data.counts import Counts
+from clusterjury.data.dataset import BLOCK
 from clusterjury.models.bottleneck.annealing import spaced
 from clusterjury.models.bottleneck.emphasis import Emphasis
 from clusterjury.models.bottleneck.moves import Partition, Standing
@@ -17,7 +18,7 @@ from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.stored import stored
 from clusterjury.runtime.tasks import parallel_map, row_blocks
 
-_BLOCK_ROWS, _BLOCK_CELLS = 16_384, 400_000
+_BLOCK_CELLS = 400_000
 _SHARPNESS = np.geomspace(64, 0.25, 17)
 
 
@@ -79,7 +80,7 @@ class Topics:
 
     def _in_blocks(self, task: Callable[[Counts], Any], data: Counts) -> list[Any]:
         data = replace(data, pairs=None) if self.emphasis.pairs is None else data
-        size = 1 + min(_BLOCK_CELLS * data.n_rows // (1 + data.matrix.nnz), _BLOCK_ROWS)
+        size = 1 + min(_BLOCK_CELLS * data.n_rows // (1 + data.matrix.nnz), BLOCK)
         blocks = row_blocks(max(1, data.n_rows), size)
         return parallel_map(lambda rows: task(data.take(rows)), blocks)
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from clusterjury.data.dataset import BLOCK
 from clusterjury.data.table import Table
 from clusterjury.models.mixture.encoding import Encoding, Events, column_of, places_in
 from clusterjury.models.mixture.features import plain_encoding
@@ -38,7 +39,7 @@ class Design:
     @cached_property
     def has_gaps(self) -> bool:
         """Among the numbers."""
-        blocks = row_blocks(self.n_rows if self.layout.d else 0, 16_384)
+        blocks = row_blocks(self.n_rows if self.layout.d else 0, BLOCK)
         return any(np.isnan(self.take(rows).numbers).any() for rows in blocks)
 
     def take(self, rows: Ints | slice) -> "Design":

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from clusterjury.data.dataset import by_blocks
 from clusterjury.data.table import Table
 from clusterjury.models.kmeans import fit_kmeans
 from clusterjury.models.kmeans.centres import chances_from
@@ -11,7 +12,7 @@ from clusterjury.runtime.jit import kernel
 from clusterjury.runtime.lanes import WIDTH, fma, load, minimum, padded, smallest, splat
 from clusterjury.runtime.seeds import derive
 from clusterjury.runtime.stored import stored
-from clusterjury.runtime.tasks import parallel_map, row_blocks
+from clusterjury.runtime.tasks import row_blocks
 
 ROWS_PER_PROTOTYPE = (24, 4)
 """Tried in turn, until the prototypes reproduce the labels."""
@@ -77,14 +78,11 @@ class Prototypes:
             raise ValueError("a cluster has no prototype")
 
     def _distances(self, data: Table) -> Floats:
-        distances = np.empty((data.n_rows, self.owners.max() + 1))
+        def measure(block: Table) -> Floats:
+            points = self.space.coordinates(block)
+            return squared_distances(points, self.centres, self.owners, self.metric)
 
-        def measure(rows: slice) -> None:
-            points = self.space.coordinates(data.take(rows))
-            distances[rows] = squared_distances(points, self.centres, self.owners, self.metric)
-
-        parallel_map(measure, row_blocks(data.n_rows, 16_384))
-        return distances
+        return by_blocks(measure, data)
 
     def proba(self, data: Table) -> Floats:
         return chances_from(self._distances(data), self.variance)

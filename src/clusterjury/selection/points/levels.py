@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from clusterjury.criteria.labels import without_gaps
+from clusterjury.data.dataset import BLOCK
 from clusterjury.data.table import Table
 from clusterjury.models.shapes.views import View
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator, scattered
 from clusterjury.runtime.tasks import row_blocks
-from clusterjury.selection.outcome import BLOCK, Level
+from clusterjury.selection.outcome import Level
 from clusterjury.selection.points.fitters import Fitter
 from clusterjury.selection.points.forced import ROW_LIMITS
 
