@@ -10,10 +10,10 @@ from scipy.spatial.distance import pdist, squareform
 from benchmarks import drawn_shapes
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.table import Table
+from clusterjury.models.forests import forest_of
 from clusterjury.models.shapes import classic, pieces
 from clusterjury.models.shapes.axes import principal_axes, relevant_features
 from clusterjury.models.shapes.curves import STRETCH, along_curves
-from clusterjury.models.shapes.forests import forest_of
 from clusterjury.models.shapes.graph import Graph, walk_from
 from clusterjury.models.shapes.landmarks import Landmarks
 from clusterjury.models.shapes.neighbours import nearest

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from clusterjury.api.coclusters import CoClusters
 from clusterjury.api.kinds.graphs import checked_graph
-from clusterjury.criteria.partitions import ranks_by_size
+from clusterjury.criteria.labels import ranks_by_size
 from clusterjury.data.cells import quoted
 from clusterjury.data.ids import IdIndex
 from clusterjury.data.ratings import Ratings

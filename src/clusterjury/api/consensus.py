@@ -9,7 +9,7 @@ import polars as pl
 from clusterjury.api.job import Job
 from clusterjury.api.kinds import prepare
 from clusterjury.api.prediction import Labelled, labels_frame
-from clusterjury.criteria.labels import without_gaps
+from clusterjury.criteria.labels import without_gaps, without_gaps_keeping_noise
 from clusterjury.data.cells import listed, quoted
 from clusterjury.data.export import side_by_side
 from clusterjury.data.labelings import labelings_to_combine
@@ -172,7 +172,7 @@ def _combine(
     rows = np.flatnonzero(is_heard) if job is None else job.kept
     data = job.data.take(rows) if job else None
     weights = np.ones(len(rows)) if data is None else data.weights
-    labelings = [_compact(labels[rows]) for labels in given]
+    labelings = [without_gaps_keeping_noise(labels[rows]) for labels in given]
     if any(labels.max() < 0 for labels in labelings):
         raise InputError("A labeling has labels only for rows without data; leave it out.")
 
@@ -180,7 +180,7 @@ def _combine(
         if job is None:
             return len(labelings) == 2
         account = job.accountant(data)
-        return account(_compact(labels + 1))[0] < account(np.zeros_like(labels))[0]
+        return account(without_gaps(labels))[0] < account(np.zeros_like(labels))[0]
 
     def settle(camp: list[int]) -> Answer:
         found = answer(
@@ -197,7 +197,3 @@ def _combine(
     if request.ks and (found := int(answers[0].labels.max()) + 1) < request.min_k:
         notes.append(f"k is {found}, since the labelings part the rows in no more ways than that.")
     return Consensus(answers, tuple(tuple(names[m] for m in c) for c in camps), tuple(notes), ids)
-
-
-def _compact(labels: Ints) -> Ints:
-    return without_gaps(np.append(labels, -1))[:-1] - 1

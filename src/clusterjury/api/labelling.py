@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clusterjury.api.job import Job
-from clusterjury.criteria.partitions import ranks_by_size
+from clusterjury.criteria.labels import ranks_by_size
 from clusterjury.data.dataset import BLOCK
 from clusterjury.records.clustering import View
 from clusterjury.runtime.arrays import Bools, Floats, Ints

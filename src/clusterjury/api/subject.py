@@ -9,6 +9,7 @@ import numpy as np
 
 from clusterjury.api.job import Job
 from clusterjury.api.kinds import prepare
+from clusterjury.criteria.labels import without_gaps_keeping_noise
 from clusterjury.data.counts import Counts
 from clusterjury.data.labelings import Labeling, labelings_to_judge
 from clusterjury.data.objects import is_networkx
@@ -57,9 +58,8 @@ class Subject:
         """For the rows of `data`, from 0 without gaps and -1 for noise; and the clusters' names."""
         labeling = self.labelings[name]
         codes = labeling.codes[self.first]
-        present = np.bincount(codes + 1, minlength=len(labeling.names) + 1)[1:] > 0
-        names = tuple(labeling.names[code] for code in np.flatnonzero(present))
-        return np.append(np.cumsum(present) - 1, -1)[codes], names
+        names = tuple(labeling.names[code] for code in np.flatnonzero(np.bincount(codes + 1)[1:]))
+        return without_gaps_keeping_noise(codes), names
 
     @cached_property
     def merged_place(self) -> Ints:

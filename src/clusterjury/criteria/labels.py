@@ -14,9 +14,30 @@ def without_gaps(labels: Ints) -> Ints:
     return (np.cumsum(np.bincount(shifted) > 0) - 1)[shifted]
 
 
+def without_gaps_keeping_noise(labels: Ints) -> Ints:
+    """As `without_gaps`, but -1 stays -1."""
+    return without_gaps(np.append(labels, -1))[:-1] - 1
+
+
+def cut(pairs: Ints, n: int) -> Ints:
+    """The group of each of n items once the (kept, absorbed) pairs are joined."""
+    groups = np.arange(n)
+    for kept, absorbed in pairs[::-1].tolist():
+        groups[absorbed] = groups[kept]
+    return without_gaps(groups)
+
+
 def joined(labels: Ints, kept: int, absorbed: int) -> Ints:
     """With one cluster merged into another, and no gap left."""
     return without_gaps(np.where(labels == absorbed, kept, labels))
+
+
+def ranks_by_size(labels: Ints, weights: Floats | None = None) -> Ints:
+    """For each label, its number when the largest cluster is 0. Ties go to the earlier row."""
+    sizes = np.bincount(labels, weights)
+    first_row = np.full(len(sizes), len(labels))
+    np.minimum.at(first_row, labels, np.arange(len(labels)))
+    return np.argsort(np.lexsort((first_row, -np.round(sizes, 6))))
 
 
 def by_size(labels: Ints, most: int) -> Ints:

@@ -182,11 +182,3 @@ def cluster_jaccard(first: Ints, second: Ints, weights: Floats | None = None) ->
     best = np.full(len(table.first_sizes), np.nan)
     np.fmax.at(best, table.first, table.jaccard())
     return best
-
-
-def ranks_by_size(labels: Ints, weights: Floats | None = None) -> Ints:
-    """For each label, its number when the largest cluster is 0. Ties go to the earlier row."""
-    sizes = np.bincount(labels, weights)
-    first_row = np.full(len(sizes), len(labels))
-    np.minimum.at(first_row, labels, np.arange(len(labels)))
-    return np.argsort(np.lexsort((first_row, -np.round(sizes, 6))))

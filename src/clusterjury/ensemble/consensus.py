@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clusterjury.criteria.partitions import likeness, ranks_by_size
+from clusterjury.criteria.labels import ranks_by_size
+from clusterjury.criteria.partitions import likeness
 from clusterjury.data.counts import Counts
 from clusterjury.data.table import Table
 from clusterjury.ensemble.deliberation import deliberate

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clusterjury.criteria.labels import cut
 from clusterjury.data.counts import Counts
 from clusterjury.ensemble.deliberation import deliberate
 from clusterjury.ensemble.review import review
 from clusterjury.ensemble.voting import Ballots, agreement, hbgf
 from clusterjury.models.bottleneck.annealing import anneal, melting_point, reheat
 from clusterjury.models.bottleneck.emphasis import Corpus
-from clusterjury.models.bottleneck.merging import cut, merge_by_loss, merge_by_overlap
+from clusterjury.models.bottleneck.merging import merge_by_loss, merge_by_overlap
 from clusterjury.models.bottleneck.moves import Partition, filled, membership
 from clusterjury.models.bottleneck.restarts import Outcomes, Starts, restart
 from clusterjury.models.bottleneck.rows import Rows

@@ -6,12 +6,13 @@ from functools import partial
 
 import numpy as np
 
+from clusterjury.criteria.labels import cut
 from clusterjury.criteria.words import WordCoder
 from clusterjury.ensemble.jury import best_of, leaning, pilot
 from clusterjury.ensemble.voting import agreement
 from clusterjury.models.bottleneck.annealing import reheat
 from clusterjury.models.bottleneck.emphasis import Corpus
-from clusterjury.models.bottleneck.merging import cut, merge_by_overlap, merged_by_loss
+from clusterjury.models.bottleneck.merging import merge_by_overlap, merged_by_loss
 from clusterjury.models.bottleneck.moves import Partition
 from clusterjury.models.bottleneck.restarts import Starts, restart
 from clusterjury.runtime.arrays import Floats, Ints

@@ -10,6 +10,7 @@ from clusterjury.criteria.partitions import overlaps
 from clusterjury.models.bottleneck.annealing import reheat
 from clusterjury.models.bottleneck.moves import Partition, filled, membership
 from clusterjury.models.bottleneck.rows import Rows
+from clusterjury.models.forests import forest_of
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import kernel
 
@@ -36,14 +37,11 @@ def _improved(rows: Rows, labels: Ints, k: int, rng: np.random.Generator, depth:
 
 def threads_of(rows: Rows) -> Ints:
     """Join each row to the one that it shares most rare words with."""
-    from scipy.sparse.csgraph import connected_components
-
     holders = np.bincount(rows.columns, minlength=rows.n_columns)
     rare = rows.weighed(np.ones(rows.n_rows)).only(np.flatnonzero(holders <= _RARE))
     rare = rare.with_values(np.sqrt(rare.values))
-    links = membership(_closest(rare.cells, Rows.of(rare.matrix.T).cells))
-    links.resize(rows.n_rows, rows.n_rows)
-    return connected_components(links, directed=False)[1]
+    closest = _closest(rare.cells, Rows.of(rare.matrix.T).cells)
+    return forest_of(rows.n_rows, np.arange(rows.n_rows), closest).labels
 
 
 @kernel

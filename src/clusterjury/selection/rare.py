@@ -12,6 +12,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.data.dataset import by_blocks
 from clusterjury.data.table import Table
 from clusterjury.models.mixture.design import Design, design_of
@@ -88,7 +89,7 @@ def _labels(level: Level, table: Table) -> Ints:
     is_rare = (np.bincount(clusters) < STRANGEST / 2 * table.n_rows)[clusters]
     if is_rare.mean() < STRANGEST:
         labels[is_rare] = np.bincount(labels).argmax()
-    return np.unique(labels, return_inverse=True)[1]
+    return without_gaps(labels)
 
 
 def _refit(
@@ -100,7 +101,7 @@ def _refit(
     labels[~is_rare] = level.refit(weights[~is_rare], seed)
     rows = np.flatnonzero(weights)
     least = min_size * weights.sum() / table.weights.sum()
-    places = np.unique(labels[rows], return_inverse=True)[1]
+    places = without_gaps(labels[rows])
     if found := _find(table.reweighted(weights).take(rows), places, least, seed):
         gate, n_rare = found
         rare = gate.proba(table).argmax(axis=1) - (len(gate.shares) - n_rare)
@@ -131,7 +132,7 @@ def _find(
         start = labels.copy()
         for place, group in enumerate(chosen):
             start[strange[groups == group]] = known.k + place
-        start = np.unique(start, return_inverse=True)[1]
+        start = without_gaps(start)
         return run(design, form, fit_within(design, form, start), 1.0, 4)
 
     chosen = np.flatnonzero(np.bincount(groups) >= FEWEST_ROWS).tolist()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from clusterjury.criteria.labels import without_gaps
+from clusterjury.criteria.labels import cut
 from clusterjury.models.bottleneck.annealing import anneal, melting_point, reheat, spaced
 from clusterjury.models.bottleneck.kernels import merge_losses
 from clusterjury.models.bottleneck.moves import Partition
@@ -13,14 +13,6 @@ from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.tasks import checkpoint, row_blocks
 
 _ENOUGH_ROWS = 25_000
-
-
-def cut(pairs: Ints, n: int) -> Ints:
-    """The group of each of n items once the (kept, absorbed) pairs are joined."""
-    groups = np.arange(n)
-    for kept, absorbed in pairs[::-1].tolist():
-        groups[absorbed] = groups[kept]
-    return without_gaps(groups)
 
 
 def merge_by_loss(partition: Partition, k: int = 1) -> tuple[Ints, Floats]:

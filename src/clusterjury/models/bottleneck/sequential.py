@@ -4,7 +4,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from clusterjury.models.bottleneck.merging import cold_start, cut, merge_by_loss
+from clusterjury.criteria.labels import cut
+from clusterjury.models.bottleneck.merging import cold_start, merge_by_loss
 from clusterjury.models.bottleneck.moves import Partition, membership
 from clusterjury.models.bottleneck.restarts import Starts, restart
 from clusterjury.models.bottleneck.rows import Rows

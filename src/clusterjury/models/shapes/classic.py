@@ -4,8 +4,8 @@ import warnings
 
 import numpy as np
 
+from clusterjury.models.forests import forest_of
 from clusterjury.models.kmeans import fit_kmeans
-from clusterjury.models.shapes.forests import forest_of
 from clusterjury.models.shapes.neighbours import Neighbours
 from clusterjury.runtime.arrays import Floats, Ints
 

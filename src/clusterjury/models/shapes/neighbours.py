@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterjury.models.shapes.forests import forest_of
+from clusterjury.models.forests import forest_of
 from clusterjury.runtime.arrays import Floats, Ints, for_kernel, squared_lengths
 from clusterjury.runtime.jit import helper, kernel
 from clusterjury.runtime.tasks import checkpoint, row_blocks

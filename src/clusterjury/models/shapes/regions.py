@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterjury.criteria.labels import without_gaps
+from clusterjury.criteria.labels import cut
 from clusterjury.criteria.valleys import Valley, deepest_valley
 from clusterjury.models.shapes import pieces
 from clusterjury.models.shapes.graph import CLOSE, FALLOFF, Graph, walk_from
@@ -68,10 +68,8 @@ class Regions:
 
     def labels(self, k: int) -> Ints:
         """With as near to k groups as the pieces and the islands allow."""
-        groups = np.arange(self.n_pieces)
-        for kept, absorbed, _ in (self.doubted + self.believed)[: max(self.n_pieces - k, 0)]:
-            groups[groups == absorbed] = kept
-        return without_gaps(groups)[self.pieces]
+        joins = (self.doubted + self.believed)[: max(self.n_pieces - k, 0)]
+        return cut(np.array([join[:2] for join in joins]), self.n_pieces)[self.pieces]
 
 
 class _Borders:

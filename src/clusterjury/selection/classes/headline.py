@@ -5,10 +5,10 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from clusterjury.criteria.labels import joined, without_gaps
 from clusterjury.criteria.partitions import contingency
+from clusterjury.models.forests import forest_of
 from clusterjury.models.mixture.em import Fit, labels_of
 from clusterjury.models.mixture.moves import merge_costs
 from clusterjury.models.mixture.scoring import typical_variances
@@ -102,8 +102,8 @@ def _options(jury: Jury, found: Mapping[int, Scored]) -> list[Grouping]:
     ks = range(2, min(finest.k, EVERY_K + 1))
     followed = [Grouping(finest, following(jury, found[k].fit)[0], k) for k in ks]
     shared = overlaps(jury.design, finest, alone)
-    chains = (connected_components(shared > least, directed=False)[1] for least in CHAINED)
-    touching = [Grouping(finest, groups.astype(np.intp), finest.k) for groups in chains]
+    chains = (forest_of(finest.k, *np.nonzero(shared > least)).labels for least in CHAINED)
+    touching = [Grouping(finest, groups, finest.k) for groups in chains]
     return [
         *(each for each in followed if each.k == each.pieces),
         *(each for each in touching if 1 < each.k < finest.k),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from clusterjury.evidence.pairs import PLAIN, Link
-from clusterjury.models.shapes.forests import forest_of
+from clusterjury.models.forests import forest_of
 from clusterjury.runtime.arrays import Ints
 
 # Separations, in standard deviations.
