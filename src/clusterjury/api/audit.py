@@ -6,14 +6,14 @@ from typing import Any
 
 from clusterjury.api.audit_page import audit_report
 from clusterjury.api.auditor import Auditor
-from clusterjury.api.cluster import Columns
 from clusterjury.api.subject import Subject
 from clusterjury.data.cells import listed
-from clusterjury.data.roles import Roles
+from clusterjury.data.roles import Columns, Roles
 from clusterjury.evidence.record import Evidence
 from clusterjury.records.audit import Finding
 from clusterjury.report import html
 from clusterjury.report.text import plain, plain_data
+from clusterjury.report.wording import counted
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.files import PathLike, check_not_input
@@ -98,7 +98,7 @@ class Audit:
                     f"{format(stable.mean, '.2f') if stable.resamples else '-':>9}  {each.verdict}"
                 )
             lines.append("")
-        clusters = f"{best.k} cluster{'s' * (best.k != 1)}"
+        clusters = counted(best.k, "cluster")
         noise = f" and {best.noise:.0%} noise" if best.noise else ""
         lines.append(f"{plain(best.name, 60)}: {clusters}{noise}. Verdict: {best.verdict}.")
         return "\n".join([*lines, *map(plain, (best.reason, *best.sentences))])

@@ -57,8 +57,7 @@ class Auditor:
         """
         weights = self.data.weights
         # Doubt under one Gaussian for each cluster means nothing among rings and arms.
-        method = next(level.method for level in self.search.levels if level.k == self.search.k)
-        curved = self._shaped is not None and method != "mixture"
+        curved = self._shaped is not None and self.search.headline.method != "mixture"
         refund = 0 if curved else ranking.bits_refunded(self.data, groups, self.request.seed)
         bits = self.account(groups)[0] - refund * float(weights.sum())
         if self._shaped is None:

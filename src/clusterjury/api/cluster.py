@@ -8,11 +8,9 @@ from clusterjury.api.fitting import fit
 from clusterjury.api.kinds import prepare
 from clusterjury.api.result import Result
 from clusterjury.data.parts import open_parts
-from clusterjury.data.roles import Roles
+from clusterjury.data.roles import Columns, Roles
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.request import Effort, Request, Scale
-
-Columns = str | int | Iterable[str | int] | None
 
 
 def cluster(

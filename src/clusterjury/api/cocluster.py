@@ -9,15 +9,13 @@ from clusterjury.api.cofitting import fit_counts, fit_graph, fit_rated
 from clusterjury.data.objects import is_networkx
 from clusterjury.data.relations.reading import read_relation
 from clusterjury.data.relations.wide import from_networkx
-from clusterjury.data.roles import Roles
+from clusterjury.data.roles import Columns, Roles
 from clusterjury.data.sources import open_source
 from clusterjury.models.grid.options import Options
 from clusterjury.models.grid.scale import Loss
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.request import Effort, Request
-
-Columns = str | int | Iterable[str | int] | None
 
 
 def cocluster(

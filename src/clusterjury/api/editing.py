@@ -60,9 +60,7 @@ def merged(view: View, clusters: Sequence[int], job: Job | None) -> View:
     into = np.arange(view.level.k)
     into[clusters] = clusters[0]
     into = without_gaps(into)
-    level = Level(
-        "merged", Merged(replace(view.level, refit=None), into), np.arange(into.max() + 1)
-    )
+    level = Level("merged", Merged(view.level.without_refit(), into), np.arange(into.max() + 1))
     edit = f"Clusters {', '.join(map(str, clusters))} of {view.level.k} were merged by hand."
     if job is None:
         labels = np.append(into, -1).astype(view.labels.dtype)[view.labels]
@@ -77,10 +75,6 @@ def merged(view: View, clusters: Sequence[int], job: Job | None) -> View:
     return replace(new, names=names, edits=(*view.edits, edit))
 
 
-def _labels_of_rows(view: View, job: Job) -> Ints:
-    return view.labels[job.first_copies].astype(np.intp)
-
-
 def _homes(refitted: Ints, labels: Ints, weights: Floats) -> Ints:
     """For each refitted cluster, the original one that most of its rows come from."""
     return np.maximum(overlaps(refitted, labels, weights).favourites(), 0)
@@ -90,7 +84,7 @@ def _refit_as(view: View, job: Job, into: Ints) -> Refit | None:
     """Fit the old clusters afresh, and merge the ones that stand for the same rows."""
     if (refit := view.level.refit) is None:
         return None
-    labels, all_weights = into[_labels_of_rows(view, job)], job.rows.weights
+    labels, all_weights = into[job.of_rows(view.labels)], job.rows.weights
 
     def refit_and_merge(weights: Floats, seed: int) -> Ints:
         refitted = refit(weights, seed)
@@ -107,8 +101,8 @@ def split(view: View, cluster: int, k: int, job: Job, request: Request) -> View:
     selection = select(inner, replace(request, ks=(k,), max_k=None, min_size=0.0))
     if selection.k < 2:
         raise InputError(f"The rows of cluster {cluster} are all alike, so it cannot be split.")
-    (parts,) = views_of(inner, [level for level in selection.levels if level.k == selection.k])
-    predictor = Split(replace(view.level, refit=None), cluster, replace(parts.level, refit=None))
+    (parts,) = views_of(inner, [selection.headline])
+    predictor = Split(view.level.without_refit(), cluster, parts.level.without_refit())
     refit = _refit_and_split(view, parts, job, job.input_place[inner.first_copies], predictor)
     level = Level("split", predictor, np.arange(view.level.k + selection.k - 1), refit)
     (new,) = views_of(job, [level], renumber=False)
@@ -126,8 +120,8 @@ def _refit_and_split(view: View, parts: View, job: Job, inner: Ints, model: Spli
     outer_refit, inner_refit = view.level.refit, parts.level.refit
     if inner_refit is None or (outer_refit is None and view.level.k > 1):
         return None
-    labels, all_weights = _labels_of_rows(view, job), job.rows.weights
-    first_parts = _labels_of_rows(parts, job)
+    labels, all_weights = job.of_rows(view.labels), job.rows.weights
+    first_parts = job.of_rows(parts.labels)
 
     def refit(weights: Floats, seed: int) -> Ints:
         if np.count_nonzero(weights[inner]) < model.parts.k:

@@ -12,7 +12,6 @@ from clusterjury.data.dataset import Dataset, by_blocks
 from clusterjury.data.roles import Roles
 from clusterjury.data.table import Table
 from clusterjury.evidence.record import Evidence
-from clusterjury.models.predictor import OnePopulation
 from clusterjury.records.clustering import Clustering, View
 from clusterjury.report.wording import unusable_notes
 from clusterjury.runtime.errors import InputError
@@ -58,8 +57,8 @@ def _feasible(job: Job, request: Request) -> tuple[Request, tuple[str, ...]]:
 
 
 def _one_cluster(verdict: Verdict, reason: str) -> Selection:
-    level = Level("none", OnePopulation(), np.zeros(1, np.int64))
-    return Selection((level,), 1, verdict, reason, (Candidate("none", 1, chosen=True),))
+    levels, candidates = (Level.one_population(),), (Candidate("none", 1, chosen=True),)
+    return Selection(levels, 1, verdict, reason, candidates)
 
 
 def select(job: Job, request: Request) -> Selection:
@@ -81,7 +80,7 @@ def select(job: Job, request: Request) -> Selection:
 
 
 def evidence_for(job: Job, view: View, request: Request) -> Evidence:
-    labels = view.labels[job.first_copies].astype(np.intp)
+    labels = job.of_rows(view.labels)
     return assess_level(job.rows, view.level, request, labels).for_rows(job.input_place)
 
 
@@ -97,7 +96,7 @@ def _assessed(job: Job, request: Request) -> tuple[Selection, tuple[View, ...]]:
     selection = select(job, request)
     views = {view.level.k: view for view in views_with_bounds(job, selection, selection.levels)}
     selection = replace(selection, levels=tuple(view.level for view in views.values()))
-    labels = views[selection.k].labels[job.first_copies].astype(np.intp)
+    labels = job.of_rows(views[selection.k].labels)
     selection, evidence = assess(job.rows, selection, request, labels)
     views[selection.k] = replace(views[selection.k], evidence=evidence.for_rows(job.input_place))
     return selection, tuple(views.values())

@@ -82,6 +82,10 @@ class Job(Sides):
         np.minimum.at(first, self.place, self.kept)
         return first
 
+    def of_rows(self, labels: Ints) -> Ints:
+        """From the labels of the input to those of `rows`."""
+        return labels[self.first_copies].astype(np.intp)
+
     @cached_property
     def input_place(self) -> Ints:
         """For each row of the input, its position in `rows`, or -1."""

@@ -49,7 +49,7 @@ def labels_frame(labels: Ints, confidence: Floats, names: tuple[str, ...] = ()) 
 def for_predicting(record: Clustering) -> Clustering:
     """Without the other levels and the rows held for refitting, so that it is cheap to send."""
     view = record.view
-    return replace(record, views=(replace(view, level=replace(view.level, refit=None)),))
+    return replace(record, views=(replace(view, level=view.level.without_refit()),))
 
 
 def predicted(record: Clustering, new: Any) -> tuple[Ints, Drift]:

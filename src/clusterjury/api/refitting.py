@@ -34,8 +34,7 @@ def _read(record: Clustering, data: Any, roles: Roles) -> tuple[Job, Any]:
 
 def same_rows(record: Clustering, data: Any) -> Job:
     job, encoded = _read(record, data, _for_new_rows(record.roles))
-    is_weighed = record.roles.weight_values is not None or record.roles.frequency_values is not None
-    if is_weighed and encoded.n_rows == len(record.view.labels):
+    if record.roles.has_weight_arrays and encoded.n_rows == len(record.view.labels):
         job, encoded = _read(record, job.source or data, record.roles)
     labels, some = record.view.labels, slice(None, None, 1 + job.data.n_rows // _CHECKED_ROWS)
     if encoded.n_rows != len(labels):

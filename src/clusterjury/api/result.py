@@ -142,7 +142,7 @@ class Result(Figures):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickled result holds what a saved one does: no rows, and no way to refit them."""
-        views = tuple(replace(v, level=replace(v.level, refit=None)) for v in self._shown.views)
+        views = tuple(replace(v, level=v.level.without_refit()) for v in self._shown.views)
         return Result, (replace(self.record, views=views),)
 
     def save(self, path: PathLike) -> None:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 import polars as pl
@@ -128,6 +128,13 @@ def quoted(text: object) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def listed(texts: Collection[object], most: int = 8) -> str:
-    shown = ", ".join(quoted(text) for text in list(texts)[:most])
+def abridged(
+    texts: Collection[object], most: int = 8, show: Callable[[object], str] = str, sep: str = ", "
+) -> str:
+    """Such as "a, b and 3 more"."""
+    shown = sep.join(map(show, list(texts)[:most]))
     return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
+
+
+def listed(texts: Collection[object], most: int = 8) -> str:
+    return abridged(texts, most, quoted)

@@ -14,6 +14,8 @@ from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.stored import stored
 
+Columns = str | int | Iterable[str | int] | None
+"""As the user gives them."""
 Names = tuple[str | int, ...]
 """Columns by name or by position."""
 Declared = str | tuple[str, ...]
@@ -78,6 +80,11 @@ class Roles:
     def names_columns(self) -> bool:
         """Whether any column is picked, left out or given a role."""
         return any(getattr(self, option) not in (None, ()) for option in _NAMING)
+
+    @property
+    def has_weight_arrays(self) -> bool:
+        """Whether weights or frequencies were given as numbers, and not as a column."""
+        return self.weight_values is not None or self.frequency_values is not None
 
     def find(self, option: str, names: Sequence[str]) -> tuple[str, ...]:
         """Those of `names` that an option such as "ignore" or "weights" refers to."""

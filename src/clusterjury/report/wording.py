@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from clusterjury.data.cells import abridged
 from clusterjury.report.text import plain
 
 Summary = dict[str, Any]
@@ -33,9 +34,7 @@ def number(value: float | None, decimals: int | None = None) -> str:
 
 
 def joined(texts: Iterable[object], most: int = 8, separator: str = ", ") -> str:
-    texts = list(texts)
-    shown = separator.join(plain(text, 160) for text in texts[:most])
-    return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
+    return abridged(list(texts), most, lambda text: plain(text, 160), separator)
 
 
 def unusable_notes(count: int) -> list[str]:

@@ -1,13 +1,13 @@
 """What every search returns, whatever the kind of data."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 import numpy as np
 
 from clusterjury.data.dataset import BLOCK, Dataset
 from clusterjury.evidence.resampling import Refit
-from clusterjury.models.predictor import Predictor
+from clusterjury.models.predictor import OnePopulation, Predictor
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.stored import stored, transient
 from clusterjury.runtime.tasks import row_blocks
@@ -44,9 +44,17 @@ class Level:
         if self.groups.dtype.kind not in "iu" or self.k != len(np.unique(self.groups)):
             raise ValueError("a level's clusters must be numbered from 0 without gaps")
 
+    @classmethod
+    def one_population(cls) -> Self:
+        return cls("none", OnePopulation(), np.zeros(1, np.int64))
+
     @property
     def k(self) -> int:
         return int(self.groups.max()) + 1
+
+    def without_refit(self) -> Self:
+        """A refit holds the rows."""
+        return replace(self, refit=None)
 
     def pool(self, chances: Floats) -> Floats:
         """From the predictor's [row, component] chances to [row, cluster]."""
@@ -82,3 +90,7 @@ class Selection:
     """Why this verdict and this k, in a sentence or two."""
     candidates: tuple[Candidate, ...]
     notes: tuple[str, ...] = ()
+
+    @property
+    def headline(self) -> Level:
+        return next(level for level in self.levels if level.k == self.k)

@@ -15,9 +15,8 @@ import numpy as np
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.data.dataset import by_blocks
 from clusterjury.data.table import Table
-from clusterjury.models.mixture.design import Design, design_of
+from clusterjury.models.mixture.design import Design, plain_design
 from clusterjury.models.mixture.em import Fit, Form, fit_within, labels_of, posterior, run
-from clusterjury.models.mixture.features import plain_encoding
 from clusterjury.models.mixture.layout import Layout
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.mixture.scoring import shortest_code
@@ -42,10 +41,9 @@ def with_rare_clusters(search: Search, table: Table, request: Request) -> Select
     selection = search(table, request)
     if request.method is not None or request.column_weights:
         return selection
-    headline = next(level for level in selection.levels if level.k == selection.k)
     sample = table if table.n_rows <= MOST_ROWS else table.take(scattered(table.n_rows, MOST_ROWS))
     least = request.min_size * sample.weights.sum() / table.weights.sum()
-    found = _find(sample, _labels(headline, sample), least, request.seed)
+    found = _find(sample, _labels(selection.headline, sample), least, request.seed)
     if found is None:
         return selection
     gate, n_rare = found
@@ -67,14 +65,13 @@ def with_rare_clusters(search: Search, table: Table, request: Request) -> Select
     ]
     share = table.weights[is_rare].sum() / table.weights.sum()
     apart = f"{share:.2%} of the rows lie apart, in {n_rare} small cluster{'s' * (n_rare > 1)}."
-    method = next(level.method for level in common.levels if level.k == common.k)
     candidates = [replace(candidate, chosen=False) for candidate in common.candidates]
     return Selection(
         tuple(levels),
         k,
         "separated" if common.verdict == "none" else common.verdict,
         f"{apart} Of the other rows: {common.reason}",
-        (*candidates, Candidate(method, k, chosen=True, note=apart)),
+        (*candidates, Candidate(common.headline.method, k, chosen=True, note=apart)),
         common.notes,
     )
 
@@ -116,7 +113,7 @@ def _find(
     count = int(STRANGEST * table.n_rows)
     if count < 2 * FEWEST_ROWS:
         return None
-    design = design_of(table, plain_encoding(table))
+    design = plain_design(table)
     form = Form.free(design.layout, default_covariances(design)[-1])
     known = fit_within(design, form, labels)
     # Each row is ranked within its own component, since a wide one makes all its rows unlikely.

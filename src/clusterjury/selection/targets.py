@@ -19,7 +19,6 @@ from clusterjury.evidence.certificates import INDEPENDENT_ROWS, UNCOVERED_WEIGHT
 from clusterjury.evidence.discrete import classes_of
 from clusterjury.evidence.resampling import Units
 from clusterjury.evidence.targets import ColumnBound, Loss, rank_columns
-from clusterjury.models.predictor import OnePopulation
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import derive, generator
@@ -142,9 +141,8 @@ def _trials(halves: _Halves, request: Request) -> list[_Trial]:
             if 1 < k <= MOST_COMPONENTS or (k > 1 and request.ks and request.allows(k))
         ]
 
-    single = Level("none", OnePopulation(), np.zeros(1, np.int64))
     tried = spread_map(try_recipe, recipes(table, classes), "Predicting the target")
-    alone = halves.judge(None, single, np.ones((halves.table.n_rows, 1)))
+    alone = halves.judge(None, Level.one_population(), np.ones((halves.table.n_rows, 1)))
     return [alone, *(trial for each in tried for trial in each)]
 
 

@@ -39,7 +39,7 @@ def cluster_parts(
         raise InputError("Graphs and distances cannot be read in parts; pass them in memory.")
     sample, n_rows = parts.sample(request.seed)
     is_whole = sample.n_rows == n_rows
-    if not is_whole and (roles.weight_values is not None or roles.frequency_values is not None):
+    if not is_whole and roles.has_weight_arrays:
         raise InputError("Data in parts takes weights and frequencies only as columns; name them.")
     job = prepare(sample, roles, **reading)
     if is_whole:

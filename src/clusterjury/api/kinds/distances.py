@@ -14,7 +14,7 @@ from clusterjury.data.source import Source
 from clusterjury.data.sources import open_source
 from clusterjury.data.table import Table
 from clusterjury.data.weights import row_weights
-from clusterjury.models.mixture.code_length import TableCoder
+from clusterjury.models.mixture.code_length import table_accountant
 from clusterjury.models.shapes.landmarks import Landmarks
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
@@ -92,4 +92,4 @@ def prepare(source: Source, roles: Roles, kind: str = "distances") -> Job:
         )
 
     reader = DistanceReader(landmarks)
-    return Job(kind, table, reader, select, lambda rows: TableCoder(rows).account, ids=ids)
+    return Job(kind, table, reader, select, table_accountant, ids=ids)

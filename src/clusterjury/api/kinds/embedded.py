@@ -13,7 +13,7 @@ from clusterjury.data.table import Table
 from clusterjury.data.text.columns import new_texts
 from clusterjury.data.text.embedding import Embedding, embed
 from clusterjury.data.weights import row_weights
-from clusterjury.models.mixture.code_length import TableCoder
+from clusterjury.models.mixture.code_length import table_accountant
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.stored import stored
 from clusterjury.selection.outcome import Selection
@@ -52,6 +52,6 @@ def embedded(job: Job, source: Source, roles: Roles, model: Any) -> Job:
         data=replace(table, weights=weights, frequencies=frequencies),
         reader=EmbeddingReader(prose, embedding),
         select=_select,
-        accountant=lambda rows: TableCoder(rows).account,
+        accountant=table_accountant,
         counts=job.data,
     )

@@ -72,7 +72,7 @@ def prepare(source: Any, roles: Roles, kind: str = "graph") -> Job:
     unsuited = [
         name for name in ("text", "describe", "covariates", "target") if getattr(roles, name)
     ]
-    if roles.weight_values is not None or roles.frequency_values is not None:
+    if roles.has_weight_arrays:
         unsuited.append("An array of weights")
     if unsuited:
         raise InputError(f"{unsuited[0]} does not apply to a graph; leave it out.")

@@ -9,7 +9,7 @@ from clusterjury.data.schema import Schema
 from clusterjury.data.source import Source
 from clusterjury.data.table import Table
 from clusterjury.data.tabulating import encode
-from clusterjury.models.mixture.code_length import TableCoder
+from clusterjury.models.mixture.code_length import table_accountant
 from clusterjury.runtime.stored import stored
 from clusterjury.selection.outcome import Selection
 from clusterjury.selection.rare import with_rare_clusters
@@ -44,7 +44,7 @@ def prepare(source: Source, roles: Roles, kind: str = "table") -> Job:
         loaded.table,
         TableReader(loaded.table.schema),
         _select,
-        lambda rows: TableCoder(rows).account,
+        table_accountant,
         source,
         **loaded.sides,
     )

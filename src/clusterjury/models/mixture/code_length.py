@@ -1,6 +1,7 @@
 """The bits that a table and any labels for it take, and what each column contributes."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,8 @@ from scipy.special import xlogy
 
 from clusterjury.criteria import naive_bayes
 from clusterjury.data.table import Table
-from clusterjury.models.mixture.design import design_of
+from clusterjury.models.mixture.design import plain_design
 from clusterjury.models.mixture.em import Form, Homes, run, statistics_of
-from clusterjury.models.mixture.features import plain_encoding
 from clusterjury.models.mixture.layout import ENTROPY, SIZE, Layout
 from clusterjury.models.mixture.maximization import SHARED
 from clusterjury.models.mixture.scoring import column_costs, gaussian_costs, level_costs
@@ -35,7 +35,7 @@ class TableCoder:
     """
 
     def __init__(self, table: Table) -> None:
-        self.design = design_of(table, plain_encoding(table))
+        self.design = plain_design(table)
         self._names = np.array(self.design.layout.encoding.names, object)
 
     def _statistics(self, labels: Ints, *, full: bool) -> Floats:
@@ -68,6 +68,10 @@ class TableCoder:
         order = np.argsort(-saved, kind="stable")
         savings = zip(self._names[order].tolist(), saved[order].tolist(), strict=True)
         return Account(float(nats + numbers) / math.log(2), dict(savings))
+
+
+def table_accountant(table: Table) -> Callable[[Ints], Account]:
+    return TableCoder(table).account
 
 
 def _diagonal(layout: Layout, statistics: Floats) -> Floats:

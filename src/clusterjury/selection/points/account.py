@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from clusterjury.data.cells import abridged
 from clusterjury.models.shapes.space import owners_of
 from clusterjury.models.shapes.views import View
 from clusterjury.selection.outcome import Candidate, Level, Verdict
@@ -54,8 +55,7 @@ def notes_on(view: View, request: Request) -> tuple[str, ...]:
         )
     used = {owners[feature] for feature in space.features}
     if idle := [name for name in space.columns if name not in used]:
-        names = ", ".join(idle[:8]) + (f" and {len(idle) - 8} more" if len(idle) > 8 else "")
-        notes.append(f"These columns play no part in the clusters: {names}.")
+        notes.append(f"These columns play no part in the clusters: {abridged(idle)}.")
     if space.basis is not None:
         notes.append(f"Rows were compared along their {space.n_axes} principal axes.")
     if table.n_rows > ROW_LIMITS.get(request.method or "", np.inf):
