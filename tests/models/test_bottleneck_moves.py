@@ -20,15 +20,14 @@ def random_counts(rng, n_rows, n_columns):
 def test_gains_are_the_changes_in_the_objective(n_tables, penalty, k):
     rng = np.random.default_rng(k)
     tables = [random_counts(rng, 40, 12) for _ in range(n_tables)]
-    sizes = rng.uniform(1, 3, 40) if n_tables > 1 else None
-    rows = Rows.of(*map(sparse.csr_array, tables), penalty=penalty, sizes=sizes)
+    rows = Rows.of(*map(sparse.csr_array, tables), penalty=penalty)
     labels = random_labels(40, k, rng)
-    partition, before = Partition(rows, labels, k), naive.worth(tables, labels, penalty, sizes)
+    partition, before = Partition(rows, labels, k), naive.worth(tables, labels, penalty)
     assert partition.worth() == pytest.approx(before / rows.masses.sum(), abs=1e-5)
     exact, rough = partition.gains(exact=True), partition.gains()
     for row in range(0, 40, 7):
         moved = [np.where(np.arange(40) == row, cluster, labels) for cluster in range(k)]
-        changes = np.array([naive.worth(tables, to, penalty, sizes) - before for to in moved])
+        changes = np.array([naive.worth(tables, to, penalty) - before for to in moved])
         for gains, slack in ((exact, 1e-4), (rough, 0.1)):
             found = gains[row] - gains[row, labels[row]]
             np.testing.assert_allclose(found, changes / rows.masses[row], atol=slack)
@@ -47,15 +46,14 @@ def test_exact_sweeps_never_lose_and_keep_their_sums(seed, k):
     assert len(np.unique(partition.labels)) == k
 
 
-@pytest.mark.parametrize("penalty", [0.0, 2.0])
-def test_two_sided_moves_end_where_no_single_move_helps(penalty):
+def test_two_sided_moves_end_where_no_single_move_helps():
     rng = np.random.default_rng(1)
     matrix = random_counts(rng, 20, 15)
     start = random_labels(20, 3, rng), random_labels(15, 4, rng)
-    rows, columns = improve_both(sparse.csr_array(matrix), *start, rng, penalty=penalty)
-    reached = naive.two_sided_worth(matrix, rows, columns, penalty)
-    assert reached > naive.two_sided_worth(matrix, *start, penalty)
+    rows, columns = improve_both(sparse.csr_array(matrix), *start, rng)
+    reached = naive.two_sided_worth(matrix, rows, columns)
+    assert reached > naive.two_sided_worth(matrix, *start)
     for row in np.flatnonzero(np.bincount(rows)[rows] > 1):
         for cluster in range(3):
             moved = np.where(np.arange(20) == row, cluster, rows)
-            assert naive.two_sided_worth(matrix, moved, columns, penalty) <= reached + 1e-2
+            assert naive.two_sided_worth(matrix, moved, columns) <= reached + 1e-2

@@ -17,16 +17,15 @@ def pooled(matrix, labels):
     return np.array([matrix[labels == label].sum(axis=0) for label in np.unique(labels)])
 
 
-def worth(tables, labels, penalty=0.0, sizes=None):
+def worth(tables, labels, penalty=0.0):
     """Total nats."""
-    sizes = sum(table.sum(axis=1) for table in tables) if sizes is None else sizes
+    sizes = sum(table.sum(axis=1) for table in tables)
     kept = sum(table.sum() * information(pooled(table, labels)) for table in tables)
     return kept - penalty * sizes.sum() * entropy(np.bincount(labels, sizes))
 
 
-def two_sided_worth(matrix, rows, columns, penalty):
-    spread = sum(len(labels) * entropy(np.bincount(labels)) for labels in (rows, columns))
-    return matrix.sum() * information(pooled(pooled(matrix, rows).T, columns)) - penalty * spread
+def two_sided_worth(matrix, rows, columns):
+    return matrix.sum() * information(pooled(pooled(matrix, rows).T, columns))
 
 
 def agglomerate(matrix, k, penalty):

@@ -9,6 +9,7 @@ from scipy.special import xlogy
 from clusterjury.criteria.multinomial import regrets
 from clusterjury.runtime.arrays import Floats
 
+MAX_BINS = 32
 MAX_CUTS = 300  # The search is quadratic in the candidate cuts, so it thins them to this many.
 
 
@@ -19,9 +20,7 @@ class Histogram(NamedTuple):
     """Nats, for the values to their precision."""
 
 
-def mdl_histogram(
-    values: Floats, precision: float, weights: Floats | None = None, max_bins: int = 32
-) -> Histogram:
+def mdl_histogram(values: Floats, precision: float, weights: Floats | None = None) -> Histogram:
     """The best histogram of values that were recorded to `precision`."""
     origin = values.min()
     steps, place = np.unique(np.round((values - origin) / precision), return_inverse=True)
@@ -35,7 +34,7 @@ def mdl_histogram(
     counts, widths = np.maximum(below - below[:, None], 0), cuts - cuts[:, None]
     costs = np.where(widths > 0, -xlogy(counts, counts / (n * np.maximum(widths, 1))), np.inf)
     best, previous, lengths = costs[0], [], []
-    for bins in range(1, min(max_bins, len(cuts) - 1) + 1):
+    for bins in range(1, min(MAX_BINS, len(cuts) - 1) + 1):
         naming = math.log(math.comb(n_cuts, bins - 1))
         lengths.append(best[-1] + regrets(bins, np.array(n)) + naming)
         extended = best[:, None] + costs

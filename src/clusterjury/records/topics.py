@@ -9,6 +9,8 @@ from clusterjury.data.counts import Counts
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.stored import stored
 
+_WORDS, _TYPICAL_ROWS = 12, 3
+
 
 @stored("topic")
 class Topic:
@@ -22,9 +24,7 @@ class Topic:
     """Positions in the input, the most typical first."""
 
 
-def describe_topics(
-    counts: Counts, labels: Ints, k: int, n_words: int = 12, n_rows: int = 3
-) -> tuple[Topic, ...]:
+def describe_topics(counts: Counts, labels: Ints, k: int) -> tuple[Topic, ...]:
     """One for each of k labels. Rows labelled -1 are left out.
 
     A word tells by the Poisson deviance of its rate in the topic from its rate in all rows. Where
@@ -47,7 +47,7 @@ def describe_topics(
         rest = weights.sum() - sizes[label]
         scores = np.where(here > usual, kl_div(here, usual), 0) if len(own) < len(rows) else here
         words = np.flatnonzero(scores > 0)
-        words = words[np.argsort(-scores[words], kind="stable")[:n_words]]
+        words = words[np.argsort(-scores[words], kind="stable")[:_WORDS]]
         # A row of two apt words is no good example, so short rows are held back.
         fullness = np.minimum(1, distinct_words[own] / np.median(distinct_words[own]))
         aptness = fullness * (rates[own] @ np.sqrt(scores))
@@ -56,7 +56,7 @@ def describe_topics(
             tuple(counts.vocabulary.name(word) for word in words.tolist()),
             tuple((held[words] / sizes[label]).tolist()),
             tuple((np.maximum(holders - held, 0)[words] / max(rest, 1e-9)).tolist()),
-            tuple(rows[own[ranked[:n_rows]]].tolist()),
+            tuple(rows[own[ranked[:_TYPICAL_ROWS]]].tolist()),
         )
 
     return tuple(topic(label) for label in range(k))

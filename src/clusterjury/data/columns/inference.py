@@ -40,9 +40,7 @@ def type_column(clues: Clues) -> Guess:
             return Guess(None, "it holds lists or objects, not single values")
         if cells.dtype.is_temporal() and not clues.wants_levels:
             is_span = cells.dtype in (pl.Duration, pl.Time)
-            return _varying(
-                clues, clues.base("number" if is_span else "date"), temporal_days(cells)
-            )
+            return _varying(clues.base("number" if is_span else "date"), temporal_days(cells))
         if cells.dtype == pl.Boolean and clues.declared in ("number", "count", "ordered"):
             cells = cells.cast(pl.Float64)
     if holds_numbers(cells) and as_numbers:
@@ -50,7 +48,7 @@ def type_column(clues: Clues) -> Guess:
     return _from_texts(clues, *clues.spell(cells))
 
 
-def _varying(clues: Clues, column: Column, numbers: Floats) -> Guess:
+def _varying(column: Column, numbers: Floats) -> Guess:
     if np.isnan(numbers).all():
         return Guess(None, EMPTY)
     return Guess(column, CONSTANT if np.nanmin(numbers) == np.nanmax(numbers) else None)
@@ -125,7 +123,7 @@ def _from_dates(clues: Clues, texts: pl.Series, frequencies: Floats) -> Guess | 
         notation, days = ("dmy", first) if lead >= 0 else ("mdy", second)
     column = replace(clues.base("date"), notation=notation)
     if not np.isnan(days).any():
-        return _varying(clues, column, days)
+        return _varying(column, days)
     mostly = frequencies[np.isnan(days)].sum() <= 0.2 * frequencies.sum()
     return Guess(column) if clues.declared or mostly else None
 

@@ -43,11 +43,6 @@ class Tokens:
     def n_documents(self) -> int:
         return len(self.starts) - 1
 
-    @property
-    def documents(self) -> Ints:
-        """The document of each token."""
-        return np.repeat(np.arange(self.n_documents, dtype=np.int32), np.diff(self.starts))
-
     def only(self, chosen: Bools) -> Self:
         """With just the chosen documents."""
         if chosen.all():

@@ -224,8 +224,8 @@ def _label_cost(labels: Ints, k: int) -> float:
     return choices + members + math.log(k)
 
 
-def compacted(labels: Ints, most: int = MOST_CLUSTERS) -> Ints:
-    return by_size(labels, most)
+def compacted(labels: Ints) -> Ints:
+    return by_size(labels, MOST_CLUSTERS)
 
 
 def best_of(found: list[Blocks]) -> Blocks:

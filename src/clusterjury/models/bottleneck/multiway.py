@@ -19,18 +19,13 @@ from clusterjury.runtime.arrays import Ints, Matrix
 from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import parallel_map
 
+_TRIES = 4
+"""At each split."""
 _HALVINGS = 3
 """The first variable starts this many halvings above its k. Singletons would cost n squared."""
 
 
-def multiway(
-    tables: Mapping[tuple[int, int], Matrix],
-    ks: Sequence[int],
-    seed: int,
-    *,
-    tries: int = 4,
-    penalty: float = 0.0,
-) -> list[Ints]:
+def multiway(tables: Mapping[tuple[int, int], Matrix], ks: Sequence[int], seed: int) -> list[Ints]:
     """The labels of each variable. `tables[u, v]` counts the values of u against those of v."""
     links: list[dict[int, Matrix]] = [{} for _ in ks]
     for (first, second), table in tables.items():
@@ -43,14 +38,14 @@ def multiway(
 
     def rows_of(variable: int) -> Rows:
         views = (table @ membership(labels[other]) for other, table in links[variable].items())
-        return Rows.of(*views, penalty=penalty)
+        return Rows.of(*views)
 
     for left in reversed(range(_HALVINGS)):
         for variable in range(1, len(ks)):
             wanted = min(ks[variable], max(2, -(-ks[variable] >> max(0, left - 1))))
             while (k := int(labels[variable].max()) + 1) < wanted:
                 split = partial(_split, rows_of(variable), labels[variable], min(2 * k, wanted))
-                rngs = [generator(seed, variable, k, attempt) for attempt in range(tries)]
+                rngs = [generator(seed, variable, k, attempt) for attempt in range(_TRIES)]
                 labels[variable] = max(parallel_map(split, rngs), key=Partition.worth).labels
         rows, k = rows_of(0), min(start, ks[0] << left)
         merged = merged_by_loss(Partition(rows, labels[0], int(labels[0].max()) + 1), k)

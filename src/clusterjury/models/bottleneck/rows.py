@@ -72,7 +72,7 @@ def _compressed(table: Floats) -> tuple[Ints, Ints, Floats]:
 class Rows:
     """What is to be clustered: rows of one or more tables, laid out for the kernel.
 
-    A labeling T is worth the sum over tables of mass x I(T; column), less `penalty` x size x H(T).
+    A labeling T is worth the sum over tables of mass x I(T; column), less `penalty` x mass x H(T).
     """
 
     starts: Ints
@@ -89,20 +89,15 @@ class Rows:
         return cls(starts, columns, values, masses, np.array([-1], np.float32), n_columns)
 
     @classmethod
-    def of(
-        cls, *tables: Matrix | Floats, penalty: float = 0.0, sizes: Floats | None = None
-    ) -> Self:
-        """From sparse or dense tables. `sizes` are the rows' weights in H(T); else their masses."""
+    def of(cls, *tables: Matrix | Floats, penalty: float = 0.0) -> Self:
+        """From sparse or dense tables."""
         joined = tables[0] if len(tables) == 1 else sparse.hstack(tables)
         rows = cls.of_cells(*_cells(joined), joined.shape[1])
         if len(tables) > 1:
             masses = [rows.masses, *(cls.of(table).masses for table in tables)]
             signs = np.array([0] + [-1] * len(tables), np.float32)
             rows = replace(rows, margins=np.column_stack(masses), signs=signs)
-        if sizes is None or not penalty:
-            return rows.penalized(penalty)
-        margins = np.column_stack([rows.margins, sizes.astype(np.float32)])
-        return replace(rows, margins=margins, signs=np.append(rows.signs, np.float32(penalty)))
+        return rows.penalized(penalty)
 
     def penalized(self, penalty: float) -> Self:
         """With more penalty on the entropy of the clusters' masses."""

@@ -16,6 +16,7 @@ from clusterjury.runtime.tasks import checkpoint
 
 MAX_AGGLOMERATED_ROWS = 5_000
 MAX_AGGLOMERATED_CELLS = 150_000_000
+_MOST_STEPS = 200
 
 
 def sequential(rows: Rows, k: int, seed: int, starts: Starts) -> Partition:
@@ -51,12 +52,12 @@ def soft_memberships(matrix: Matrix, sums: Floats, beta: float) -> Floats:
     return softmax(np.log(totals) + min(beta, 1e9) * fit, axis=1)
 
 
-def iterative(matrix: Matrix, labels: Ints, beta: float, max_steps: int = 200) -> Floats:
+def iterative(matrix: Matrix, labels: Ints, beta: float) -> Floats:
     """Tishby, Pereira and Bialek's fixed point, from a hard labeling: [column, cluster] sums."""
     k, masses = int(labels.max()) + 1, matrix.sum(axis=1)
     # No row could ever join a cluster that gives one of its words no chance at all.
     chances = 0.95 * membership(labels).toarray() + 0.05 / k
-    for _ in range(max_steps):
+    for _ in range(_MOST_STEPS):
         checkpoint()
         chances, before = soft_memberships(matrix, matrix.T @ chances, beta), chances
         if np.average(np.abs(chances - before).sum(axis=1), weights=masses) < 1e-5:

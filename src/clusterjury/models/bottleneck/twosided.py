@@ -8,6 +8,9 @@ from clusterjury.models.bottleneck.moves import Partition
 from clusterjury.models.bottleneck.rows import Rows
 from clusterjury.runtime.arrays import Ints, Matrix
 
+_SETTLED = 0.001
+"""A side rests once no more than this share of it moves."""
+
 
 def cocluster(
     matrix: Matrix, k: int, k_columns: int, rng: np.random.Generator, index: int = 0
@@ -24,14 +27,10 @@ def improve_both(
     row_labels: Ints,
     column_labels: Ints,
     rng: np.random.Generator,
-    *,
-    penalty: float = 0.0,
     rounds: int = 20,
-    tolerance: float = 0.001,
 ) -> tuple[Ints, Ints]:
-    """Raise N I(row cluster; column cluster) - penalty (n_rows H(rows) + n_columns H(columns)).
+    """Raise I(row cluster; column cluster).
 
-    N is the matrix's sum, and H the entropy of the clusters' shares of the rows or the columns.
     No step lowers the objective or empties a cluster. Empty rows and columns keep their labels.
     """
     by_other_side = Rows.of(matrix.T), Rows.of(matrix)
@@ -41,9 +40,9 @@ def improve_both(
         if is_restless[side]:
             mine, other = labels[side], labels[1 - side]
             pooled = by_other_side[side].pooled(other, int(other.max()) + 1)
-            rows = Rows.of(pooled, penalty=penalty, sizes=np.ones(len(mine)))
-            partition = Partition(rows, mine, int(mine.max()) + 1).settle(rng, 2, exact=True)
-            is_restless[side] = bool(np.mean(partition.labels != mine) > tolerance)
+            partition = Partition(Rows.of(pooled), mine, int(mine.max()) + 1)
+            partition.settle(rng, 2, exact=True)
+            is_restless[side] = bool(np.mean(partition.labels != mine) > _SETTLED)
             is_restless[1 - side] |= is_restless[side]
             labels[side] = partition.labels
     return labels[0], labels[1]
