@@ -12,6 +12,7 @@ from clusterjury.api.cluster import cluster
 from clusterjury.estimators.common import seed_from
 from clusterjury.estimators.tabular import checked_table, table_tags
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.tasks import running
 
 
 class AutoCluster(ClusterMixin, BaseEstimator):
@@ -83,14 +84,16 @@ class AutoCluster(ClusterMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Ints:
         check_is_fitted(self)
-        return self.result_.predict(self._checked(X, reset=False))
+        with running(self.n_jobs):
+            return self.result_.predict(self._checked(X, reset=False))
 
     # scikit-learn's checks take an estimator with chances for sparse rows to be a classifier.
     @available_if(lambda self: not getattr(self, "_sparse", False))
     def predict_proba(self, X: Any) -> Floats:
         """[row, cluster] chances. After a fit to a sparse matrix use `result_.predict_proba`."""
         check_is_fitted(self)
-        return self.result_.predict_proba(self._checked(X, reset=False))
+        with running(self.n_jobs):
+            return self.result_.predict_proba(self._checked(X, reset=False))
 
     def __sklearn_tags__(self) -> Any:
         tags = table_tags(super().__sklearn_tags__())

@@ -90,7 +90,8 @@ class Deliberation(CountsClusterer):
     def memberships(self, X: Any) -> Floats:
         """Each row's chance of belonging to each cluster."""
         counts = self._counts(X)
-        return self._topics.proba(counts)
+        with running(self.n_jobs):
+            return self._topics.proba(counts)
 
     def _nearest(self, counts: Counts) -> Ints:
         return self._topics.labels(counts)

@@ -9,6 +9,7 @@ from clusterjury.api.cocluster import cocluster
 from clusterjury.estimators.common import seed_from
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.checks import whole_number
+from clusterjury.runtime.tasks import running
 from clusterjury.selection.request import Effort
 
 
@@ -77,7 +78,8 @@ class GraphClustering(ClusterMixin, BaseEstimator):
     def predict(self, X: Any) -> Floats:
         """The expected weight of each pair of nodes in `X`."""
         check_is_fitted(self)
-        return self.result_.predict(X)
+        with running(self.n_jobs):
+            return self.result_.predict(X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -136,7 +136,8 @@ class RatingCoClustering(RegressorMixin, BaseEstimator):
     def place(self, X: Any, y: Any) -> Self:
         """Add the new ids of some further ratings, without a refit. Known ids do not change."""
         check_is_fitted(self)
-        self._adopt(self.result_.place(X, y))
+        with running(self.n_jobs):
+            self._adopt(self.result_.place(X, y))
         return self
 
     def randomized_loss(self, X: Any, y: Any) -> float:
