@@ -94,10 +94,10 @@ def saved(given, words, folder):
 
 
 def command(words, given):
-    """The whole process's seconds and peak memory in MB."""
+    """The whole process's seconds and peak memory in MB. The first of two runs may compile."""
     with tempfile.TemporaryDirectory() as folder:
         line = [sys.executable, "-c", COMMAND, *saved(given, words.split(), Path(folder))]
-        seconds, done = timed(lambda: subprocess.run(line, capture_output=True, text=True))
+        seconds, done = timed(lambda: subprocess.run(line, capture_output=True, text=True), 2)
     if done.returncode:
         raise RuntimeError(done.stderr)
     return f"{seconds:.3g}", int(done.stderr.split()[-1]) // 1024
@@ -113,8 +113,6 @@ def time_feature(name):
         if size == feature.sizes[0]:
             for work in (*ours, *feature.peers):
                 work(given)
-            if feature.command:
-                command(feature.command, given)
         # A peer that was over its time is not tried on more rows.
         found = race([*ours, *(peer for peer in peers if peer not in over)], given)
         over |= {work for work, (seconds, _) in found.items() if seconds == math.inf}

@@ -90,7 +90,8 @@ def cocluster(
         if relation.kind == "graph":
             if k_columns is not None and requests[0].ks != requests[1].ks:
                 raise InputError("Both ends of an edge share their clusters; give k alone.")
-            return replace(fit_graph(relation, requests[0], directed, delta), input_path=path)
+            found = fit_graph(relation, requests[0], directed, delta)
+            return replace(found.result, input_path=path)
         requests += [requests[1]] * (len(relation.ids) - 2)
         options = replace(options, allowed=tuple(map(_allowed, requests)))
         fit = fit_rated if relation.kind == "ratings" else fit_counts

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +12,7 @@ from clusterjury.api.coclusters import CoClusters
 from clusterjury.api.kinds.graphs import checked_graph
 from clusterjury.criteria.labels import ranks_by_size
 from clusterjury.data.cells import quoted
+from clusterjury.data.graph import Graph
 from clusterjury.data.ids import IdIndex
 from clusterjury.data.ratings import Ratings
 from clusterjury.data.relations.relation import Relation
@@ -21,8 +23,10 @@ from clusterjury.models.grid.model import fit_ratings
 from clusterjury.models.grid.options import Options
 from clusterjury.records.axis import Axis
 from clusterjury.runtime.arrays import Bools, Floats, Ints
+from clusterjury.runtime.checks import fraction
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
+from clusterjury.runtime.tasks import running
 from clusterjury.selection.graphs import choose
 from clusterjury.selection.request import Request
 
@@ -125,14 +129,32 @@ def fit_counts(relation: Relation, options: Options) -> CoClusters:
     return CoClusters("counts", tuple(axes), relation.value, model, lifts, counts, tuple(notes))
 
 
+@dataclass(eq=False)
+class GraphFit:
+    """A graph's clusters. The predictor of edges and its bound wait until they are asked for."""
+
+    graph: Graph
+    axes: tuple[Axis, Axis]
+    value: str
+    notes: tuple[str, ...]
+    reason: str
+    delta: float
+
+    @cached_property
+    def result(self) -> CoClusters:
+        graph, labels = self.graph, self.axes[0].labels
+        with running(1):
+            model, cells = EdgeModel.of(graph, labels, self.delta), cell_figures(graph, labels)
+        return CoClusters("graph", self.axes, self.value, model, *cells, self.notes, self.reason)
+
+
 def fit_graph(
     relation: Relation, request: Request, directed: bool | None, delta: float
-) -> CoClusters:
+) -> GraphFit:
     graph, notes = checked_graph(relation, directed)
     usable = graph.usable
     choice, sure = choose(graph.take(np.flatnonzero(usable)), request), np.zeros(graph.n_nodes)
     sure[usable] = choice.confidence
     nodes = _axis(relation, 0, choice.model.labels, sure, usable, request.seed)
     axes, notes = (nodes, replace(nodes, name=relation.names[1])), notes + choice.notes
-    model, cells = EdgeModel.of(graph, nodes.labels, delta), cell_figures(graph, nodes.labels)
-    return CoClusters("graph", axes, relation.value, model, *cells, notes, choice.reason)
+    return GraphFit(graph, axes, relation.value, notes, choice.reason, fraction("delta", delta))

@@ -5,12 +5,16 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from clusterjury.api.cocluster import cocluster
+from clusterjury.api.coclusters import CoClusters
+from clusterjury.api.cofitting import fit_graph
+from clusterjury.api.kinds.graphs import read_graph
+from clusterjury.criteria.guarantee import Guarantee
+from clusterjury.data.roles import Roles
 from clusterjury.estimators.common import seed_from
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.checks import whole_number
 from clusterjury.runtime.tasks import running
-from clusterjury.selection.request import Effort
+from clusterjury.selection.request import Effort, Request
 
 
 class GraphClustering(ClusterMixin, BaseEstimator):
@@ -60,20 +64,25 @@ class GraphClustering(ClusterMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """`X` is a square matrix of weights, a list of edges or a NetworkX graph."""
-        self.result_ = result = cocluster(
-            X,
-            None if self.n_clusters is None else whole_number("n_clusters", self.n_clusters),
-            seed=seed_from(self.random_state),
-            kind="graph",
-            directed=self.directed,
-            delta=self.delta,
-            effort=self.effort,
-            n_jobs=self.n_jobs,
-            progress=False,
-        )
-        self.labels_, self.nodes_, self.n_clusters_ = result.labels, result.row_ids, result.k
-        self.bound_, self.guarantee_ = result.bound, result.guarantee
+        k = None if self.n_clusters is None else whole_number("n_clusters", self.n_clusters)
+        request = Request.of(k, effort=self.effort, seed=seed_from(self.random_state))
+        with running(self.n_jobs):
+            self._fit = fit_graph(read_graph(X, Roles()), request, self.directed, self.delta)
+        nodes = self._fit.axes[0]
+        self.labels_, self.nodes_, self.n_clusters_ = nodes.labels.astype(int), nodes.ids, nodes.k
         return self
+
+    @property
+    def result_(self) -> CoClusters:
+        return self._fit.result
+
+    @property
+    def bound_(self) -> float | None:
+        return self.result_.bound
+
+    @property
+    def guarantee_(self) -> Guarantee | None:
+        return self.result_.guarantee
 
     def predict(self, X: Any) -> Floats:
         """The expected weight of each pair of nodes in `X`."""

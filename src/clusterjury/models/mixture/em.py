@@ -14,8 +14,6 @@ from clusterjury.models.mixture.layout import ENTROPY, SIZE, Layout
 from clusterjury.models.mixture.maximization import (
     FREE,
     POISSON,
-    SHARED,
-    SHIFTED,
     Shape,
     maximize,
     tabulate,
@@ -65,8 +63,8 @@ class Form:
     def n_parameters(self, layout: Layout, k: int) -> int:
         coded, gaussian = self.families[: layout.n_coded], self.families[layout.n_coded :]
         free, d = layout.arities - 1, layout.d
-        choices = [coded == SHARED, coded == SHIFTED, coded == FREE]
-        levels = np.select(choices, [free, free + k - 1, k * free], k).sum()
+        # Indexed by family: shared, shifted, free, Poisson.
+        levels = free @ np.array([1, 1, k, 0])[coded] + np.array([0, k - 1, 0, k])[coded].sum()
         moments = {
             "spherical": k * (d + (d > 0)),
             "diagonal": np.array([2, k + 1, 2 * k])[gaussian].sum(),

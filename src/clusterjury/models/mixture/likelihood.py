@@ -38,9 +38,9 @@ def sound_likelihood(layout: Layout, fit: Fit) -> tuple[float, Form]:
     return windfall(layout, fit) - fit.log_likelihood, fit.form
 
 
-def precision_for(design: Design) -> float:
-    """Nats. Single precision resolves no less, and no estimate moves by a visible amount."""
-    return max(2e-4, 5e-8 * design.size * max(len(design.layout.powers), 4))
+def precision_for(design: Design, n_parameters: int) -> float:
+    """Nats: what single precision resolves, or what moves estimates by 0.5% of their errors."""
+    return max(2e-4, 1e-5 * n_parameters, 5e-8 * design.size * max(len(design.layout.powers), 4))
 
 
 class Best(NamedTuple):
@@ -75,26 +75,27 @@ class Race:
         tolerance, starts = rough_tolerance(sample) / 10, self.starts or FEW_STARTS
         heats = replace(self, design=sample, tolerance=tolerance, starts=starts)
         winner = heats._best(heats._heats(k))
-        carried = transfer(self.design, winner.fit, self._precision, self.max_steps)
+        carried = transfer(self.design, winner.fit, self._precision(k), self.max_steps)
         return self._best([carried] * winner.replications + self._finished(given))
 
     def finish(self, start: Fit | Floats) -> Fit:
         # A collapsed Gaussian has no maximum to reach.
         collapsed = isinstance(start, Fit) and windfall(self.design.layout, start) > 0
-        return self._onward(self._precision, TRIAL_STEPS if collapsed else self.max_steps, start)
+        precision = self._precision(start.k if isinstance(start, Fit) else start.shape[1])
+        return self._onward(precision, TRIAL_STEPS if collapsed else self.max_steps, start)
 
     def cost(self, fit: Fit) -> float:
         return self.criterion(self.design.layout, fit)[0]
 
-    @property
-    def _precision(self) -> float:
-        return max(self.tolerance, precision_for(self.design))
+    def _precision(self, k: int) -> float:
+        n_parameters = self.form.n_parameters(self.design.layout, k)
+        return max(self.tolerance, precision_for(self.design, n_parameters))
 
     def _finished(self, starts: Sequence[Fit | Floats]) -> list[Fit]:
         return spread_map(self.finish, starts)
 
     def _best(self, fits: list[Fit]) -> Best:
-        best, same = min(fits, key=self.cost), max(0.05, 10 * self._precision)
+        best, same = min(fits, key=self.cost), max(0.05, 10 * self._precision(fits[0].k))
         return Best(best, sum(abs(fit.log_likelihood - best.log_likelihood) < same for fit in fits))
 
     def _onward(self, tolerance: float, steps: int, start: Fit | Floats) -> Fit:
@@ -107,7 +108,7 @@ class Race:
         # Merged starts are the surer, and fresh ones the more varied.
         make = moves.merged_start if k > 1 and attempt % 4 < 2 else moves.fresh_start
         start = make(self.design, self.form, k, generator(self.seed, "start", attempt))
-        return self._onward(self._precision, TRIAL_STEPS, start)
+        return self._onward(self._precision(k), TRIAL_STEPS, start)
 
     def _is_crisp(self, fit: Fit) -> bool:
         return self.cost(fit) == -fit.log_likelihood and fit.entropy < CRISP * self.design.size
@@ -134,10 +135,18 @@ class Race:
         fits.sort(key=self.cost)
         heat = partial(self._onward, rough_tolerance(design) / 10, HEAT_STEPS)
         fits[:third] = sorted(spread_map(heat, fits[:third]), key=self.cost)
-        chain = Chain(design, self.form, self.seed, self.criterion)
-        chain.offer(fits[0])
-        chain.swap(k, 2 * k)
-        swapped = [] if chain.found[k].fit is fits[0] else [chain.found[k].fit]
         close = sum(self.cost(fit) - self.cost(fits[0]) < CLOSE for fit in fits[:third])
         finalists = max(ninth, close)
-        return self._finished(fits[:finalists] + swapped) + fits[finalists:]
+        finals = [
+            partial(self._swapped, fits[0]),
+            *(partial(self.finish, f) for f in fits[:finalists]),
+        ]
+        return [fit for fit in spread_map(lambda final: final(), finals) if fit] + fits[finalists:]
+
+    def _swapped(self, fit: Fit) -> Fit | None:
+        """What splitting one component and merging two others leads to, if that is better."""
+        chain = Chain(self.design, self.form, self.seed, self.criterion)
+        chain.offer(fit)
+        chain.swap(fit.k, 2 * fit.k)
+        found = chain.found[fit.k].fit
+        return None if found is fit else self.finish(found)
