@@ -90,7 +90,8 @@ def rated(n_ratings):
 
 
 def network(n_nodes):
-    return Input(*graphs.hundreds(n_nodes, np.random.default_rng(SEED)))
+    size = max(100, n_nodes // 100)
+    return Input(*graphs.hundreds(n_nodes, np.random.default_rng(SEED), size))
 
 
 def labelled(n_rows):

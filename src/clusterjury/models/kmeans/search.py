@@ -22,7 +22,7 @@ CLEAR = 2.5
 
 
 def sample_size(k: int) -> int:
-    """Clouds of more than twice this many rows are searched on samples."""
+    """Clouds of more than three times this many rows are searched on samples."""
     return max(4096, 64 * k)
 
 
@@ -36,7 +36,7 @@ class Search:
 
     def run(self, cloud: Cloud, start: Floats | None) -> Optimum:
         """The best optimum found, from up to k first centres in the cloud's frame."""
-        if cloud.n_rows <= 2 * sample_size(self.k):
+        if cloud.n_rows <= 3 * sample_size(self.k):
             centres = self._begin(cloud, start, self.patience, FRUITFUL)
         elif start is not None and len(start) == self.k and self.patience == 0:
             centres = start

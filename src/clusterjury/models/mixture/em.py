@@ -29,8 +29,8 @@ Covariance = Literal["spherical", "diagonal", "tied", "full"]
 COVARIANCES: tuple[Covariance, ...] = ("spherical", "diagonal", "tied", "full")
 
 BLOCK = 16_384
-BLOCK_WORK = 4_000_000  # Entries times rows: a few milliseconds for each sixteen components.
-WORK_AT_ONCE = 500 * BLOCK_WORK  # Counting each lane: what runs between looks for an interrupt.
+BLOCK_WORK = 1_300_000  # Entries times rows: about a millisecond for each sixteen components.
+WORK_AT_ONCE = 1500 * BLOCK_WORK  # Counting each lane: what runs between looks for an interrupt.
 MOST_STEPS = 1_000_000
 COLD_ROUNDS = 12  # Rounds of the ordered model's inner fit when it has no earlier estimate.
 
@@ -110,7 +110,7 @@ class Fit:
 def block_rows(layout: Layout, full: bool) -> int:
     """How many rows a kernel takes at once. It depends on the model alone, so sums do too."""
     work = layout.n_coded + layout.entries(full) - layout.seen
-    return min(BLOCK, max(BLOCK_WORK // max(work, 1), 256))
+    return min(BLOCK, max(BLOCK_WORK // max(work, 1), 1024))
 
 
 class Scorer:

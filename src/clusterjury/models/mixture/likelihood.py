@@ -1,6 +1,6 @@
 """The mixture of highest likelihood (or posterior) at a given k."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -137,10 +137,8 @@ class Race:
         fits[:third] = sorted(spread_map(heat, fits[:third]), key=self.cost)
         close = sum(self.cost(fit) - self.cost(fits[0]) < CLOSE for fit in fits[:third])
         finalists = max(ninth, close)
-        finals = [
-            partial(self._swapped, fits[0]),
-            *(partial(self.finish, f) for f in fits[:finalists]),
-        ]
+        finals: list[Callable[[], Fit | None]] = [partial(self._swapped, fits[0])]
+        finals += [partial(self.finish, fit) for fit in fits[:finalists]]
         return [fit for fit in spread_map(lambda final: final(), finals) if fit] + fits[finalists:]
 
     def _swapped(self, fit: Fit) -> Fit | None:
