@@ -205,3 +205,8 @@ def test_each_merge_is_the_one_that_adds_most_modularity():
         options = [joined(finer.labels, *pair) for pair in combinations(range(finer.k), 2)]
         best = max(map(network.modularity, options))
         assert network.modularity(coarser.labels) == pytest.approx(best)
+
+
+def test_many_large_communities_that_modularity_mixes_up_are_found():
+    matrix, truth = graphs.hundreds(100_000, np.random.default_rng(2718), size=1000)
+    assert adjusted_rand(cj.GraphClustering().fit_predict(matrix), truth) > 0.99

@@ -12,6 +12,7 @@ from clusterjury.models.blocks import spectral
 from clusterjury.models.blocks.beliefs import believe
 from clusterjury.models.blocks.communities import (
     RESOLUTIONS,
+    SLIGHT,
     communities,
     descend,
     polish,
@@ -33,6 +34,7 @@ HOPELESS, FAIR, CLEAR = 0.7, 1.3, 2.0
 """Nats gained for each nat spent on labels. Communities cut from noise earn less than the first."""
 FURTHER_STARTS = (2, 1, 1)
 """Times the resolution that the best communities so far imply."""
+FRESH_STARTS = 3
 AGREED = 0.9
 """The adjusted Rand index from which two starts have found the same clusters."""
 STALLED = 1.5
@@ -122,6 +124,13 @@ def _completed(
         best = without_strays(network, settle(network, best, rng), rng)
     found = [*found, best, *splits(network, best, rng)]
     is_local = is_local or (found[-1] is not best and ruler.are_patches(found[-1]))
+    # Communities that needed splitting were sought at too low a resolution, and may be mixed up.
+    for _ in range(0 if is_local or found[-1] is best else FRESH_STARTS):
+        again = polish(network, communities(network, resolution_of(found[-1]) or 1, rng), rng)
+        again = best_of([again, *splits(network, again, rng)])
+        if again.saving <= found[-1].saving + SLIGHT * found[-1].gain:
+            break
+        found.append(again)
     best = found[-1]
     search = Search(network, found + _coarser(network, best), is_final=True, is_local=is_local)
     if (lasting := search.most_lasting).k < best.k:
