@@ -24,9 +24,9 @@ def test_tasks_run_in_other_processes_and_give_the_local_answer(client):
 
 
 def test_a_captured_kernel_keeps_its_cache(client):
-    merge = kernels.merge
+    assign = kernels.assign
     with running(client=client):
-        assert spread_map(lambda _: merge is kernels.merge, [0]) == [True]
+        assert spread_map(lambda _: assign is kernels.assign, [0]) == [True]
 
 
 def test_a_large_array_is_sent_once_and_each_task_gets_its_own_copy(client):
@@ -63,7 +63,7 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
         sums = spread_map(task, range(10))
     assert marker.exists()
     assert sums == [numbers[place::10].sum() for place in range(10)]
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=60)
 
 
 def test_a_local_cluster_listens_on_loopback_only(client):
