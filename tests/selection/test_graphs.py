@@ -210,3 +210,11 @@ def test_each_merge_is_the_one_that_adds_most_modularity():
 def test_many_large_communities_that_modularity_mixes_up_are_found():
     matrix, truth = graphs.hundreds(100_000, np.random.default_rng(2718), size=1000)
     assert adjusted_rand(cj.GraphClustering().fit_predict(matrix), truth) > 0.99
+
+
+def test_the_estimators_result_never_overwrites_its_edge_list(tmp_path):
+    path, edges = tmp_path / "edges.csv", "source,target\na,b\nb,c\na,c\nc,d\nd,e\n"
+    path.write_text(edges)
+    with pytest.raises(ValueError, match="overwrite the input"):
+        cj.GraphClustering().fit(path).result_.save(path)
+    assert path.read_text() == edges

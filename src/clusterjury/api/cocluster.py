@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from clusterjury.api.coclusters import CoClusters
 from clusterjury.api.cofitting import fit_counts, fit_graph, fit_rated
 from clusterjury.data.objects import is_networkx
 from clusterjury.data.relations.reading import read_relation
+from clusterjury.data.relations.relation import Relation
 from clusterjury.data.relations.wide import from_networkx
 from clusterjury.data.roles import Columns, Roles
 from clusterjury.data.sources import open_source
@@ -74,15 +76,9 @@ def cocluster(
     roles = Roles.of(id=id, ignore=ignore, missing=missing)
     options = Options((), loss, beta, ensemble, None, requests[0].budget(3) / 3, delta, seed)
     with running(n_jobs, progress=progress, client=client):
-        if is_networkx(data):
-            relation, path = from_networkx(data), None
-        else:
-            source = open_source(data, sheet=sheet, header=header, encoding=encoding)
-            kind = kind or (None if directed is None else "graph")
-            relation = read_relation(source, roles, kind, rows, columns, value)
-            relation = replace(relation, notes=source.notes + relation.notes)
-            path = source.location
-            del source
+        kind = kind or (None if directed is None else "graph")
+        reading = {"sheet": sheet, "header": header, "encoding": encoding}
+        relation, path = relation_in(data, roles, kind, rows, columns, value, **reading)
         if relation.kind != "ratings" and (loss != "absolute" or beta is not None):
             raise InputError(
                 f'loss and beta apply to ratings, not {relation.kind}; give kind="ratings".'
@@ -90,12 +86,28 @@ def cocluster(
         if relation.kind == "graph":
             if k_columns is not None and requests[0].ks != requests[1].ks:
                 raise InputError("Both ends of an edge share their clusters; give k alone.")
-            found = fit_graph(relation, requests[0], directed, delta)
-            return replace(found.result, input_path=path)
+            return fit_graph(relation, requests[0], directed, delta, path).result
         requests += [requests[1]] * (len(relation.ids) - 2)
         options = replace(options, allowed=tuple(map(_allowed, requests)))
         fit = fit_rated if relation.kind == "ratings" else fit_counts
         return replace(fit(relation, options), input_path=path)
+
+
+def relation_in(
+    data: Any,
+    roles: Roles,
+    kind: str | None,
+    rows: Any = None,
+    columns: Any = None,
+    value: Any = None,
+    **reading: Any,
+) -> tuple[Relation, Path | None]:
+    """The values on pairs, and any file that they came from."""
+    if is_networkx(data):
+        return from_networkx(data), None
+    source = open_source(data, **reading)
+    relation = read_relation(source, roles, kind, rows, columns, value)
+    return replace(relation, notes=source.notes + relation.notes), source.location
 
 
 def _allowed(request: Request) -> range | None:

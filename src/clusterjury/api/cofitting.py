@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 from scipy import sparse
@@ -139,17 +140,19 @@ class GraphFit:
     notes: tuple[str, ...]
     reason: str
     delta: float
+    input_path: Path | None
 
     @cached_property
     def result(self) -> CoClusters:
         graph, labels = self.graph, self.axes[0].labels
         with running(1):
             model, cells = EdgeModel.of(graph, labels, self.delta), cell_figures(graph, labels)
-        return CoClusters("graph", self.axes, self.value, model, *cells, self.notes, self.reason)
+        parts = (self.axes, self.value, model, *cells, self.notes, self.reason)
+        return CoClusters("graph", *parts, input_path=self.input_path)
 
 
 def fit_graph(
-    relation: Relation, request: Request, directed: bool | None, delta: float
+    relation: Relation, request: Request, directed: bool | None, delta: float, path: Path | None
 ) -> GraphFit:
     graph, notes = checked_graph(relation, directed)
     usable = graph.usable
@@ -157,4 +160,6 @@ def fit_graph(
     sure[usable] = choice.confidence
     nodes = _axis(relation, 0, choice.model.labels, sure, usable, request.seed)
     axes, notes = (nodes, replace(nodes, name=relation.names[1])), notes + choice.notes
-    return GraphFit(graph, axes, relation.value, notes, choice.reason, fraction("delta", delta))
+    return GraphFit(
+        graph, axes, relation.value, notes, choice.reason, fraction("delta", delta), path
+    )

@@ -5,9 +5,9 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
+from clusterjury.api.cocluster import relation_in
 from clusterjury.api.coclusters import CoClusters
 from clusterjury.api.cofitting import fit_graph
-from clusterjury.api.kinds.graphs import read_graph
 from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.data.roles import Roles
 from clusterjury.estimators.common import seed_from
@@ -67,7 +67,8 @@ class GraphClustering(ClusterMixin, BaseEstimator):
         k = None if self.n_clusters is None else whole_number("n_clusters", self.n_clusters)
         request = Request.of(k, effort=self.effort, seed=seed_from(self.random_state))
         with running(self.n_jobs):
-            self._fit = fit_graph(read_graph(X, Roles()), request, self.directed, self.delta)
+            relation, path = relation_in(X, Roles(), "graph")
+            self._fit = fit_graph(relation, request, self.directed, self.delta, path)
         nodes = self._fit.axes[0]
         self.labels_, self.nodes_, self.n_clusters_ = nodes.labels.astype(int), nodes.ids, nodes.k
         return self
