@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from clusterjury.criteria.multinomial import x_log_x
 from clusterjury.models.grid.kernels import (
     add_product,
     clear,
@@ -163,11 +164,6 @@ def _code(table: Floats, one: int, other: int, share: float, prior: Floats) -> f
     return total
 
 
-@helper
-def _entropy_term(x: float) -> float:
-    return -x * math.log(x) if x > 0 else 0.0
-
-
 @kernel
 def merge(table: Floats, chances: Floats, prior: Floats, fewest: int, most: int) -> int:
     """Join the clusters whose ratings differ least, down to `most` and on while the code shortens.
@@ -189,8 +185,8 @@ def merge(table: Floats, chances: Floats, prior: Floats, fewest: int, most: int)
             a, b = chances[row, kept], chances[row, gone]
             first, second = first + a / n, second + b / n
             if a > 1e-4 and b > 1e-4:
-                saved -= (a + b) * math.log(a + b) + _entropy_term(a) + _entropy_term(b)
-        saved += n * (_entropy_term(first) + _entropy_term(second) - _entropy_term(first + second))
+                saved -= (a + b) * math.log(a + b) - x_log_x(a) - x_log_x(b)
+        saved += n * (-x_log_x(first) - x_log_x(second) + x_log_x(first + second))
         if k <= most and least > saved:
             break
         k -= 1

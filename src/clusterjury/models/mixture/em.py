@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from clusterjury.data.dataset import BLOCK
 from clusterjury.models.mixture.climbing import KEPT, N_COUNTS, Climb, take_steps, turn
 from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.encoding import Events
@@ -28,7 +29,6 @@ from clusterjury.runtime.tasks import checkpoint, parallel_map, row_blocks
 Covariance = Literal["spherical", "diagonal", "tied", "full"]
 COVARIANCES: tuple[Covariance, ...] = ("spherical", "diagonal", "tied", "full")
 
-BLOCK = 16_384
 BLOCK_WORK = 1_300_000  # Entries times rows: about a millisecond for each sixteen components.
 WORK_AT_ONCE = 1500 * BLOCK_WORK  # Counting each lane: what runs between looks for an interrupt.
 MOST_STEPS = 1_000_000

@@ -24,9 +24,10 @@ SMOOTHING = Prior(level_rows=0.5, variance_rows=0.5)
 
 
 def nml_encoding(table: Table, numbers: Numbers = "gaussian") -> Encoding:
-    plain, tallier = plain_encoding(table, guarded=True), Tallier(table)
+    plain = plain_encoding(table, guarded=True)
     if numbers == "gaussian":
         return plain
+    tallier = Tallier(table)
 
     def binned(index: int, measure: Measure) -> Levels:
         values, weights = tallier.tally(index)
