@@ -15,7 +15,6 @@ import clusterjury as cj
 from benchmarks import planted_labels
 from clusterjury.cli.app import run
 from clusterjury.models.kmeans.refit import KMeansRefit
-from clusterjury.records import archive
 
 TRUTH = np.arange(300) % 3
 POINTS = 10 * np.eye(3)[TRUTH, :2] + np.random.default_rng(0).normal(size=(300, 2))
@@ -48,12 +47,10 @@ def test_kmeans_labels_on_noise_get_none():
     assert cj.audit(noise, KMeansRefit(noise, 3)(np.ones(400), 0)).verdict == "none"
 
 
-def test_bare_labels_name_their_surrogate_and_claim_no_bound(tmp_path):
+def test_bare_labels_name_their_surrogate_and_claim_no_bound():
     found = cj.audit(POINTS, TRUTH)
     assert found.bound is None and found["labels"].recovery == 1
     assert found.evidence.surrogate in str(found)
-    archive.write(tmp_path / "saved", found["labels"])
-    assert archive.read(tmp_path / "saved").to_dict() == found["labels"].to_dict()
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,11 @@
 import dataclasses
 import zipfile
-from importlib import import_module
 
 import numpy as np
 import polars as pl
 import pytest
 
 import clusterjury as cj
-from clusterjury.records.archive import _homes
-from clusterjury.runtime.stored import STORED_CLASSES
 from tests.invariants.forging import packed, unpacked
 from tests.tables import mixed
 
@@ -86,10 +83,3 @@ def test_a_failed_save_keeps_the_earlier_file(saved, tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="No space left"):
         saved[1].save(tmp_path / "model.cj")
     assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
-
-
-def test_the_module_of_every_tag_is_known():
-    for module in set(_homes().values()):
-        import_module(module)
-    ours = {tag: cls.__module__ for tag, cls in STORED_CLASSES.items()}
-    assert _homes() == {tag: x for tag, x in ours.items() if x.startswith("clusterjury")}

@@ -15,7 +15,6 @@ from clusterjury.criteria.bounds import kl_lower, kl_upper
 from clusterjury.data.table import Table
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
-from clusterjury.runtime.stored import stored
 
 INDEPENDENT_ROWS = "Rows are independent draws from one population, and so are future rows."
 UNCOVERED_WEIGHTS = (
@@ -29,7 +28,7 @@ def refuse_sampling_weights(table: Table) -> None:
         raise InputError(UNCOVERED_WEIGHTS)
 
 
-@stored("clipped_mean")
+@dataclass(frozen=True, eq=False)
 class ClippedMean:
     """The population's mean of a figure that is clipped to [low, high]."""
 
@@ -40,7 +39,7 @@ class ClippedMean:
     high: float
 
 
-@stored("density_certificate")
+@dataclass(frozen=True, eq=False)
 class DensityCertificate:
     """For a mixture fitted to half of the rows. The two bounds hold together."""
 

@@ -8,24 +8,20 @@ import hashlib
 import io
 import json
 import math
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
-from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-import clusterjury
 from clusterjury.records.conformance import check_fields
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.files import PathLike, replacing
-from clusterjury.runtime.stored import STORED_CLASSES
+from clusterjury.runtime.stored import STORED_CLASSES, stored_class
 
 FORMAT, VERSION = "clusterjury-model", 1
 MAX_BYTES = 8 << 30
@@ -114,23 +110,6 @@ def write(path: PathLike, record: object) -> None:
         archive.writestr(_member(_DIGEST), digest.hexdigest())
 
 
-@cache
-def _homes() -> dict[str, str]:
-    """The module that defines each tag. Reading our sources is far quicker than importing them."""
-    root = Path(clusterjury.__file__).parent
-    return {
-        tag: ".".join(path.relative_to(root.parent).with_suffix("").parts)
-        for path in root.rglob("*.py")
-        for tag in re.findall(r'@stored\("(.+)"\)', path.read_text("utf-8"))
-    }
-
-
-def _class_of(tag: str) -> type:
-    if tag not in STORED_CLASSES:
-        import_module(_homes()[tag])
-    return STORED_CLASSES[tag]
-
-
 def _read_array(content: bytes) -> np.ndarray:
     stream = io.BytesIO(content)
     np.lib.format.read_magic(stream)
@@ -183,7 +162,7 @@ def _read_records(entries: list[dict[str, Any]], arrays: list[np.ndarray]) -> ob
         return value
 
     for entry in entries:
-        cls = _class_of(entry["type"])
+        cls = stored_class(entry["type"])
         reach.append(1)
         content = {name: decode(value) for name, value in entry["fields"].items()}
         if reach[-1] > _MAX_USES * len(entries):

@@ -1,17 +1,16 @@
 """What an audit finds. It holds no ids and no rows."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from clusterjury.evidence.certificates import DensityCertificate
 from clusterjury.evidence.record import Evidence
 from clusterjury.runtime.arrays import Floats
-from clusterjury.runtime.stored import stored
 from clusterjury.selection.outcome import Verdict
 from clusterjury.selection.structures import Structures
 
 
-@stored("finding")
+@dataclass(frozen=True, eq=False)
 class Finding:
     """On one labeling. Figures by cluster follow `clusters`."""
 

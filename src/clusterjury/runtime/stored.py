@@ -1,12 +1,66 @@
-"""Mark the classes that a model file may hold."""
+"""The registry of the classes that a model file may hold."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any, TypeVar, dataclass_transform
 
 Record = TypeVar("Record")
 
+_TAGS = {
+    "api.coclusters": "coclusters",
+    "api.kinds.distances": "distance_reader",
+    "api.kinds.documents": "counts_reader",
+    "api.kinds.embedded": "embedding_reader",
+    "api.kinds.graphs": "graph_reader",
+    "api.kinds.tables": "table_reader",
+    "criteria.guarantee": "guarantee",
+    "data.counts": "prose vocabulary",
+    "data.ids": "id_index",
+    "data.roles": "roles",
+    "data.schema": "column schema",
+    "data.text.embedding": "embedding",
+    "evidence.held_out": "held_out",
+    "evidence.record": "null_reference evidence",
+    "evidence.stability": "rival stability",
+    "evidence.targets": "column_bound",
+    "models.blocks.edges": "edge_model",
+    "models.blocks.predictor": "block_model",
+    "models.bottleneck.emphasis": "emphasis",
+    "models.bottleneck.topics": "topics",
+    "models.grid.density": "density",
+    "models.grid.ensemble": "stage grid_ensemble",
+    "models.grid.forecast": "rating_spread rating_forecast",
+    "models.grid.grid": "grid",
+    "models.grid.layers": "layer_recipe layer",
+    "models.grid.model": "rating_model",
+    "models.grid.scale": "rating_scale",
+    "models.kmeans.centres": "centres",
+    "models.mixture.encoding": "mixture.levels mixture.measure mixture.encoding",
+    "models.mixture.model": "mixture",
+    "models.predictor": "one_population",
+    "models.rare": "with_rare",
+    "models.shapes.landmarks": "shapes.landmarks",
+    "models.shapes.prototypes": "shapes.prototypes",
+    "models.shapes.space": "shapes.space shapes.placed",
+    "records.axis": "cocluster_axis",
+    "records.clustering": "totals view clustering",
+    "records.profiles": "feature profile",
+    "records.topics": "topic",
+    "selection.edits": "merged split",
+    "selection.outcome": "candidate level",
+    "selection.request": "request",
+}
+HOMES = {tag: f"clusterjury.{module}" for module, tags in _TAGS.items() for tag in tags.split()}
+"""Every tag of the format, with the module that is imported when a file holds it."""
+
 STORED_CLASSES: dict[str, type] = {}
+"""Those that have been imported."""
+
+
+def stored_class(tag: str) -> type:
+    import_module(HOMES[tag])
+    return STORED_CLASSES[tag]
 
 
 def transient() -> Any:
@@ -23,8 +77,8 @@ def stored(tag: str) -> Callable[[type[Record]], type[Record]]:
     """
 
     def register(cls: type[Record]) -> type[Record]:
-        if tag in STORED_CLASSES:
-            raise TypeError(f"the tag {tag!r} is taken by {STORED_CLASSES[tag]}")
+        if HOMES.get(tag) != cls.__module__ or tag in STORED_CLASSES:
+            raise TypeError(f"the tag {tag!r} is taken, or is not listed under {cls.__module__}")
         STORED_CLASSES[tag] = dataclass(frozen=True, eq=False)(cls)
         return cls
 

@@ -1,6 +1,7 @@
 """Let a tree of dependencies between columns compete with the clusters, and sit inside them."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import logsumexp
@@ -13,7 +14,6 @@ from clusterjury.evidence.resampling import Units
 from clusterjury.models.dependencies import Forest
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
-from clusterjury.runtime.stored import stored
 from clusterjury.runtime.tasks import checkpoint
 
 MAX_COLUMNS = 200
@@ -21,7 +21,7 @@ _MOST_CLASSES = 16
 _MOST_ROWS = 5000
 
 
-@stored("structures")
+@dataclass(frozen=True, eq=False)
 class Structures:
     """Held-out bits a row under four accounts of a table, whose numbers are read as quartiles."""
 

@@ -1,7 +1,7 @@
 """How the columns of a table enter a mixture. An encoding is frozen with the model."""
 
 from collections.abc import Iterable
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -31,7 +31,7 @@ class Levels:
         return np.where(np.isnan(values), self.arity, np.searchsorted(edges, values))
 
 
-@stored("mixture.events")
+@dataclass(frozen=True, eq=False)
 class Events:
     """A Poisson count."""
 
