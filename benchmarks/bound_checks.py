@@ -61,7 +61,7 @@ def queries(rng):
     return Outcome(slack, max(answer.error for answer in answers) < 0.5)
 
 
-def _target(rng, column_of):
+def _target(rng, column_of, trivial="baseline"):
     groups, points = _blobs(rng, ROWS)
     frame = pl.DataFrame(points, ["x0", "x1"]).with_columns(y=column_of(groups))
     job = prepare(frame, Roles.of(target="y"))
@@ -73,12 +73,12 @@ def _target(rng, column_of):
     guesses = loss.guesses[loss.rule(level.proba(job.data).argmax(axis=1), train)]
     groups, points = _blobs(rng, FRESH)
     guessed = guesses[level.proba(Table.of_numbers(points)).argmax(axis=1)]
-    if loss.span is None:
+    if loss.cap is None:
         error = np.mean(np.array(job.target.schema.columns[0].levels)[guessed] != column_of(groups))
     else:
-        error = np.minimum(np.abs(guessed - column_of(groups)), loss.span).mean()
+        error = np.minimum(np.abs(guessed - column_of(groups)), loss.cap).mean()
     guarantee = selection.guarantees[selection.k]
-    return Outcome(guarantee.bound - error, guarantee.bound < guarantee.baseline)
+    return Outcome(guarantee.bound - error, guarantee.bound < getattr(guarantee, trivial))
 
 
 def category_target(rng):
@@ -90,6 +90,11 @@ def category_target(rng):
 
 def number_target(rng):
     return _target(rng, lambda groups: 10.0 * groups + rng.normal(size=len(groups)))
+
+
+def skewed_target(rng):
+    """Trivial is the cap: so few skewed rows seldom prove a gain over no clusters."""
+    return _target(rng, lambda groups: rng.lognormal(2.0 * groups, 1.5), "trivial")
 
 
 def column_ranking(rng):
@@ -122,6 +127,7 @@ CHECKS = (
     queries,
     category_target,
     number_target,
+    skewed_target,
     column_ranking,
     mixture_posterior,
 )

@@ -45,12 +45,22 @@ def surprise_fit(name, pairs, values, repeats=1):
     frame = pd.DataFrame({"user": pairs[:, 0], "item": pairs[:, 1], "rating": values})
     reader = surprise.Reader(rating_scale=(values.min(), values.max()))
     train = surprise.Dataset.load_from_df(frame, reader).build_full_trainset()
-    seconds, model = timed(lambda: getattr(surprise, name)(random_state=0).fit(train), repeats)
+    options = {"random_state": 0}
+    if name == "KNNBaseline":  # As Surprise's documentation advises.
+        options = {"sim_options": {"name": "pearson_baseline", "user_based": False}, "verbose": 0}
+    seconds, model = timed(lambda: getattr(surprise, name)(**options).fit(train), repeats)
     return seconds, lambda new: np.array([model.predict(*pair).est for pair in new.tolist()])
 
 
 def errors(guesses, truth):
     return float(np.abs(guesses - truth).mean()), float(np.sqrt(np.mean((guesses - truth) ** 2)))
+
+
+def cell_means(result, pairs, otherwise):
+    """What a reader of the grid would guess."""
+    rows, columns = (axis.clusters_of(ids) for axis, ids in zip(result.axes, pairs.T, strict=True))
+    means = result.means[rows, columns]
+    return np.where((rows < 0) | (columns < 0) | np.isnan(means), otherwise, means)
 
 
 def accuracy(splits, step):
@@ -60,10 +70,14 @@ def accuracy(splits, step):
             model = Model(loss=loss).fit(pairs, values)
             row = *errors(model.predict(new), truth), model.bound_, model.published_bound_
             figures.setdefault(f"ours, {loss} loss", []).append(row)
-        for name in ("CoClustering", "SVD"):
+            if loss == "absolute":
+                row = errors(cell_means(model.result_, new, values.mean()), truth)
+                figures.setdefault("ours, the shown grid's means", []).append(row)
+        for name in ("CoClustering", "SVD", "SVDpp", "KNNBaseline"):
             guesses = surprise_fit(name, pairs, values)[1](new)
             figures.setdefault(name, []).append(errors(guesses, truth))
-        figures.setdefault("SVD, rounded", []).append(errors(np.rint(guesses / step) * step, truth))
+            rounded = np.rint(guesses / step) * step
+            figures.setdefault(f"{name}, rounded", []).append(errors(rounded, truth))
     print_row("Model", "MAE", "RMSE", "95% bound", "Published bound")
     for name, rows in figures.items():
         print_row(name, *np.mean(rows, axis=0))

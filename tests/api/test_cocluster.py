@@ -149,6 +149,7 @@ def test_new_users_are_placed_without_changing_the_old():
 def test_a_placed_user_joins_the_cluster_of_its_like(result):
     new = {"user": ["new"] * 4, "item": [0, 1, 2, 3], "rating": [5, 2, 3, 4]}
     assert result.place(new).labels[-1] == result.labels[1]
+    assert "place()" in str(result.place(new)) and "place()" not in str(result)
     assert result.axes[0].clusters_of(["new"]).tolist() == [-1]
 
 

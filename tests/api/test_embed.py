@@ -7,6 +7,7 @@ import pytest
 import clusterjury as cj
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.text import embedding
+from tests.records.examples import SAVED
 
 
 class Synonyms:
@@ -49,3 +50,20 @@ def test_a_missing_model_or_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     with pytest.raises(cj.InputError, match=r"clusterjury\[embed\]"):
         cj.cluster(["w1", "w2"], embed="synonyms")
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("sentence_transformers", "5.7.0", "6.0.0"),
+        ("transformers", "5.2.0", "5.10.0.dev0"),
+        ("torch", "2.5.1+cpu", "2.13.0"),
+    ],
+)
+def test_a_library_that_would_run_a_models_code_is_refused(monkeypatch, name, old, new):
+    library = SimpleNamespace(SentenceTransformer=Synonyms, __version__=old)
+    monkeypatch.setitem(sys.modules, name, library)
+    with pytest.raises(cj.InputError, match=f"{name} .* can run code"):
+        cj.load(SAVED / "1" / "embedded.cj").predict(["w1"])
+    library.__version__ = new
+    assert isinstance(embedding._encoder("synonyms"), Synonyms)

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -73,3 +74,31 @@ def test_a_frequency_of_two_is_a_repeated_row():
 def test_two_targets_are_refused():
     with pytest.raises(ValueError, match="give one column"):
         cj.cluster(cubes(50)[2], target=["box", "coin"])
+
+
+def claims(rng, rows):
+    group = rng.integers(2, size=rows)
+    paid = (rng.random(rows) < 0.02 + 0.04 * group) * rng.lognormal(7, 1.5, rows)
+    return pl.DataFrame({"age": rng.normal(30 + 20 * group, 3), "claim": paid})
+
+
+def test_a_skewed_target_gets_a_bound_on_most_of_its_error_and_the_cap_is_named(tmp_path):
+    rng = np.random.default_rng(0)
+    frame, errors = claims(rng, 20_000), claims(rng, 500_000)["claim"].to_numpy()
+    result = cj.cluster(frame, target="claim")  # Each cluster's best guess is 0.
+    cap = float(re.search(r"capped at (\S+)\)", str(result.guarantee))[1])
+    assert 0.8 * errors.mean() < np.minimum(errors, cap).mean() < result.bound < 3 * errors.mean()
+    assert result.candidates[0].scores["target error"] == pytest.approx(errors.mean(), rel=0.3)
+    (column,) = result.column_bounds
+    assert "capped at" in column.measure == result.to_dict()["column_bounds"][0]["measure"]
+    result.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert column.measure in page and f"capped at {cap:g}" in page
+    assert result.guarantee.measure in str(result)
+
+
+def test_a_bound_names_its_unit_and_the_rows_that_it_leaves_out():
+    day = (18_000 + 10 * pl.col("warmth")).cast(pl.Int32).cast(pl.Date)
+    frame = cubes()[2].with_columns(day=pl.when(pl.col("coin") == "heads").then(day))
+    guarantee = cj.cluster(frame, columns=FEATURES, target="day").guarantee
+    assert "in days" in guarantee.measure and "rows that have a target" in guarantee.assumptions

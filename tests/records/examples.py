@@ -1,7 +1,7 @@
 """Made-up data, and the fits whose models are kept in `saved/`. RandomState's streams are frozen.
 
-`python -m tests.records.examples` saves the models that the current format's folder lacks, and
-what each predicts. It never rewrites a file.
+`python -m tests.records.examples [NAME ...]` saves the named models in the current format, with
+what each predicts; by default those that no format has yet. It never rewrites a file.
 """
 
 import sys
@@ -331,8 +331,8 @@ def answers_of(name, model):
 
 
 if __name__ == "__main__":
-    for name, (generate, n, fit) in EXAMPLES.items():
-        path = SAVED / str(VERSION) / f"{name}.cj"
+    for name in sys.argv[1:] or set(EXAMPLES) - {path.stem for path in SAVED.glob("*/*.cj")}:
+        (generate, n, fit), path = EXAMPLES[name], SAVED / str(VERSION) / f"{name}.cj"
         with stand_in_encoder():
             if not path.exists():
                 fit(generate(np.random.RandomState(0), n)).save(path)

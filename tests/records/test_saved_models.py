@@ -38,3 +38,22 @@ def test_every_tag_and_every_example_has_a_saved_model():
 def test_a_class_cannot_be_stored_under_a_tag_that_is_not_its_own(tag):
     with pytest.raises(TypeError, match=tag):
         stored(tag)(type("Stranger", (), {}))
+
+
+def test_the_bounds_of_format_1_say_what_they_cover():
+    number, category = (cj.load(SAVED / "1" / f"{x}.cj") for x in ("number_target", "target"))
+    assert f"capped at {number.guarantee.trivial:.4g})" in str(number.guarantee)
+    assert "capped" in number.reason and "capped" in number.column_bounds[0].measure
+    assert "capped target error" in number.candidates[0].scores
+    assert "capped" not in json.dumps(category.to_dict())
+    assert category.column_bounds[0].measure == "error rate"
+
+
+@pytest.mark.parametrize("name", ["co_zero_one", "co_counts", "co_graph"])
+def test_the_bound_of_a_grid_names_its_predictor_in_old_and_new_models(name, tmp_path):
+    generate, n, fit = EXAMPLES[name]
+    old, new = cj.load(SAVED / "1" / f"{name}.cj"), fit(generate(np.random.RandomState(0), n))
+    assert "predict" in old.guarantee.measure == new.guarantee.measure
+    new.report(tmp_path / "report.html")
+    for shown in (str(old), str(new), (tmp_path / "report.html").read_text()):
+        assert "does not cover guesses read off the grid" in shown

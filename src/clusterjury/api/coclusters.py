@@ -38,6 +38,7 @@ CELL_MEANINGS = {
     "counts": "count over what independence would give",
     "graph": "mean weight of a pair",
 }
+_PLACED = " The bound does not cover the ids that place() added."
 
 
 @stored("coclusters")
@@ -99,7 +100,7 @@ class CoClusters:
 
     @property
     def bound(self) -> float:
-        """On the error of `predict`. `guarantee` has its units and assumptions."""
+        """On the error of `predict`, not of the grid. `guarantee` has its units and assumptions."""
         return self.guarantee.bound
 
     @property
@@ -183,6 +184,8 @@ class CoClusters:
         theirs = ratings.take(is_new[ratings.codes[side]]).recoded(places, sizes)
         axes = list(self.axes)
         axes[side] = axis.extended(ids[side][is_new], *model.assign(side, theirs, axis.sources))
+        assumptions = model.guarantee.assumptions.removesuffix(_PLACED) + _PLACED
+        model = replace(model, guarantee=replace(model.guarantee, assumptions=assumptions))
         return replace(self, axes=tuple(axes), model=model.extended(side, theirs))
 
     @needs_polars

@@ -97,7 +97,7 @@ class Figures:
 
     @property
     def bound(self) -> float | None:
-        """With `target`: a 95% bound on the error rate, or on a number's mean absolute error."""
+        """With `target`: a 95% bound on the error rate, or a number's capped absolute error."""
         return None if self.guarantee is None else self.guarantee.bound
 
     @property

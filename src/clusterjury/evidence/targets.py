@@ -18,6 +18,7 @@ from clusterjury.runtime.stored import stored
 from clusterjury.runtime.tasks import parallel_map
 
 _GUESSES = 32
+_KEPT = 0.95
 _MOST_ROWS = 50_000
 _BINS = (2, 4, 8, 16)
 _SHARPNESS = 2.0 ** np.arange(-6, 7)
@@ -27,43 +28,47 @@ _SHARPNESS = 2.0 ** np.arange(-6, 7)
 class Loss:
     """A loss in [0, 1] for each guess at a target that no row lacks.
 
-    A category is right or wrong. A number is off by a share of `span`, and by `span` at most.
+    A category is right or wrong. A number is off by a share of `cap`, and by `cap` at most.
     """
 
     values: Floats
     guesses: Floats
-    span: float | None
+    cap: float | None
+    name: str
+    """Of the plain error, without the cap."""
 
     @classmethod
     def of(cls, target: Table, sample: Floats) -> Self:
-        """The guesses and the span come from `sample`, which a bound must then leave out."""
+        """The guesses and the cap come from `sample`, which a bound must then leave out."""
         (column,) = target.schema.columns
         if column.is_coded:
-            return cls(target.codes[:, 0].astype(np.int64), np.arange(len(column.levels)), None)
+            codes = target.codes[:, 0].astype(np.int64)
+            return cls(codes, np.arange(len(column.levels)), None, "error rate")
         values = target.numbers[:, 0]
         guesses = quantiles(values, sample, (np.arange(_GUESSES) + 0.5) / _GUESSES)
-        return cls(values, guesses, float(np.ptp(guesses) or np.ptp(values[sample > 0]) or 1))
+        errors = np.abs(values - quantiles(values, sample, np.array([0.5])))
+        cap = float(f"{max(np.ptp(guesses), _cap_keeping(errors, sample)) or 1:.3g}")
+        return cls(
+            values, guesses, cap, "mean absolute error" + " in days" * (column.type == "date")
+        )
 
     @property
     def unit(self) -> float:
-        return self.span or 1.0
+        return self.cap or 1.0
 
     @property
-    def name(self) -> str:
-        return "error rate" if self.span is None else "mean absolute error"
-
-    @property
-    def caveat(self) -> str:
-        return "" if self.span is None else f" No error counts for more than {self.span:.4g}."
+    def measure(self) -> str:
+        """What a bound on this loss is a bound on."""
+        return self.name if self.cap is None else f"{self.name} (each error capped at {self.cap:g})"
 
     def totals(self, groups: Ints, sample: Floats) -> Floats:
         """[group, guess]: the summed loss of the sampled rows."""
         height, width = int(groups.max()) + 1, len(self.guesses)
-        if self.span is None:
+        if self.cap is None:
             hits = np.bincount(groups * width + self.values, sample, height * width)
             hits = hits.reshape(height, width)
             return hits.sum(axis=1, keepdims=True) - hits
-        losses = (np.minimum(np.abs(self.values - guess) / self.span, 1) for guess in self.guesses)
+        losses = (np.minimum(np.abs(self.values - guess) / self.cap, 1) for guess in self.guesses)
         return np.column_stack([np.bincount(groups, sample * loss, height) for loss in losses])
 
     def rule(self, groups: Ints, sample: Floats) -> Ints:
@@ -71,8 +76,22 @@ class Loss:
         totals = self.totals(groups, sample)
         return (totals + 1e-9 * totals.sum(axis=0) / sample.sum()).argmin(axis=1)
 
-    def mean(self, groups: Ints, rule: Ints, sample: Floats) -> float:
-        return float(self.totals(groups, sample)[np.arange(len(rule)), rule].sum() / sample.sum())
+    def means(self, groups: Ints, rule: Ints, sample: Floats) -> tuple[float, float]:
+        """The mean loss, and the plain error in the target's units."""
+        guessed = self.guesses[rule[groups]]
+        errors = self.values != guessed if self.cap is None else np.abs(self.values - guessed)
+        losses = np.minimum(errors / self.unit, 1)
+        return float(np.average(losses, weights=sample)), float(np.average(errors, weights=sample))
+
+
+def _cap_keeping(errors: Floats, weights: Floats) -> float:
+    """The lowest cap that leaves `_KEPT` of the summed error. Under skew, a few rows hold most."""
+    order = np.argsort(errors)
+    errors, weights = errors[order], weights[order]
+    capped_sums = np.cumsum(errors * weights) + errors * (weights.sum() - np.cumsum(weights))
+    return float(
+        np.interp(_KEPT * capped_sums[-1], np.append(0, capped_sums), np.append(0, errors))
+    )
 
 
 @stored("column_bound")
@@ -81,9 +100,11 @@ class ColumnBound:
 
     name: str
     error: float
-    """On the rows that chose the rule: the share wrong, or the mean absolute error of a number."""
+    """On the rows that chose the rule."""
     bound: float
     """On the population's error. The bounds of all columns hold together."""
+    measure: str
+    """What both figures are: an error rate, or a mean absolute error and its cap."""
 
 
 def rank_columns(table: Table, target: Table, delta: float, seed: int) -> list[ColumnBound]:
@@ -105,7 +126,7 @@ def rank_columns(table: Table, target: Table, delta: float, seed: int) -> list[C
         readings = _BINS if column.schema.numeric else _BINS[:1]
         totals = (loss.totals(classes_of(column, scout, bins)[name], rest) for bins in readings)
         bound, error = min(lowest_bound(part, n, each / len(readings)) for part in totals)
-        return ColumnBound(name, error * loss.unit, bound * loss.unit)
+        return ColumnBound(name, error * loss.unit, bound * loss.unit, loss.measure)
 
     judged = parallel_map(judge, [column.name for column in table.schema.columns])
     return sorted(judged, key=lambda column: (column.bound, column.name))

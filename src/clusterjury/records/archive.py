@@ -19,11 +19,12 @@ from typing import Any
 import numpy as np
 
 from clusterjury.records.conformance import check_fields
+from clusterjury.records.migrations import MIGRATIONS
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.files import PathLike, replacing
 from clusterjury.runtime.stored import STORED_CLASSES, stored_class
 
-FORMAT, VERSION = "clusterjury-model", 1
+FORMAT, VERSION = "clusterjury-model", max(MIGRATIONS) + 1
 MAX_BYTES = 8 << 30
 MAX_DOCUMENT_BYTES = 512 << 20
 MAX_RATIO, _ANY_RATIO_BYTES = 200, 32 << 20
@@ -193,6 +194,9 @@ def read(path: PathLike) -> object:
                     f"{path} was saved by a newer clusterjury (format {document['version']}); "
                     "upgrade to open it."
                 )
+            for version in range(document["version"], VERSION):
+                for migrate in MIGRATIONS[version]:
+                    migrate(document["records"])
             with np.errstate(invalid="raise"):
                 return _read_records(document["records"], _read_arrays(archive, text))
     except (InputError, MemoryError):

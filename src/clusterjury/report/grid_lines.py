@@ -11,6 +11,7 @@ from clusterjury.report.wording import counted
 from clusterjury.runtime.arrays import Floats
 
 PRINTED_CLUSTERS = 16
+NOT_THE_GRID = "The bound does not cover guesses read off the grid, which can err more."
 
 
 def grid_lines(
@@ -26,7 +27,7 @@ def grid_lines(
         width = max(len(cell) for row in cells for cell in row)
         for row in cells:
             yield "  " + " ".join(cell.rjust(width) for cell in row)
-    yield str(guarantee)
+    yield f"{guarantee} {NOT_THE_GRID}"
     yield f"Assumptions: {guarantee.assumptions}"
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.report import html
+from clusterjury.report.grid_lines import NOT_THE_GRID
 from clusterjury.report.sampling import best_of_each
 from clusterjury.report.text import plain
 from clusterjury.report.wording import Summary, counted
@@ -84,6 +85,7 @@ class GridReport:
             "grid.html",
             headline="No clusters: one block" if is_plain else " by ".join(parts),
             report=self,
+            not_the_grid=NOT_THE_GRID,
             sides=sides,
             chart=self.chart(),
             command=self.command,

@@ -47,6 +47,8 @@ class _Trial(NamedTuple):
     recipe: Recipe | None
     level: Level
     saving: float
+    loss: float
+    """Capped, as a share of the cap."""
     error: float
     smallest_share: float
     confidence: float
@@ -70,7 +72,7 @@ class _Halves:
             recipe,
             level,
             saving(labels, self.classes, self.test),
-            self.loss.mean(labels, self.loss.rule(labels, self.train), self.test),
+            *self.loss.means(labels, self.loss.rule(labels, self.train), self.test),
             float(sizes.min() / sizes.sum()),
             float(np.average(pooled.max(axis=1), weights=self.test)),
         )
@@ -103,12 +105,13 @@ def select_for_target(table: Table, target: Table, request: Request) -> TargetSe
         else trial.level
         for k, trial in best.items()
     )
-    candidates = tuple(_candidate(t, loss, n, chosen=t is headline) for t in trials)
+    candidates = tuple(_candidate(t, n, chosen=t is headline) for t in trials)
     verdict, reason = _verdict(headline, best[1], loss, name)
     selection = TargetSelection(levels, headline.level.k, verdict, reason, candidates)
     if table.has_sampling_weights:
         return replace(selection, notes=(UNCOVERED_WEIGHTS,))
-    guarantees = {k: _guarantee(t, best[1], loss, name, n, len(trials)) for k, t in best.items()}
+    certify = partial(_guarantee, best[1], loss, name, n, len(trials), len(known) < table.n_rows)
+    guarantees = {k: certify(trial) for k, trial in best.items()}
     columns = rank_columns(table.take(known), target.take(known), DELTA / 2, request.seed)
     return replace(selection, guarantees=guarantees, columns=tuple(columns))
 
@@ -178,15 +181,15 @@ def _verdict(headline: _Trial, alone: _Trial, loss: Loss, name: str) -> tuple[Ve
         return "none", f"No clustering tried predicts {quoted(name)} better than one population."
     natural = headline.recipe.origin != "classes" and headline.confidence >= _SURE
     return "separated" if natural else "overlapping", (
-        f"These {headline.level.k} clusters, on {listed(headline.recipe.columns, 4)}, predict "
-        f"{quoted(name)} best: on held-out rows the {loss.name} is "
-        f"{headline.error * loss.unit:.3g}, against {alone.error * loss.unit:.3g} without them."
+        f"These {headline.level.k} clusters, on {listed(headline.recipe.columns, 4)}, tell most "
+        f"about {quoted(name)}. Guessing it from them, the {loss.name} on held-out rows is "
+        f"{headline.error:.3g}, against {alone.error:.3g} without them."
     )
 
 
-def _candidate(trial: _Trial, loss: Loss, n: float, *, chosen: bool) -> Candidate:
+def _candidate(trial: _Trial, n: float, *, chosen: bool) -> Candidate:
     scores = {
-        "target error": trial.error * loss.unit,
+        "target error": trial.error,
         "target bits saved": trial.saving / n / math.log(2),
     }
     note = f"On {listed(trial.recipe.columns, 4)}." if trial.recipe else ""
@@ -194,18 +197,24 @@ def _candidate(trial: _Trial, loss: Loss, n: float, *, chosen: bool) -> Candidat
 
 
 def _guarantee(
-    trial: _Trial, alone: _Trial, loss: Loss, name: str, n: float, tried: int
+    alone: _Trial, loss: Loss, name: str, n: float, tried: int, has_missing: bool, trial: _Trial
 ) -> Guarantee:
+    assumptions = INDEPENDENT_ROWS + " Only rows that have a target are covered." * has_missing
+    if loss.cap is not None:
+        assumptions += (
+            " No sample can bound the error without a cap; on held-out rows it averaged "
+            f"{trial.error:.4g}."
+        )
     return Guarantee(
-        measure=f"{loss.name} of predicting {quoted(name)} from the cluster",
-        bound=pac_bayes_bound(trial.error, math.log(tried), n, DELTA / 2) * loss.unit,
+        measure=f"{loss.measure} of predicting {quoted(name)} from the cluster",
+        bound=pac_bayes_bound(trial.loss, math.log(tried), n, DELTA / 2) * loss.unit,
         delta=DELTA,
-        observed=trial.error * loss.unit,
-        baseline=alone.error * loss.unit,
+        observed=trial.loss * loss.unit,
+        baseline=alone.loss * loss.unit,
         trivial=loss.unit,
         n=n,
         method=f"PAC-Bayes-kl on half the rows, with an even prior on {tried} rules from the rest",
-        assumptions=INDEPENDENT_ROWS + loss.caveat,
+        assumptions=assumptions,
     )
 
 

@@ -1,5 +1,7 @@
 """Short documents as points, by a sentence-embedding model."""
 
+import re
+import sys
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,8 @@ from clusterjury.runtime.stored import stored
 from clusterjury.runtime.tasks import checkpoint, row_blocks
 
 _MOST_AXES = 32
+_OLDEST = {"sentence_transformers": (6, 0), "transformers": (5, 5), "torch": (2, 6)}
+"""Earlier releases can be made to run a model's code, whatever `trust_remote_code` says."""
 
 
 @stored("embedding")
@@ -64,6 +68,13 @@ def _encoder(model: str) -> Any:
         from sentence_transformers import SentenceTransformer
     except ImportError as error:
         raise InputError("embed needs an extra: pip install 'clusterjury[embed]'.") from error
+    for name, oldest in _OLDEST.items():  # Nothing holds an installed library to the extra's pins.
+        version = getattr(sys.modules.get(name), "__version__", "")
+        if version and tuple(map(int, re.findall(r"\d+", version)[:2])) < oldest:
+            raise InputError(
+                f"{name} {version} can run code that a model holds. Upgrade it: "
+                "pip install --upgrade 'clusterjury[embed]'."
+            )
     folder = Path(model).expanduser()
     try:
         # A saved result names its model, so whatever that name leads to must run no code.

@@ -149,7 +149,7 @@ class EdgeModel:
         products = _least_products(weights / twice, guesses, cost)
         bound = min(halved, (squares - 2 * products + guessed) / n_pairs)
         guarantee = Guarantee(
-            "root mean squared error of a pair's weight",
+            "root mean squared error of predict() on a pair's weight",
             self.heaviest * math.sqrt(bound),
             delta,
             self.heaviest * math.sqrt(loss),

@@ -78,7 +78,7 @@ class Density:
             baseline = -float(np.mean(logs[0][held[0]] + logs[1][held[1]]))
             published = published_bound(fitted, [side[:-1] for side in self.labels], delta)[0]
         guarantee = Guarantee(
-            "log loss of a new observation in nats",
+            "log loss in nats of predict_proba() on a new observation",
             float(bound),
             delta,
             observed,

@@ -137,7 +137,7 @@ def _certify(
         observed = in_own_units(loss, errors.mean())
         baseline = in_own_units(loss, by_pair(forecast.grid.scale.best_constant(loss)[0]).mean())
     return Guarantee(
-        f"{MEASURES[loss]} on new pairs",
+        f"{MEASURES[loss]} of predict() on new pairs",
         in_own_units(loss, bound * worst),
         delta,
         observed,
