@@ -1,6 +1,7 @@
 """Combine labelings of the same rows."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from clusterjury.api.job import Job
 from clusterjury.api.kinds import prepare
 from clusterjury.api.prediction import Labelled, labels_frame
 from clusterjury.criteria.labels import without_gaps, without_gaps_keeping_noise
+from clusterjury.criteria.partitions import likeness
 from clusterjury.data.cells import listed, quoted
 from clusterjury.data.export import side_by_side
 from clusterjury.data.labelings import labelings_to_combine
@@ -50,17 +52,20 @@ class Consensus:
 
     @property
     def confidence(self) -> Floats:
-        """The share of the labelings, as they were given, that back each row's label."""
+        """For each row, the share of the first camp, as it was given, that backs its label."""
         return self.answers[0].confidence
 
     @property
     def agreement_before(self) -> float:
-        """The mean adjusted Rand index of two of the labelings behind `labels`."""
+        """The mean adjusted Rand index of two of the labelings behind `labels`.
+
+        Where only one is behind them, it is that one's with the others, and NaN if there are none.
+        """
         return self.answers[0].agreement_before
 
     @property
     def agreement_after(self) -> float | None:
-        """The same after deliberation, which raises it even on noise. None without data."""
+        """After deliberation, which raises it even on noise. None without data or partners."""
         return self.answers[0].agreement_after
 
     @property
@@ -95,15 +100,13 @@ class Consensus:
         )
         for each, camp in zip(self.answers, self.camps, strict=True):
             sizes = np.bincount(each.labels[each.labels >= 0])
-            after = (
-                ""
-                if each.agreement_after is None
-                else f", and {each.agreement_after:.2f} after deliberating"
-            )
+            before, after = each.agreement_before, each.agreement_after
+            agreement = f"{before:.2f} " + ("as given" if camp[1:] else "with the other labelings")
+            agreement += "" if after is None else f", and {after:.2f} after deliberating"
             lines += [
                 plain(f"{len(sizes)} clusters from {listed(camp)}."),
                 f"  Sizes: {', '.join(map(str, sizes[:12]))}{', ...' * (len(sizes) > 12)}",
-                f"  Agreement: {each.agreement_before:.2f} as given{after} (0 is chance).",
+                *[f"  Agreement: {agreement} (0 is chance)."] * (not math.isnan(before)),
             ]
         return "\n".join(lines)
 
@@ -186,6 +189,11 @@ def _combine(
         found = answer(
             [labelings[m] for m in camp], weights, data, request.ks, methods, request.seed
         )
+        if len(camp) == 1:  # It would agree with itself, whatever it is.
+            others = [each for m, each in enumerate(labelings) if m not in camp]
+            alike = [likeness(labelings[camp[0]], each, weights) for each in others]
+            before = float(np.mean(alike)) if alike else math.nan
+            found = replace(found, agreement_before=before, agreement_after=None)
         return found.spread(given[camp], rows)
 
     camps = find_camps(labelings, weights, stands_alone)

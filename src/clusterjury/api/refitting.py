@@ -11,14 +11,13 @@ from clusterjury.api.job import Job
 from clusterjury.api.kinds import prepare
 from clusterjury.api.labelling import assign, views_of
 from clusterjury.criteria.partitions import best_matching, cluster_jaccard
+from clusterjury.data.dataset import by_blocks
 from clusterjury.data.roles import Roles
 from clusterjury.evidence.stability import DISSOLVES
 from clusterjury.records.clustering import Clustering, View
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection.request import Request
-
-_CHECKED_ROWS = 2000
 
 
 def _for_new_rows(roles: Roles) -> Roles:
@@ -36,16 +35,16 @@ def same_rows(record: Clustering, data: Any) -> Job:
     job, encoded = _read(record, data, _for_new_rows(record.roles))
     if record.roles.has_weight_arrays and encoded.n_rows == len(record.view.labels):
         job, encoded = _read(record, job.source or data, record.roles)
-    labels, some = record.view.labels, slice(None, None, 1 + job.data.n_rows // _CHECKED_ROWS)
+    labels = record.view.labels
     if encoded.n_rows != len(labels):
         problem = f"it has {encoded.n_rows:,} rows and not {len(labels):,}"
     else:
-        sample, usable = encoded.take(some), labels[some] >= 0
-        now = record.yardstick.strangeness(sample) if record.yardstick else np.nan
-        is_same = np.isclose(now, record.strangeness[some], rtol=1e-3, atol=1e-3, equal_nan=True)
-        is_same &= assign([record.view.level], sample)[0][0] == labels[some]
-        # Another processor may round a close call the other way.
-        if np.sum(usable & ~is_same) <= 0.002 * len(usable):
+        assert record.yardstick is not None
+        now, usable = by_blocks(record.yardstick.strangeness, encoded), labels >= 0
+        changed = usable & ~np.isclose(now, record.strangeness, 1e-3, 1e-3, equal_nan=True)
+        moved = usable & (assign([record.view.level], encoded)[0][0] != labels)
+        # Another processor may round a close call the other way, but no other row gets its label.
+        if np.mean(changed | moved) <= 0.002 and not np.any(changed & moved):
             repeats = (
                 {"frequencies": job.data.frequencies} if hasattr(encoded, "frequencies") else {}
             )

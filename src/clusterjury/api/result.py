@@ -20,7 +20,7 @@ from clusterjury.api.prediction import Labelled, for_predicting, labels_frame, p
 from clusterjury.api.refitting import refitted, same_rows
 from clusterjury.api.showing import offered_segments, rows_of
 from clusterjury.data.dataset import by_blocks
-from clusterjury.data.export import beside_input, write_frame
+from clusterjury.data.export import beside_input, value_names, write_frame
 from clusterjury.data.parts import for_each_part, open_parts
 from clusterjury.records import archive
 from clusterjury.records.clustering import Clustering, View
@@ -167,9 +167,11 @@ class Result(Figures):
         whole._export(path)
 
     def _export(self, path: PathLike) -> None:
-        source = self._needed_job("export it").source
+        job = self._needed_job("export it")
+        if job.source is None:
+            return write_frame(self.to_frame(), path)
         labels = labels_frame(self.labels, self.confidence, self.record.view.names)
-        write_frame(self.to_frame() if source is None else beside_input(source, labels), path)
+        write_frame(beside_input(job.source, labels), path, value_names(job.source, job.ids))
 
     def report(self, path: PathLike, data: Any = None) -> None:
         """Write one HTML file that needs no network. After a reload, `data` adds the map."""

@@ -11,7 +11,6 @@ import polars as pl
 from clusterjury.api.job import Job
 from clusterjury.api.kinds import prepare
 from clusterjury.api.latent_classes import Analysis
-from clusterjury.data.cells import quoted
 from clusterjury.data.dataset import by_blocks
 from clusterjury.data.export import side_by_side
 from clusterjury.data.roles import Roles
@@ -142,10 +141,7 @@ def survey_of(
     with running():
         record, fit, design = analysis.run(covariates, outcomes)
         posterior = by_blocks(MixtureModel.of(design.layout, fit).proba, job.data)
-    aside = [
-        f"Column {quoted(name)} is left out: {why}." for name, why in table.schema.set_aside.items()
-    ]
-    record = replace(record, notes=(*record.notes, *aside, *job.notes))
+    record = replace(record, notes=(*record.notes, *job.notes))
     return Survey(
         record,
         np.where(job.data.usable, posterior.argmax(axis=1), -1),

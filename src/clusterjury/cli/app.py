@@ -1,78 +1,62 @@
-"""The `clusterjury` command. Commands import the library only when they run."""
+"""The `clusterjury` process. It imports little until a signal can end it with one line."""
 
 import gc
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from io import TextIOWrapper
-from typing import Annotated
-
-import typer
-
-import clusterjury
-from clusterjury.cli import audit, cluster, cocluster, consensus, edit, predict, report, survey
-from clusterjury.cli.output import tell
-from clusterjury.runtime.errors import InputError
-
-BAD_INPUT, INTERRUPTED = 2, 130
-
-app = typer.Typer(
-    help=clusterjury.__doc__,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command()(cluster.cluster)
-app.command()(audit.audit)
-app.command()(cocluster.cocluster)
-app.command()(consensus.consensus)
-app.command()(predict.predict)
-app.command()(report.report)
-app.command()(edit.edit)
-app.command()(edit.refit)
-app.command()(survey.survey)
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"clusterjury {clusterjury.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    pass
+from typing import Any, NoReturn
 
 
 def run(arguments: Sequence[object]) -> int:
     """Run one command line and return its exit status."""
-    words = [str(argument) for argument in arguments] or ["--help"]
+    from clusterjury.cli.commands import dispatch
+
+    return dispatch([str(argument) for argument in arguments] or ["--help"])
+
+
+def _leave(number: int) -> NoReturn:
+    """A plain exit would wait for threads that are still compiling."""
     try:
-        return app(words, prog_name="clusterjury", standalone_mode=False) or 0
-    except InputError as error:
-        tell(str(error))
-    except typer.TyperException as error:
-        context = getattr(error, "ctx", None)
-        command = context.command_path if context else "clusterjury"
-        tell(f"{error.format_message()} See '{command} --help'.")
-    except MemoryError:
-        tell("Out of memory. Use fewer rows or columns, or a machine with more.")
-    return BAD_INPUT
+        from clusterjury.runtime.scratch import remove_scratch
+
+        remove_scratch()
+        os.write(2, b"clusterjury: Interrupted.\n")
+    finally:
+        os._exit(128 + number)
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
-    os.environ.pop("MPLBACKEND", None)  # A notebook may set one that this environment lacks.
-    if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    status = run(sys.argv[1:])
-    if status == INTERRUPTED:
-        tell("Interrupted.")
-        os._exit(status)  # A plain exit would wait for threads that are still compiling.
+    received: list[int] = []
+
+    def interrupt(number: int, frame: object) -> None:
+        received.append(number)
+        if len(received) > 1:
+            _leave(received[0])
+        raise KeyboardInterrupt
+
+    def unraisable(event: Any) -> None:
+        """Python would print and drop an interrupt that lands in a callback or a finalizer."""
+        _leave(received[0]) if received else sys.__unraisablehook__(event)
+
+    numbers = [x for x in signal.Signals if x.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+    numbers = [x for x in numbers if signal.getsignal(x) != signal.SIG_IGN]
+    try:
+        sys.unraisablehook = unraisable
+        for number in numbers:
+            signal.signal(number, interrupt)
+        gc.set_threshold(100_000)  # Imports make many objects and no garbage.
+        os.environ.pop("MPLBACKEND", None)  # A notebook may set one that this environment lacks.
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        status = run(sys.argv[1:])
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+    finally:
+        if received:  # Whatever error an import or a library has made of the interrupt.
+            _leave(received[0])
+    if status == 128 + signal.SIGINT:  # Polars catches Ctrl-C by itself during a query.
+        _leave(signal.SIGINT)
     gc.freeze()  # Collecting Numba's objects on the way out takes a tenth of a small run.
     sys.exit(status)

@@ -6,8 +6,6 @@ from typer import Context, Option
 
 from clusterjury.cli import options, output, parsing
 
-COLUMN_LABELS = "column_labels.csv"
-
 _KColumns = Annotated[
     str | None, Option(metavar="K", help="The number of column clusters, or a range.")
 ]
@@ -53,7 +51,7 @@ def cocluster(
 
     With --out, write labels.csv, column_labels.csv, result.json, report.html and model.cj.
     """
-    names = output.LABELS, COLUMN_LABELS, output.SUMMARY, output.REPORT, output.MODEL
+    names = output.LABELS, output.COLUMN_LABELS, output.SUMMARY, output.REPORT, output.MODEL
     output.check_outputs(output.in_folder(out, *names), [data])
     from clusterjury.api import cocluster as api
 
@@ -70,7 +68,7 @@ def cocluster(
     )
     writers: dict[str, output.Writer] = {
         output.LABELS: output.table_writer(result.label_frame()),
-        COLUMN_LABELS: output.table_writer(result.label_frame(columns=True)),
+        output.COLUMN_LABELS: output.table_writer(result.label_frame(columns=True)),
         output.SUMMARY: output.json_writer(result),
         output.REPORT: lambda path: result.report(path, output.typed_command(context)),
         output.MODEL: result.save,

@@ -3,7 +3,7 @@
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from clusterjury.runtime.files import check_not_input, replacing, table_suffix
 from clusterjury.runtime.progress import notice
 
 LABELS, SUMMARY, REPORT, MODEL = "labels.csv", "result.json", "report.html", "model.cj"
+COLUMN_LABELS = "column_labels.csv"
 _NOT_REPEATED = ("data", "out", "json", "n_jobs", "client", "progress")
 
 Writer = Callable[[Path], object]
@@ -93,6 +94,22 @@ def check_outputs(paths: list[Path], inputs: Iterable[str | Path | None]) -> Non
             raise InputError(
                 f"Cannot write {path}: {error.strerror}. Choose another place."
             ) from error
+    _check_no_run_is_torn(paths)
+
+
+def _check_no_run_is_torn(paths: list[Path]) -> None:
+    """A folder's labels, summary and model describe one run, so all are replaced or none."""
+    targets = {path.resolve() for path in paths}
+    for path in filter(os.path.exists, sorted(targets)):
+        others = {path.with_name(name) for name in (LABELS, SUMMARY, MODEL)}
+        left = sorted(
+            each.name for each in others if each.exists() and each.resolve() not in targets
+        )
+        if left and path.name in (LABELS, COLUMN_LABELS, SUMMARY):
+            raise InputError(
+                f"{path} belongs with {' and '.join(left)} beside it, from another run, and would "
+                "be lost. Choose another place."
+            )
 
 
 def write_all(writers: Mapping[Path, Writer]) -> None:
@@ -106,10 +123,10 @@ def write_all(writers: Mapping[Path, Writer]) -> None:
                 raise InputError(str(error).replace(str(scratch), str(path))) from error
 
 
-def table_writer(frame: Any) -> Writer:
+def table_writer(frame: Any, values: Collection[str] = ()) -> Writer:
     from clusterjury.data.export import write_frame
 
-    return lambda path: write_frame(frame, path)
+    return lambda path: write_frame(frame, path, values)
 
 
 def json_writer(result: Any) -> Writer:

@@ -38,7 +38,7 @@ def predict(
     output.check_outputs(labels + exported, [data, output.model_path(model)])
     from clusterjury.api.load import load
     from clusterjury.api.prediction import labelled
-    from clusterjury.data.export import beside_input, csv_text
+    from clusterjury.data.export import beside_input, csv_text, value_names
     from clusterjury.data.parts import open_parts
     from clusterjury.data.sources import open_source
     from clusterjury.report.text import to_json
@@ -54,7 +54,9 @@ def predict(
         source = open_source(data, **reading)
         found = labelled(fitted, source, id)
     writers = {path: output.table_writer(found.with_ids) for path in labels}
-    writers |= {path: output.table_writer(beside_input(source, found.frame)) for path in exported}
+    for path in exported:
+        whole = beside_input(source, found.frame)
+        writers[path] = output.table_writer(whole, value_names(source, found.ids))
     output.write_all(writers)
     output.tell(*found.notes)
     if json:

@@ -1,20 +1,26 @@
 """Write tables that are safe to open in a spreadsheet."""
 
 import io
-import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from functools import cache
 from pathlib import Path
 
 import polars as pl
 
+from clusterjury.data.cells import NUMBER_BLANKS, is_among
+from clusterjury.data.columns.numerals import decimal_mark, evident_mark
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.source import Source, unique_names
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.files import PathLike, replacing, table_suffix
+from clusterjury.runtime.scratch import scratch_in
 
 _FORMULA = r"^\s*[=+\-@\uFF1D\uFF0B\uFF0D\uFF20]\s*\S|^[\t\r]"
 _NUMBER = r"^\s*[+-][$€£]?[0-9.,' ]+(?:[eE][+-]?[0-9]+)?\s?[%$€£]?\s*$"
-_EXACT_NUMBER = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?$"
+_WHOLE = r"^(?:0|-?[1-9][0-9]{0,14})$"
+"""A sheet keeps 15 digits."""
+_PLAIN = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][+-][0-9]{2})?$"
+_GROUPED = r"^-?[1-9][0-9]{0,2}(?:\.[0-9]{3})+(?:,[0-9]+)?$"
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL = 1_048_575, 16_384, 32_767
 
 
@@ -24,16 +30,23 @@ def beside_input(source: Source, added: pl.DataFrame) -> pl.DataFrame:
     return side_by_side([*ids, *([] if source.kind == "matrix" else source.frame), *added])
 
 
+def value_names(source: Source, ids: pl.DataFrame | None) -> set[str]:
+    return set(source.names).difference(() if ids is None else ids.columns)
+
+
 def side_by_side(columns: list[pl.Series]) -> pl.DataFrame:
     """A frame in which a repeated name gets a suffix."""
     return pl.DataFrame(dict(zip(unique_names(c.name for c in columns), columns, strict=True)))
 
 
-def write_frame(frame: pl.DataFrame, path: PathLike) -> None:
-    """Write CSV, TSV, Parquet, JSON lines or xlsx, by the extension."""
+def write_frame(frame: pl.DataFrame, path: PathLike, values: Collection[str] = ()) -> None:
+    """Write CSV, TSV, Parquet, JSON lines or xlsx, by the extension.
+
+    `values` names the columns that are no ids, so that a workbook may take their 1.10 for a number.
+    """
     suffix = table_suffix(path)
     with replacing(path) as scratch:
-        _append(frame, scratch, suffix, is_first=True)
+        _append(frame, scratch, suffix, values, is_first=True)
 
 
 def write_frames(frames: Iterable[pl.DataFrame], path: PathLike) -> None:
@@ -48,16 +61,19 @@ def write_frames(frames: Iterable[pl.DataFrame], path: PathLike) -> None:
                 names = names or frame.columns
             return
         # Through a file for each part, since the columns' types are known only at the end.
-        with tempfile.TemporaryDirectory(prefix=".", dir=scratch.parent) as folder:
+        with scratch_in(scratch.parent) as folder:
+            folder.mkdir(0o700)
             pieces: list[Path] = []
             for frame in frames:
-                pieces.append(Path(folder, str(len(pieces))))
+                pieces.append(folder / str(len(pieces)))
                 _append(frame, pieces[-1], suffix, is_first=True)
             _join_parquet(pieces, scratch)
 
 
 @needs_polars
-def _append(frame: pl.DataFrame, path: Path, suffix: str, *, is_first: bool) -> None:
+def _append(
+    frame: pl.DataFrame, path: Path, suffix: str, values: Collection[str] = (), *, is_first: bool
+) -> None:
     with path.open("ab") as file:
         if suffix == ".parquet":
             frame.write_parquet(file)
@@ -65,7 +81,7 @@ def _append(frame: pl.DataFrame, path: Path, suffix: str, *, is_first: bool) -> 
             columns = {c.name: c if c.dtype.is_nested() else _flat(c) for c in frame}
             pl.DataFrame(columns).write_ndjson(file)
         elif suffix == ".xlsx":
-            file.write(_workbook(frame))
+            file.write(_workbook(frame, set(values)))
         else:
             separator = "\t" if suffix == ".tsv" else ","
             _inert(frame).write_csv(file, include_header=is_first, separator=separator)
@@ -105,7 +121,7 @@ def _flat(column: pl.Series) -> pl.Series:
     return column.cast(pl.String) if kind in (pl.Categorical, pl.Enum, pl.Null) else column
 
 
-def _workbook(frame: pl.DataFrame) -> bytes:
+def _workbook(frame: pl.DataFrame, values: set[str]) -> bytes:
     import xlsxwriter
 
     columns = [_for_sheet(_flat(column)) for column in frame]
@@ -116,25 +132,57 @@ def _workbook(frame: pl.DataFrame) -> bytes:
             f"A sheet holds {_SHEET_ROWS:,} rows, {_SHEET_COLUMNS:,} columns and "
             f"{_SHEET_CELL:,} characters a cell. Write .csv or .parquet instead."
         )
+    heads = pl.concat([pl.Series(dtype=pl.String), *(text.head(100) for text in texts)])
+    mark = evident_mark(heads.filter(heads.str.contains(r"\d[.,]\d")))
     content = io.BytesIO()
     options = {"default_date_format": "yyyy-mm-dd hh:mm:ss", "remove_timezone": True}
     with xlsxwriter.Workbook(
         content, options | {"in_memory": True, "nan_inf_to_errors": True}
     ) as book:
         sheet = book.add_worksheet()
-        for at, column in enumerate(columns):
-            sheet.write_string(0, at, frame.columns[at])
-            write = sheet.write_string if column.dtype == pl.String else sheet.write
-            for row, cell in enumerate(column, 1):
-                if cell is not None:
-                    write(row, at, cell)
+        style = cache(lambda digits: book.add_format({"num_format": f"{0:.{digits}f}"}))
+        for at, (name, column) in enumerate(zip(frame.columns, columns, strict=True)):
+            sheet.write_string(0, at, name)
+            numerals = _numerals(column, mark, is_id=name not in values)
+            for row, (cell, numeral) in enumerate(zip(column, numerals, strict=True), 1):
+                if numeral is not None:
+                    # Left to itself a sheet would drop last zeros, or show 1.23457E+11.
+                    fraction = numeral.partition(".")[2]
+                    is_fixed = fraction.endswith("0") if fraction else len(numeral) > 11
+                    shown = style(len(fraction)) if is_fixed and "e" not in numeral else None
+                    sheet.write_number(row, at, float(numeral), shown)
+                elif cell is not None:
+                    (sheet.write_string if isinstance(cell, str) else sheet.write)(row, at, cell)
     return content.getvalue()
 
 
 def _for_sheet(column: pl.Series) -> pl.Series:
-    """Numbers that were read as text become numbers again, unless that would lose digits."""
-    if column.dtype.is_integer():
-        column = column.cast(pl.String)
-    if column.dtype == pl.String and column.str.contains(_EXACT_NUMBER).all():
-        return column.cast(pl.Float64)
-    return column.fill_nan(None) if column.dtype.is_float() else column
+    """As text wherever a cell might not hold the value: its digits, or a date before 1900."""
+    kind = column.dtype
+    is_early = kind in (pl.Date, pl.Datetime) and (column.dt.year() < 1900).any()
+    if kind.is_integer() or kind.is_decimal() or is_early:
+        return column.cast(pl.String)
+    return column.fill_nan(None) if kind.is_float() else column
+
+
+def _numerals(column: pl.Series, mark: str | None, *, is_id: bool) -> pl.Series:
+    """The cells that become numbers, as Python writes them; null for the others.
+
+    A column's numbers stay text if it has words too, or if two of them would become one.
+    """
+    nothing = pl.repeat(None, len(column), dtype=pl.String, eager=True)
+    if column.dtype != pl.String:
+        return nothing
+    if is_id:
+        return column if column.str.contains(_WHOLE).all() else nothing
+    texts = column.str.strip_chars().str.to_lowercase()
+    if mark != "." and decimal_mark(texts.drop_nulls().unique(), "", lambda: mark) == ",":
+        ungrouped = texts.str.replace_all(".", "", literal=True)
+        texts = ungrouped.zip_with(texts.str.contains(_GROUPED).fill_null(False), texts)
+        texts = texts.str.replace(",", ".", literal=True)
+    is_number = texts.str.contains(_PLAIN).fill_null(False)
+    distinct = texts.filter(is_number).str.replace(r"\.0+$", "").unique()
+    words = texts.filter(~is_number).drop_nulls().unique()
+    if distinct.cast(pl.Float64).is_duplicated().any() or not is_among(words, NUMBER_BLANKS).all():
+        return nothing
+    return texts.zip_with(is_number, nothing)

@@ -1,6 +1,7 @@
 """Read labels that were made elsewhere: values of any type, a result, a column's name or a file."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,10 @@ from clusterjury.runtime.errors import InputError
 MAX_CLUSTERS = 1000
 """In a labeling to judge."""
 _USUAL_NAMES = ("cluster", "label", "labels")
+_OWN_ENDING = re.compile(
+    r"\n(cluster(?:_\d+)?)\nconfidence(?:_\d+)?(?:\n(?:name|alternative)[_\d]*)*$"
+    r"|\n(class(?:_\d+)?)(?:\nchance[_\d]+)+$"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +42,9 @@ class Labeling:
 def labelings_to_judge(given: Any, source: Source | None, n_rows: int) -> dict[str, Labeling]:
     """One labeling, a dict of named ones, or a frame with one in each column."""
     if hasattr(given, "columns"):
-        given = {column.name: column for column in open_source(given).frame}
+        table = open_source(given)
+        own = _own_labels(table.names)
+        given = {name: table.column(name) for name in ([own] if own else table.names)}
     if not isinstance(given, Mapping):
         given = {os.fspath(given) if isinstance(given, str | os.PathLike) else "labels": given}
     if not given:
@@ -53,12 +60,13 @@ def labelings_to_judge(given: Any, source: Source | None, n_rows: int) -> dict[s
             cells = _from_file(Path(each).expanduser(), source, n_rows)
         else:
             cells = _values(each)
-        if _checked(name, cells, n_rows).n_unique() > MAX_CLUSTERS + 1:
+        codes, names = _coded(_checked(name, cells, n_rows), ascending=True)
+        if len(names) > MAX_CLUSTERS:
             raise InputError(
-                f"The labels take {cells.n_unique():,} values and the limit is {MAX_CLUSTERS:,}; "
+                f"The labels take {len(names):,} values and the limit is {MAX_CLUSTERS:,}; "
                 "check that they are clusters, and not ids or scores."
             )
-        return Labeling(*_coded(cells, ascending=True), column)
+        return Labeling(codes, names, column)
 
     return {str(name): read(str(name), each) for name, each in given.items()}
 
@@ -106,12 +114,18 @@ def _is_table(given: Any) -> bool:
     return is_frame or isinstance(given, str | os.PathLike | Source)
 
 
+def _own_labels(names: tuple[str, ...]) -> str | None:
+    """The column with the labels, in a table that ends as those that we write do."""
+    found = _OWN_ENDING.search("\n" + "\n".join(names))
+    return found and (found[1] or found[2])
+
+
 def _ids_and_labelings(
     source: Source, ids: tuple[str | int, ...]
 ) -> tuple[pl.DataFrame | None, list[str]]:
     """Our own labels.csv holds one labeling."""
-    if "confidence" in source.names[-2:] and "cluster" in source.names[-3:-1]:
-        own, columns = list(source.names[: source.names.index("cluster")]), ["cluster"]
+    if labels := _own_labels(source.names):
+        own, columns = list(source.names[: source.positions[labels]]), [labels]
     else:
         present = tuple(name for name in ids if name in source.names or isinstance(name, int))
         own = list(Roles(id=present).find("id", source.names))
@@ -131,6 +145,7 @@ def _from_file(path: Path, source: Source | None, n_rows: int) -> pl.Series:
     keys = [name for name in file.names if source and source.named and name in source.names]
     others = [name for name in file.names if name not in keys] or list(file.names)
     usual = [name for wanted in _USUAL_NAMES for name in file.names if name.casefold() == wanted]
+    usual = [own] if (own := _own_labels(file.names)) else usual
     if not usual and len(others) > 1:
         raise InputError(
             f"{path} has the columns {listed(file.names)}; name the one with the labels 'cluster'."

@@ -15,7 +15,7 @@ from clusterjury.report.command import cluster_command
 from clusterjury.report.maps import Map
 from clusterjury.report.rows import Rows
 from clusterjury.report.survey import survey_sections
-from clusterjury.report.wording import UNITS, Summary
+from clusterjury.report.wording import UNITS, Summary, set_aside_notes
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.errors import InputError
 
@@ -54,6 +54,7 @@ class ClusteringReport:
             survey=self.survey,
             covariates=self._covariate_tables(),
             summary=self.summary,
+            aside_notes=set_aside_notes(self.summary["set_aside"]),
             file_name=name,
             noun=UNITS.get(self.record.kind, "row"),
             has_rows=self.rows is not None,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from clusterjury.data.cells import abridged
+from clusterjury.data.cells import abridged, listed, quoted
 from clusterjury.report.text import plain
 
 Summary = dict[str, Any]
@@ -35,6 +35,13 @@ def number(value: float | None, decimals: int | None = None) -> str:
 
 def joined(texts: Iterable[object], most: int = 8, separator: str = ", ") -> str:
     return abridged(list(texts), most, lambda text: plain(text, 160), separator)
+
+
+def set_aside_notes(reasons: dict[str, str]) -> list[str]:
+    notes = [f"Column {quoted(name)} is left out: {why}." for name, why in reasons.items()]
+    if len(notes) > 21:
+        notes[20:] = [f"So are {len(notes) - 20:,} more columns: {listed(list(reasons)[20:])}."]
+    return notes
 
 
 def unusable_notes(count: int) -> list[str]:

@@ -2,16 +2,18 @@
 
 import os
 import re
-import secrets
+import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.scratch import scratch_in
 
 PathLike = str | os.PathLike[str]
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx")
+_NEVER_PARTS = (".cj", ".html", ".json")
 
 
 def table_suffix(path: PathLike) -> str:
@@ -24,32 +26,54 @@ def table_suffix(path: PathLike) -> str:
 
 
 def check_not_input(output: PathLike, inputs: Iterable[PathLike | None]) -> None:
-    """Refuse an output that is an input under any name, or a file of an input folder."""
+    """Refuse an output that is an input under any name, or that an input folder would take in."""
     target = Path(output).expanduser().resolve()
     given = [Path(path).expanduser() for path in inputs if path is not None and path != "-"]
-    for source in given if target.exists() else ():
-        if source.exists() and any(map(source.samefile, (target, *target.parents))):
+    for source in filter(os.path.exists, given):
+        if os.path.exists(target) and source.samefile(target):  # noqa: PTH110
             raise InputError(
                 f"Writing {str(output)!r} would overwrite the input. Choose another place."
             )
+        for folder in filter(source.samefile, filter(os.path.isdir, target.parents)):
+            is_hidden = any(part[0] in "._" for part in target.relative_to(folder).parts)
+            if not is_hidden and target.suffix.lower() not in _NEVER_PARTS:
+                raise InputError(
+                    f"{str(output)!r} is inside the input, whose next reading would take it for "
+                    "data. Choose another place."
+                )
+
+
+def _keep_access(earlier: Path, new: Path) -> None:
+    """Give `new` the owner, group, mode and access list of `earlier`, as far as is allowed."""
+    status = earlier.stat()
+    for owner in ((-1, status.st_gid), (status.st_uid, -1)) if hasattr(os, "chown") else ():
+        with suppress(OSError):
+            os.chown(new, *owner)
+    with suppress(OSError):  # Some file systems have no modes.
+        shutil.copystat(earlier, new)
+        if new.stat().st_gid != status.st_gid:
+            new.chmod(status.st_mode & ~0o070)
+    os.utime(new)
 
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` only if the block succeeds."""
     target = Path(path).expanduser().resolve()
-    scratch = target.with_name(f".{secrets.token_hex(6)}.{target.name}")
-    if target.is_dir():
-        raise InputError(f"{path} is a folder; give the name of a file to write.")
     try:
+        if target.exists() and not target.is_file():
+            kind = "a folder" if target.is_dir() else "a device or a pipe"
+            raise InputError(f"{path} is {kind}; give the name of a file to write.")
         target.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with scratch_in(target.parent, Path(path).suffix) as scratch:
+            if target.exists():  # It may be private, and then so is its next version throughout.
+                scratch.touch(0o600)
             yield scratch
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
+            if target.exists():
+                _keep_access(target, scratch)
             scratch.replace(target)
-        finally:
-            scratch.unlink(missing_ok=True)
     except Exception as error:
         # Rust libraries wrap a failed write in errors of their own.
         wrapped = not isinstance(error, InputError) and re.search(r"os error (\d+)", str(error))

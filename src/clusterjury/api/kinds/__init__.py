@@ -4,12 +4,15 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from clusterjury.api.job import Job
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.loading import is_mostly_prose
 from clusterjury.data.objects import is_networkx
 from clusterjury.data.roles import Roles
-from clusterjury.data.sources import open_source
+from clusterjury.data.sources import Source, open_source
 from clusterjury.runtime.errors import InputError
 
 _MODULES = {
@@ -19,6 +22,15 @@ _MODULES = {
     "graph": "graphs",
     "distances": "distances",
 }
+
+
+def _detached(source: Source) -> Source:
+    """With cells of its own. A result reads them long after the caller may have changed theirs."""
+    if source.path is not None:
+        return source
+    if not isinstance(content := source.content, pl.DataFrame):
+        return replace(source, content=content.copy())
+    return replace(source, content=content[np.arange(source.n_rows)])  # It may wrap NumPy's memory.
 
 
 @needs_polars
@@ -40,7 +52,7 @@ def prepare(
     if is_networkx(data):
         source, kind = data, "graph"
     else:
-        source = open_source(data, sheet=sheet, header=header, encoding=encoding)
+        source = _detached(open_source(data, sheet=sheet, header=header, encoding=encoding))
         if kind is None and source.kind == "table":
             kind = "text" if roles.text or is_mostly_prose(source, roles) else "table"
         kind = kind or ("counts" if source.kind == "matrix" else "text")

@@ -1,5 +1,6 @@
 """Tables of numbers, categories and gaps."""
 
+from dataclasses import replace
 from typing import Any
 
 from clusterjury.api.job import Job
@@ -10,6 +11,7 @@ from clusterjury.data.source import Source
 from clusterjury.data.table import Table
 from clusterjury.data.tabulating import encode
 from clusterjury.models.mixture.code_length import table_accountant
+from clusterjury.report.wording import set_aside_notes
 from clusterjury.runtime.stored import stored
 from clusterjury.selection.outcome import Selection
 from clusterjury.selection.rare import with_rare_clusters
@@ -39,6 +41,7 @@ def _select(job: Job, request: Request) -> Selection:
 
 def prepare(source: Source, roles: Roles, kind: str = "table") -> Job:
     loaded = load_table(source, roles)
+    loaded = replace(loaded, notes=(*loaded.notes, *set_aside_notes(loaded.table.schema.set_aside)))
     return Job(
         kind,
         loaded.table,
