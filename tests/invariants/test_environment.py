@@ -48,17 +48,16 @@ def cut(content):
 
 
 def overwritten(content):
-    return content[:200] + bytes(64) + content[264:]
+    return content[:2000] + b"\x90" * 64 + content[2064:]
 
 
 def test_eight_cold_starts_and_then_a_damaged_cache(tmp_path):
     crowd = [start(tmp_path) for _ in range(8)]
     assert any([compiled(process) for process in crowd])  # noqa: C419  (wait for them all)
     assert not compiled(start(tmp_path))
-    # The last leaves a file that unpickles, and holds other machine code.
-    for suffix, damage in (("nbc", cut), ("nbi", cut), ("nbc", overwritten)):
-        for file in (tmp_path / "__pycache__").glob(f"*.{suffix}"):
-            file.write_bytes(damage(file.read_bytes()))
+    for damage in (cut, overwritten):
+        (entry,) = (tmp_path / "__pycache__").iterdir()
+        entry.write_bytes(damage(entry.read_bytes()))
         assert compiled(start(tmp_path))
     assert not compiled(start(tmp_path))
 

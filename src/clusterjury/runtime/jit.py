@@ -1,37 +1,71 @@
-"""The one way to compile a kernel: on first use, without the GIL, and cached on disk."""
+"""The one way to compile a kernel: on first use, without the GIL, and cached on disk.
 
-import zlib
+Numba's own cache watches only a kernel's file, fails on a damaged entry or a full disk, and lets
+two processes give one name to different code. So Numba caches in a scratch folder, for one call
+of `compile`. What it leaves there is kept as one zip, which has checksums and is replaced whole.
+"""
+
+import re
+import sys
+import threading
+import time
+import zipfile
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
-from inspect import isfunction
+from functools import cache, partial
+from hashlib import sha256
 from pathlib import Path
+from shutil import rmtree
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.extending import is_jitted, register_jitable
 
+from clusterjury.runtime.files import replacing
 from clusterjury.runtime.progress import notice
+from clusterjury.runtime.scratch import scratch_in
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_LANES = str(Path(__file__).with_name("lanes.py"))
+_IMPORT = re.compile(r"\n(?:import ([\w.]+)|from ([\w.]+) import (\([^)]*|.*))")
+_SCRATCH = ".kernel"
+_ABANDONED_SECONDS = 24 * 3600
+_lock = threading.RLock()
+
+
+def _digest(*parts: object) -> str:
+    return sha256(repr(parts).encode()).hexdigest()[:12]
 
 
 @cache
-def _checksum(path: str) -> int:
-    return zlib.crc32(Path(path).read_bytes())
+def _file_of(root: str, module: str) -> str | None:
+    stem = Path(root, *module.split("."))
+    return next(
+        (str(x) for x in (stem.with_suffix(".py"), stem / "__init__.py") if x.exists()), None
+    )
 
 
-def _sources(function: Any) -> set[str]:
-    """The files of a function and of the functions that it calls by name, at any depth."""
-    reached = [function]
-    for caller in reached:
-        named = (caller.__globals__.get(name) for name in caller.__code__.co_names)
-        plain = (each.py_func if is_jitted(each) else each for each in named)
-        reached += [each for each in plain if isfunction(each) and each not in reached]
-    return {each.__code__.co_filename for each in reached}
+@cache
+def _read(file: str, root: str, package: str) -> tuple[bytes, list[str]]:
+    """A file's digest, and the files of the package that it imports at its top level."""
+    content, modules = Path(file).read_bytes(), []
+    for plain, source, names in _IMPORT.findall("\n" + content.decode()):
+        module = plain or source
+        if f"{module}.".startswith(package):
+            modules.append(module)
+            if (_file_of(root, module) or "").endswith("__init__.py"):
+                modules += [f"{module}.{name}" for name in re.findall(r"\w+", names)]
+    return sha256(content).digest(), [x for name in modules if (x := _file_of(root, name))]
+
+
+@cache
+def _sources_key(file: str, module: str) -> str:
+    """Of all the source that a kernel could take a function or a constant from."""
+    root = str(Path(file).parents[module.count(".") + file.endswith("__init__.py")])
+    package, reached = module[: module.find(".") + 1], [file]
+    for each in reached:
+        reached += [x for x in dict.fromkeys(_read(each, root, package)[1]) if x not in reached]
+    return _digest(*(_read(each, root, package)[0] for each in reached))
 
 
 @cache
@@ -39,55 +73,76 @@ def _announce_compiling() -> None:
     notice("compiling for this machine; later runs reuse the result.")
 
 
-class _CheckedFiles(IndexDataCacheFile):
-    """Named by checksum. Numba numbers them, so two processes can give one name to other code."""
-
-    def save(self, key: Any, data: Any) -> None:
-        name = self._data_name(zlib.crc32(content := self._dump(data)))
-        with self._open_for_write(self._data_path(name)) as file:
-            file.write(content)
-        self._save_index(self._load_index() | {key: name})
-
-    def _load_data(self, name: str) -> Any:
-        if name != self._data_name(zlib.crc32(Path(self._data_path(name)).read_bytes())):
-            return None
-        return super()._load_data(name)
+def _unpacked(entry: Path, folder: Path) -> bool:
+    try:
+        with zipfile.ZipFile(entry) as archive:
+            archive.extractall(folder)
+    except Exception:  # A damaged zip can raise many things.
+        rmtree(folder, ignore_errors=True)
+        return False
+    return True
 
 
-class _SturdyCache(FunctionCache):
-    """A cache whose damage or full disk costs a recompilation, not the run."""
+def _keep(folder: Path, entry: Path) -> None:
+    """Store what Numba wrote, and drop what the module's earlier sources or killed runs left."""
+    module, key = entry.name.split(".")[:2]
+    for other in entry.parent.glob(f"{module}.*.nb[ci]"):
+        if other.name.split(".")[1] != key:
+            other.unlink(missing_ok=True)
+    for other in entry.parent.glob(f".*{_SCRATCH}"):
+        if time.time() - other.stat().st_mtime > _ABANDONED_SECONDS:
+            rmtree(other, ignore_errors=True)
+    with (
+        replacing(entry) as scratch,
+        zipfile.ZipFile(scratch, "w", strict_timestamps=False) as archive,
+    ):
+        for file in folder.glob("*/*"):
+            archive.write(file, file.relative_to(folder))
 
-    def __init__(self, function: Any) -> None:
-        super().__init__(function)
-        stamp = self._impl.locator.get_source_stamp()
-        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
-    def _index_key(self, sig: Any, codegen: Any) -> Any:
-        # Numba itself watches only the kernel's own file.
-        checksums = sorted(map(_checksum, _sources(self._py_func) | {_LANES}))
-        return (*super()._index_key(sig, codegen), *checksums)
+def _place_for(function: Any) -> Path:
+    """Where Numba would cache: the first writable of its CACHE_DIR, __pycache__ and the user's."""
+    return Path(numba.njit(cache=True)(function).stats.cache_path)
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            compiled = super().load_overload(sig, target_context)
-        except Exception:  # Unpickling a damaged file can raise anything.
-            compiled = None
-            with suppress(OSError):
-                self.flush()
-        if compiled is None:
+
+def _compile_cached(dispatcher: Any, key: str, signature: Any) -> None:
+    function = dispatcher.py_func
+    home = _place_for(function)
+    variant = _digest(function.__name__, str(signature), sys.version_info[:2], numba.__version__)
+    # The suffix is the one that those who clear Numba's caches look for.
+    entry = home / f"{Path(function.__code__.co_filename).stem}.{key}.{variant}.nbc"
+    with scratch_in(home, _SCRATCH) as folder:
+        if not _unpacked(entry, folder):
             _announce_compiling()
-        return compiled
+        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            if _place_for(function).is_relative_to(folder):
+                dispatcher.enable_caching()
+        finally:
+            numba.config.CACHE_DIR = usual
+        type(dispatcher).compile(dispatcher, signature)
+        if dispatcher.stats.cache_misses[signature]:
+            _keep(folder, entry)
 
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):
-            super().save_overload(sig, data)
+
+def _compile(dispatcher: Any, key: str, signature: Any) -> Any:
+    with _lock:
+        if signature not in dispatcher.signatures:
+            # Whatever goes wrong with the cache costs a compilation, and not the run.
+            with suppress(Exception):
+                _compile_cached(dispatcher, key, signature)
+        with suppress(OSError):  # Numba saves last, so even then the code is there afterwards.
+            type(dispatcher).compile(dispatcher, signature)
+        return type(dispatcher).compile(dispatcher, signature)
 
 
 def kernel(function: Function) -> Function:
     """Compile `function`. Division by zero gives infinity or NaN, as in NumPy."""
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    with suppress(RuntimeError):  # Raised where no folder is writable.
-        dispatcher._cache = _SturdyCache(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    if is_jitted(dispatcher):
+        with suppress(OSError):  # There may be no source to read.
+            key = _sources_key(function.__code__.co_filename, function.__module__)
+            dispatcher.compile = partial(_compile, dispatcher, key)
     return cast(Function, dispatcher)
 
 
@@ -98,5 +153,5 @@ def formula(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """A small function that only kernels call, compiled into each of its callers."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    options = {"forceinline": True}
     return cast(Function, numba.njit(error_model="numpy", **options)(function))

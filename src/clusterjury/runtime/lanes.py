@@ -160,6 +160,10 @@ def _less_bits(builder: Any, a: Any, b: Any) -> Any:
     return builder.zext(bits, ir.IntType(64))
 
 
+def _first_not_less(builder: Any, a: Any, b: Any) -> Any:
+    return builder.cttz(builder.not_(_less_bits(builder, a, b)), ir.IntType(1)(0))
+
+
 def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
     value = _constant(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
@@ -208,6 +212,7 @@ maximum = _operation(2, _LANES, _maximum)
 minimum = _operation(2, _LANES, _minimum)
 where_less = _operation(4, _LANES, _where_less)  # c where a < b, else d
 less_bits = _operation(2, types.int64, _less_bits)  # Bit i is set where a < b in lane i.
+first_not_less = _operation(2, types.int64, _first_not_less)  # WIDTH if a < b in every lane.
 total = _reduction(lambda builder, a, b: builder.fadd(a, b))
 largest = _reduction(_maximum)
 smallest = _reduction(_minimum)

@@ -5,7 +5,6 @@ sum of f over a few margins, such as the clusters' masses. Tables are padded to 
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from clusterjury.runtime import lanes
 from clusterjury.runtime.arrays import Floats, Ints
@@ -179,7 +178,7 @@ def sweep(
             continue
         new = 0
         for lane in range(0, width, WIDTH):
-            new = lane + trailing_zeros(~lanes.less_bits(load(scores, lane), splat(best)))
+            new = lane + lanes.first_not_less(load(scores, lane), splat(best))
             if new < lane + WIDTH:
                 break
         new = min(new, k - 1)
