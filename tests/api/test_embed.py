@@ -38,7 +38,7 @@ def test_texts_without_a_shared_word_are_clustered_by_meaning(tmp_path):
     result = cj.cluster(texts, 3, embed="synonyms")
     assert adjusted_rand(result.labels[:-2], np.arange(150) % 3) == 1
     assert result.labels[-2:].tolist() == [-1, -1]
-    assert all(topic.words for topic in result.topics)
+    assert [topic.words for topic in result.topics] == [()] * 3  # Each word is one document's.
     result.report(tmp_path / "report.html")
     result.save(tmp_path / "model.cj")
     assert cj.load(tmp_path / "model.cj").predict(["w301"]).tolist() == [result.labels[1]]

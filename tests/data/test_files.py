@@ -282,7 +282,7 @@ def test_documents_from_lines_and_from_a_folder(opened, tmp_path):
 def test_value_labels_keep_their_codes(tmp_path, suffix, writer):
     pyreadstat = pytest.importorskip("pyreadstat")
     path, labels = tmp_path / f"survey{suffix}", {1: "Low", 2: "Fair", 3: "Top", 9: "Refused"}
-    frame = pl.DataFrame({"q": [3, 1, 2, 9]}).to_pandas()
+    frame = pl.DataFrame({"q": [3, 1, 2, 9] * 3}).to_pandas()
     getattr(pyreadstat, writer)(frame, str(path), variable_value_labels={"q": labels})
     column = load_table(open_source(path), Roles.of(missing=9)).table.schema.columns[0]
     assert (column.type, column.levels) == ("ordered", ("1 Low", "2 Fair", "3 Top"))

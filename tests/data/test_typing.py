@@ -129,11 +129,11 @@ def test_errors_name_the_cause(cells, options, message):
 
 def test_spellings_of_one_answer_and_of_no_answer():
     table = load(
-        {"a": ["None", " none.", "Some", "None", "NA", "?", None, "98 Refused"]}, missing=98
+        {"a": ["None", " none.", "Some", "None", "NA", "?", None, "98 Refused"] * 3}, missing=98
     ).table
     assert table.schema.columns[0].levels == ("None", "Some")
-    assert table.codes[:, 0].tolist() == [0, 0, 1, 0] + [MISSING] * 4
-    assert load({"a": ["NA", "EU", "NA"]}).table.schema.columns[0].levels == ("NA", "EU")
+    assert table.codes[:8, 0].tolist() == [0, 0, 1, 0] + [MISSING] * 4
+    assert load({"a": ["NA", "EU"] * 3}).table.schema.columns[0].levels == ("NA", "EU")
 
 
 def test_declared_types_and_missing_codes():
@@ -158,12 +158,12 @@ def test_pandas_types():
             "lists": [[1], [2], [], [3]],
         }
     )
-    table = load(frame).table
-    kinds = ["ordered", "category", "number", "category", "category", "date", "date"]
+    table = load(pd.concat([frame] * 3)).table
+    kinds = ["ordered", "category", "ordered", "category", "category", "date", "date"]
     assert [column.type for column in table.schema.columns] == kinds
     assert table.schema.columns[0].levels == ("c", "b", "a")
-    assert table.codes[1].tolist() == [0, 1, MISSING, MISSING]
-    np.testing.assert_array_equal(table.numbers[:2], [[1, 1, 1], [np.nan] * 3])
+    assert table.codes[1].tolist() == [0, 1, MISSING, MISSING, MISSING]
+    np.testing.assert_array_equal(table.numbers[:2], [[1, 1], [np.nan] * 2])
 
 
 def test_a_name_is_never_read_as_a_pattern():

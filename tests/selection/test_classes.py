@@ -212,5 +212,6 @@ def test_a_category_of_many_levels_is_left_out_only_if_it_bears_on_nothing(matte
     shops = rng.integers(80, size=3000)
     centres = 4.0 * ((shops if matters else rng.permutation(shops)) % 3)
     columns = {"shop": np.char.add("shop ", shops.astype(str)), "x": rng.normal(centres)}
-    notes = cj.cluster(pl.DataFrame(columns | {"y": rng.normal(-centres)})).notes
+    summary = cj.cluster(pl.DataFrame(columns | {"y": rng.normal(-centres)})).to_dict()
+    notes = [*summary["notes"], *summary["set_aside"].values()]
     assert any("related to no other column" in note for note in notes) != matters

@@ -30,7 +30,8 @@ class Audit:
     ranking: list[Any]
     """The labelings' names by rising code length."""
     notes: tuple[str, ...]
-    subject: Subject
+    subject: Subject | None
+    """None after pickling, which leaves the rows behind."""
     request: Request
 
     def __getitem__(self, name: Any) -> Finding:
@@ -76,13 +77,18 @@ class Audit:
 
     def report(self, path: PathLike) -> None:
         """Write one HTML file that needs no network."""
-        check_not_input(path, [self.subject.job.path])
+        check_not_input(path, [self.subject.job.path if self.subject else None])
         html.write_page(self._page(), path)
 
     def _repr_html_(self) -> str:
         return html.framed(self._page())
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"subject": None}
+
     def _page(self) -> str:
+        if self.subject is None:
+            raise InputError("A pickled audit holds no rows; audit the data again for a report.")
         with running():
             return audit_report(self.subject, self.findings, self.request, self.notes).page()
 
@@ -145,6 +151,7 @@ def audit(
         raise InputError("labels is None; give one for each row, or call cluster to find some.")
     request = Request.of(scale=scale, effort=effort, seed=seed)
     roles = Roles.of(
+        data,
         columns=columns,
         ignore=ignore,
         id=id,

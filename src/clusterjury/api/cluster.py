@@ -91,6 +91,7 @@ def cluster(
         seed=seed,
     )
     roles = Roles.of(
+        data,
         columns=columns,
         ignore=ignore,
         id=id,

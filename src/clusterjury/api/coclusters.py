@@ -188,7 +188,6 @@ class CoClusters:
         model = replace(model, guarantee=replace(model.guarantee, assumptions=assumptions))
         return replace(self, axes=tuple(axes), model=model.extended(side, theirs))
 
-    @needs_polars
     def label_frame(self, *, columns: bool = False) -> pl.DataFrame:
         """Each row id, or each column id, with its cluster and confidence."""
         if self.row_ids is None:
@@ -197,13 +196,12 @@ class CoClusters:
         name = "node" if self.kind == "graph" else axes[0].name
         if len(axes) > 1 or name in ("cluster", "confidence"):
             name = "id"
-        frames = []
-        for axis in axes:
-            assert axis.ids is not None
-            ids = {"axis": axis.name} if len(axes) > 1 else {}
-            frame = pl.DataFrame(ids | {name: axis.ids.tolist()})
-            frames.append(frame.hstack(labels_frame(axis.labels, axis.confidence)))
-        return pl.concat(frames, how="vertical_relaxed")
+        return _labels_of(axes, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds what a saved model does."""
+        axes = tuple(replace(axis, ids=None) for axis in self.axes)
+        return vars(self) | {"axes": axes, "input_path": None}
 
     def save(self, path: PathLike) -> None:
         """Write the model, with salted hashes in place of ids. `clusterjury.load` opens it."""
@@ -249,3 +247,14 @@ class CoClusters:
         return "\n".join(filter(None, [self.reason, *lines]))
 
     __repr__ = __str__
+
+
+@needs_polars
+def _labels_of(axes: Sequence[Axis], name: str) -> pl.DataFrame:
+    frames = []
+    for axis in axes:
+        assert axis.ids is not None
+        ids = {"axis": axis.name} if len(axes) > 1 else {}
+        frame = pl.DataFrame(ids | {name: axis.ids.tolist()})
+        frames.append(frame.hstack(labels_frame(axis.labels, axis.confidence)))
+    return pl.concat(frames, how="vertical_relaxed")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -149,6 +150,11 @@ class GraphFit:
             model, cells = EdgeModel.of(graph, labels, self.delta), cell_figures(graph, labels)
         parts = (self.axes, self.value, model, *cells, self.notes, self.reason)
         return CoClusters("graph", *parts, input_path=self.input_path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the finished model, and neither the edges nor the ids."""
+        axes = tuple(replace(axis, ids=None) for axis in self.axes)
+        return {"result": self.result, "axes": axes}
 
 
 def fit_graph(

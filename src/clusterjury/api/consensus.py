@@ -14,7 +14,8 @@ from clusterjury.criteria.labels import without_gaps, without_gaps_keeping_noise
 from clusterjury.criteria.partitions import likeness
 from clusterjury.data.cells import listed, quoted
 from clusterjury.data.export import side_by_side
-from clusterjury.data.labelings import labelings_to_combine
+from clusterjury.data.labelings import in_order_of, labelings_to_combine
+from clusterjury.data.objects import index_of
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 from clusterjury.ensemble.camps import find_camps
@@ -94,6 +95,9 @@ class Consensus:
         summary = {"n_rows": len(self.labels), **answers[0], "notes": self.notes}
         return dict(plain_data({**summary, "alternatives": answers if self.alternatives else []}))
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"ids": None}
+
     def __str__(self) -> str:
         lines = [f"The labelings hold {len(self.answers)} different answers."] * bool(
             self.alternatives
@@ -139,7 +143,7 @@ def consensus(
     Raises:
         ValueError: The labelings, the data or an option cannot be used.
     """
-    request, given = Request.of(k, seed=seed, method=method), Roles.of(**roles)
+    request, given = Request.of(k, seed=seed, method=method), Roles.of(data, **roles)
     methods = list(VOTES) if method is None else [one_of("method", method, VOTES)]
     if kind not in (None, "table", "text", "counts"):
         raise InputError(f"kind is {kind!r}; deliberation needs a table, text or counts.")
@@ -147,6 +151,7 @@ def consensus(
         raise InputError(f"{idle[0]} applies to the data; give the data too.")
     with running(n_jobs, progress=progress):
         job = None if data is None else prepare(open_source(data), given, kind)
+        labelings = in_order_of(labelings, index_of(data))
         named, ids = labelings_to_combine(labelings, given.id, job.data.n_rows if job else None)
         _check(named, ids, job)
         return _combine(named, job, request, methods, job.ids if job and ids is None else ids)

@@ -18,7 +18,7 @@ from clusterjury.api.job import Job
 from clusterjury.api.labelling import assign
 from clusterjury.api.prediction import Labelled, for_predicting, labels_frame, predicted
 from clusterjury.api.refitting import refitted, same_rows
-from clusterjury.api.showing import offered_segments, rows_of
+from clusterjury.api.showing import names_of, offered_segments, rows_of
 from clusterjury.data.dataset import by_blocks
 from clusterjury.data.export import beside_input, value_names, write_frame
 from clusterjury.data.parts import for_each_part, open_parts
@@ -46,7 +46,7 @@ class Result(Figures):
     @property
     def profiles(self) -> list[dict[str, Any]]:
         """For each cluster its name, size, stability and traits, with their effect sizes."""
-        return self.to_dict()["clusters"]
+        return self._summary(self.names)["clusters"]
 
     def at(self, k: int) -> "Result":
         """The view with k clusters. One that is not among `levels` is fitted afresh."""
@@ -189,13 +189,16 @@ class Result(Figures):
 
     def to_dict(self) -> dict[str, Any]:
         """What result.json holds: plain values, with None for what was not measured."""
-        summary = summarize(self._shown, self.evidence, self.names)
+        return self._summary(names_of(self._profiled, None))
+
+    def _summary(self, names: tuple[str, ...]) -> dict[str, Any]:
+        summary = summarize(self._shown, self.evidence, names)
         if self._covariates:
             summary["survey"] = plain_data(self._covariates.to_dict())
         return summary
 
     def __str__(self) -> str:
-        return terminal.render(self.to_dict())
+        return terminal.render(self._summary(self.names))
 
     def __repr__(self) -> str:
         view = self.record.view
@@ -216,7 +219,8 @@ class Result(Figures):
         rows = rows_of(self.job) if self.job else None
         survey = self._covariates.record if self._covariates else None
         segments = offered_segments(self.record, self.job)
-        return ClusteringReport(self._shown, self.to_dict(), rows, survey=survey, segments=segments)
+        summary = self._summary(self.names)
+        return ClusteringReport(self._shown, summary, rows, survey=survey, segments=segments)
 
     @cached_property
     def _covariates(self) -> "Survey | None":

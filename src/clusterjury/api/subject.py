@@ -11,8 +11,8 @@ from clusterjury.api.job import Job
 from clusterjury.api.kinds import prepare
 from clusterjury.criteria.labels import without_gaps_keeping_noise
 from clusterjury.data.counts import Counts
-from clusterjury.data.labelings import Labeling, labelings_to_judge
-from clusterjury.data.objects import is_networkx
+from clusterjury.data.labelings import Labeling, by_node, in_order_of, labelings_to_judge
+from clusterjury.data.objects import index_of, is_networkx
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source
 from clusterjury.data.sources import open_source
@@ -44,6 +44,7 @@ class Subject:
         source = None if is_networkx(given) else open_source(given, **reading)
         # An edge list has more rows than nodes, so its labels are counted once it is read.
         early = labels is not None and source is not None and kind != "graph"
+        labels = in_order_of(labels, index_of(given)) if early else labels
         labelings = labelings_to_judge(labels, source, source.n_rows) if early and source else {}
         held = tuple(each.column for each in labelings.values() if each.column)
         if source and set(held) & set(roles.find("columns", source.names)):
@@ -51,7 +52,7 @@ class Subject:
         roles = replace(roles, ignore=roles.ignore + held)
         job = prepare(source or given, roles, kind)
         if labels is not None and not early:
-            labelings = labelings_to_judge(labels, None, job.data.n_rows)
+            labelings = labelings_to_judge(by_node(labels, job.ids), None, job.data.n_rows)
         return cls(job, labelings, *_split_copies(job, labelings), given, source, roles)
 
     def labels(self, name: str) -> tuple[Ints, tuple[str, ...]]:

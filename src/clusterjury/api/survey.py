@@ -71,6 +71,9 @@ class Survey:
     def _repr_html_(self) -> str:
         return html.framed(survey_page(self.record))
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"ids": None, "input_path": None}
+
     def __str__(self) -> str:
         return survey_text(self.record)
 
@@ -115,7 +118,7 @@ def survey(
         roles["describe"] = outcomes
     with running(n_jobs, progress=progress, client=client):
         source = open_source(data, sheet=sheet, header=header, encoding=encoding)
-        job = prepare(source, Roles.of(**roles), "table")
+        job = prepare(source, Roles.of(data, **roles), "table")
         return survey_of(job, request, bootstrap=bootstrap, variances=variances)
 
 

@@ -25,7 +25,16 @@ BLANKS = frozenset(
 NUMBER_BLANKS = BLANKS | {"none", "nil", "missing", "unknown", "undefined", "..", "...", "---"}
 """Among numbers or dates these mean no value too. Among categories they may be answers."""
 
-_REAL_BESIDE = {"-": {"+"}, "na": {"eu", "emea", "apac", "latam"}}
+_REAL_BESIDE = {"-": {"+"}, "na": {"eu", "emea", "apac", "latam", "mg", "cl"}}
+_COUNTRIES = (
+    "a:defgilmnoqrstuwxz b:abdefghijlmnoqrstvwyz c:acdfghiklmnoruvwxyz d:ejkmoz e:ceghlrst "
+    "f:ijkmor g:abdefghilmnpqrstuwy h:kmnrtu i:delmnoqrst j:emop k:eghimnprwyz l:abcikrstuvy "
+    "m:acdefghklmnopqrstuvwxyz n:cefgilopruz o:cm p:aefghklmnrstwy q:a r:eosuw "
+    "s:abcdeghijklmnorstvxyz t:cdfghjklmnortvwz u:agkmsyz v:aceginu w:fs x:k y:et z:amw"
+)
+"""ISO 3166 codes by first letter, with those in use for continents, Greece, Kosovo and the UK."""
+_COUNTRY_CODES = {group[0] + second for group in _COUNTRIES.split() for second in group[2:]}
+_ALLELES = re.compile(r"(?i)(?:([a-z])/?\1 ?)+")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _CODED = re.compile(r"(-?\d+)[ .):=]+[^\W\d].*|.* \[(-?\d+)\]")
 _WHOLE = re.compile(r"(-?\d+)\.0+")
@@ -47,9 +56,27 @@ def fold(text: str) -> str:
     return text.removesuffix(".") if text[-2:-1].isalpha() else text
 
 
+def fold_keeping_genotypes(text: str) -> str:
+    return tidy(text) if _ALLELES.fullmatch(text.strip()) else fold(text)
+
+
+def are_genotypes(texts: Collection[str]) -> bool:
+    """Whether case has a meaning: there is a pair such as Aa, or nothing but AA and aa."""
+    pairs = [text for text in map(str.strip, texts) if _ALLELES.fullmatch(text)]
+    if any(text not in (text.lower(), text.upper()) for text in pairs):
+        return True
+    return len(set(pairs)) > 1 and len(set(map(fold, texts)) - BLANKS) == 1
+
+
 def blanks_among(answers: Collection[str]) -> frozenset[str]:
     """The blanks of a category column: "-" is an answer beside "+", and "NA" beside "EU"."""
     return BLANKS - {word for word, peers in _REAL_BESIDE.items() if not peers.isdisjoint(answers)}
+
+
+def are_countries(answers: Collection[str]) -> bool:
+    """Whether folded answers are codes of countries, among which "NA" is Namibia."""
+    others = set(answers) - BLANKS
+    return bool(others) and others <= _COUNTRY_CODES
 
 
 def has_code(answer: str, codes: Collection[str]) -> bool:

@@ -1,11 +1,14 @@
 """Rows of counts, such as documents by words, and what their columns mean."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
+from clusterjury.data.ids import ABSENT, IdIndex
 from clusterjury.data.schema import Schema
 from clusterjury.runtime.arrays import Bools, Floats, Ints
 from clusterjury.runtime.jit import kernel
@@ -38,17 +41,47 @@ class Vocabulary:
 
     size: int
     words: tuple[str, ...] = ()
-    """Empty for a matrix whose columns have no names."""
+    """Empty for a matrix whose columns have no names. A withheld word is blank."""
     prose: Prose | None = None
     kept: Ints | None = None
     """Which of a matrix's `input_size` columns are used, where some are not."""
     input_size: int = 0
     unit: float = 1.0
     """The value in a matrix that counts as one occurrence."""
+    withheld: IdIndex | None = None
+    """Finds the words that could point at a person, which count but are not kept."""
 
     def __post_init__(self) -> None:
         if len(self.words) not in (0, self.size):
             raise ValueError("the words do not match the size of the vocabulary")
+        if self.withheld and len(self.withheld) > self.words.count(""):
+            raise ValueError("the vocabulary withholds words that it lacks")
+
+    def withholding(self, private: Bools) -> Self:
+        if not private.any():
+            return self
+        words = np.array(self.words, object)
+        index, words[private] = IdIndex.of(words[private], 0), ""
+        return replace(self, words=tuple(words.tolist()), withheld=index)
+
+    def places(self, words: Sequence[str]) -> Ints:
+        """The column of each of some distinct words, or -1."""
+        named, unnamed = self._columns
+        places = np.array([named.get(word, ABSENT) for word in words], np.int32)
+        if self.withheld and len(rest := np.flatnonzero(places == ABSENT)):
+            places[rest] = unnamed[self.withheld.find(np.array(words, object)[rest])]
+        return places
+
+    @cached_property
+    def _columns(self) -> tuple[dict[str, int], Ints]:
+        """Of the named words; and of the withheld ones, followed by -1."""
+        words = self.words[: self.size - (self.prose.n_tags if self.prose else 0)]
+        unnamed = [place for place, word in enumerate(words) if not word]
+        return {word: at for at, word in enumerate(words) if word}, np.array([*unnamed, ABSENT])
+
+    @cached_property
+    def is_named(self) -> Bools:
+        return np.array(self.words, object) != "" if self.words else np.ones(self.size, bool)
 
     def name(self, column: int) -> str:
         if self.words:

@@ -9,8 +9,9 @@ from scipy import sparse
 
 from clusterjury.data.cells import listed
 from clusterjury.data.counts import Counts, Vocabulary
-from clusterjury.data.encoding import read_numbers
+from clusterjury.data.encoding import read_numbers, without_rounding
 from clusterjury.data.forks import needs_polars
+from clusterjury.data.identifiers import are_private
 from clusterjury.data.loading import Sides, load_sides, load_table
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source
@@ -76,6 +77,9 @@ def load_counts(source: Source, roles: Roles) -> LoadedCounts:
         words = tuple(words[column] for column in kept)
     width = source.content.shape[1]
     vocabulary = replace(counts.vocabulary, words=words, kept=kept, input_size=width)
+    if source.names_are_cells:
+        rows = row_weights(source, roles)[1] @ counts.matrix.sign()
+        vocabulary = vocabulary.withholding(are_private(words, rows))
     return _finish(source, roles, replace(counts, vocabulary=vocabulary), [])
 
 
@@ -127,14 +131,20 @@ def _matching(vocabulary: Vocabulary, source: Source) -> Any:
     """The positions of the vocabulary's columns in the source; None for all, in order."""
     if source.kind == "text":
         raise InputError("The model was fitted on counts; give counts of the same columns.")
-    if vocabulary.words and source.named and source.names != vocabulary.words:
-        places = {name: place for place, name in enumerate(source.names)}
-        found = np.array([places.get(word, -1) for word in vocabulary.words])
+    if not vocabulary.words and vocabulary.input_size == len(source.names) and source.named:
+        # The columns of the fit had no labels but their positions.
+        places = [source.positions.get(str(at), -1) for at in range(vocabulary.input_size)]
+        if min(places) >= 0:
+            return np.array(places)[slice(None) if vocabulary.kept is None else vocabulary.kept]
+    if vocabulary.words and source.has_labels and source.names != vocabulary.words:
+        columns, found = vocabulary.places(source.names), np.full(vocabulary.size, -1)
+        found[columns[columns >= 0]] = np.flatnonzero(columns >= 0)
         # A sparse file lists only the columns that it uses; a table must have them all.
         if (found >= 0).any() if source.kind == "matrix" else (found >= 0).all():
             return found
-        absent = [word for word in vocabulary.words if word not in places]
-        raise InputError(f"The new data lacks {listed(absent)}, which the model needs.")
+        if source.named or (found >= 0).any():
+            absent = [vocabulary.words[at] or "(withheld)" for at in np.flatnonzero(found < 0)]
+            raise InputError(f"The new data lacks {listed(absent)}, which the model needs.")
     width = source.content.shape[1]
     if width not in (vocabulary.size, vocabulary.input_size):
         raise InputError(
@@ -159,6 +169,9 @@ def _matrix(source: Source, columns: Any) -> Any:
     if np.isnan(matrix.data).any():
         matrix = matrix.copy()
         matrix.data[np.isnan(matrix.data)] = 0
+    if matrix.nnz and matrix.data.min() < 0:
+        matrix = matrix.copy()
+        matrix.data = without_rounding(matrix.data)
     if matrix.nnz and not 0 <= matrix.data.min() <= matrix.data.max() < np.inf:
         raise InputError(
             "Counts cannot be negative or infinite, but some are; cluster the data as a table."

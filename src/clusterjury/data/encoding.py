@@ -1,6 +1,7 @@
 """Turn cells into codes and numbers under a column's frozen rules, each cell on its own."""
 
-from functools import partial
+from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from clusterjury.data.cells import (
     Spelled,
     as_floats,
     fold,
+    fold_keeping_genotypes,
     has_code,
     holds_numbers,
     is_among,
@@ -23,11 +25,12 @@ from clusterjury.data.cells import (
 from clusterjury.data.columns import numerals
 from clusterjury.data.columns.dates import parse_dates, temporal_days
 from clusterjury.data.forks import needs_polars
+from clusterjury.data.ids import digests_of
 from clusterjury.data.limits import MAX_MAGNITUDE
-from clusterjury.data.schema import Column
+from clusterjury.data.schema import Column, Schema
 from clusterjury.data.source import Source
 from clusterjury.data.table import MISSING
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Bools, Floats, Ints
 from clusterjury.runtime.errors import InputError
 
 
@@ -42,15 +45,22 @@ def encode_words(column: Column, spelled: Spelled) -> tuple[Ints, int]:
     """Each cell's level or MISSING, and how many cells held a level that the column lacks."""
     texts, place = spelled
     unseen = MISSING - 1
+    key = fold_keeping_genotypes if column.cased else fold
+    hidden = dict(zip(column.digests, column.withheld, strict=True))
     exact = {level: code for code, level in enumerate(column.levels)}
-    loose = dict.fromkeys(BLANKS, MISSING) | {fold(level): code for level, code in exact.items()}
+    for code in column.withheld:
+        exact.pop(column.levels[code], None)
+    loose = {key(level): code for level, code in exact.items()}
     gaps = set(map(fold, column.missing))
 
     def find(text: str) -> int:
-        answer = fold(text)
-        return (
-            MISSING if has_code(answer, gaps) else exact.get(tidy(text), loose.get(answer, unseen))
-        )
+        answer = key(text)
+        if gaps and has_code(fold(text), gaps):
+            return MISSING
+        code = exact.get(tidy(text), loose.get(answer))
+        if code is None and hidden:
+            code = hidden.get(int(digests_of(column.salt, [answer])[0]))
+        return code if code is not None else MISSING if answer in BLANKS else unseen
 
     codes = np.array([find(text) for text in texts.to_list()], np.uint16)
     is_unseen = codes == unseen
@@ -76,11 +86,12 @@ def encode_numbers(column: Column, cells: Cells) -> Floats:
 @needs_polars
 def read_numbers(source: Source, name: str, missing: tuple[str, ...] = ()) -> Floats:
     """A column that must hold numbers, however they are written. NaN where missing."""
-    cells, mark, unit = source.cells(name), ".", ""
+    cells, mark, unit = source.cells(name), "", ""
     if isinstance(cells, pl.Series) and cells.dtype == pl.String:
         texts = cells.unique(maintain_order=True).drop_nulls()
         mark, unit = number_notation(texts, source)
-    return encode_numbers(Column(name, "number", missing=missing, notation=mark, unit=unit), cells)
+    column = Column(name, "number", missing=missing, notation=mark, unit=unit, checked=True)
+    return encode_numbers(column, cells)
 
 
 def number_notation(texts: pl.Series, source: Source) -> tuple[str, str]:
@@ -88,16 +99,58 @@ def number_notation(texts: pl.Series, source: Source) -> tuple[str, str]:
     if not (
         texts.cast(pl.Float64, strict=False).has_nulls() or numerals.may_group_by_points(texts)
     ):
-        return ".", ""
+        return "", ""
     unit = next(iter(numerals.units_in(texts)), "")
-    return numerals.decimal_mark(texts, unit, partial(_table_mark, source)), unit
+    return numerals.decimal_mark(texts, unit, lambda: source.decimal_mark), unit
 
 
-def _table_mark(source: Source) -> str | None:
-    source = source.written or source
-    rows = 1 + 20_000 // len(source.names)
-    parts = [column.head(rows) for column in source.frame[:, :2000] if column.dtype == pl.String]
-    return numerals.evident_mark(pl.concat(parts).drop_nulls()) if parts else None
+def as_written_in(source: Source, schema: Schema) -> Schema:
+    """With the decimal marks of some new rows, which need not be those of the fit."""
+    positions: dict[bool, list[int]] = {False: [], True: []}
+    for column in schema.columns:
+        position = source.positions[column.name]
+        if column.checked and column.holds_numbers and source.dtypes[position] == pl.String:
+            positions[column.notation in ("?", ",") or source.decimal_mark == ","].append(position)
+    marked: set[str] = set()
+    for doubts_points, chosen in positions.items():
+        for mark in ",."[: 1 + doubts_points] if chosen else "":
+            found = source.frame[:, chosen].select(pl.all().str.contains(mark, literal=True).any())
+            marked.update(compress(found.columns, found.row(0)))
+    if not marked:
+        return schema
+    columns = (_with_own_mark(source, c) if c.name in marked else c for c in schema.columns)
+    return replace(schema, columns=tuple(columns))
+
+
+def _with_own_mark(source: Source, column: Column) -> Column:
+    texts = pl.Series(source.cells(column.name)).unique(maintain_order=True).drop_nulls()
+    if not len(doubtful := numerals.read_both_ways(texts, column.unit)):
+        return column
+    if own := numerals.evident_mark(texts, column.unit):
+        return replace(column, notation=own)
+    fitted, shown = column.notation, source.decimal_mark
+    if fitted == numerals.decimal_mark(texts, column.unit, lambda: None) != "":
+        return column
+    if {fitted, shown} == {".", ","} or (fitted == "?" and not shown and "." in doubtful[0]):
+        raise InputError(
+            f"Column {quoted(column.name)} has {quoted(doubtful[0])}, where the mark could part "
+            "decimals or thousands. Write its numbers as they were written at the fit."
+        )
+    return replace(column, notation=shown or fitted)
+
+
+def mixed_units(name: str, units: list[str]) -> InputError:
+    named = " and ".join(quoted(unit) if unit else "none" for unit in units[:3])
+    return InputError(
+        f"Column {quoted(name)} mixes the units {named}. Write every number in one unit, which for "
+        "new rows is that of the fit, or ignore the column."
+    )
+
+
+def _check_units(column: Column, texts: pl.Series, numbers: Floats) -> None:
+    counted: Bools = np.nan_to_num(numbers) != 0
+    if column.checked and (units := numerals.clashing_units(texts.filter(counted), column.unit)):
+        raise mixed_units(column.name, units)
 
 
 def check_finite(name: str, numbers: Floats) -> None:
@@ -114,6 +167,14 @@ def within_range(numbers: Floats) -> bool:
     return max(highest, -np.fmin.reduce(numbers, axis=None, initial=0.0)) <= MAX_MAGNITUDE
 
 
+def without_rounding(values: Floats) -> Floats:
+    """With zero for the tiny negative numbers that a subtraction such as 1 - cosine leaves."""
+    if not values.size or not values.min() < 0:
+        return values
+    slack = max(1e-6 * float(values.max()), 1e-12)
+    return np.where((values < 0) & (values >= -slack), 0, values)
+
+
 def without_codes(numbers: Floats, missing: tuple[str, ...]) -> Floats:
     """With NaN for the user's missing codes, also where they were stored in single precision."""
     if not missing:
@@ -123,28 +184,36 @@ def without_codes(numbers: Floats, missing: tuple[str, ...]) -> Floats:
     return np.where(np.isin(numbers, np.r_[codes, single]), np.nan, numbers)
 
 
+def needs_unit(column: Column) -> bool:
+    """Whether a bare number is in doubt: beside 41k, 900 could be either size."""
+    return column.checked and column.unit in numerals.MULTIPLES
+
+
 def _parse(column: Column, cells: Cells) -> tuple[Floats, Ints]:
     """The numbers, and the rows whose cells are neither numbers nor blank."""
     no_rows = np.empty(0, np.intp)
     is_date = column.type == "date"
     if isinstance(cells, pl.Series) and cells.dtype.is_temporal():
         return temporal_days(cells), no_rows
-    if holds_numbers(cells) or cells.dtype == pl.Boolean:
+    may_be_bare = not needs_unit(column)
+    if may_be_bare and (holds_numbers(cells) or cells.dtype == pl.Boolean):
         numbers = without_codes(as_floats(cells), column.missing)
         if not is_date or np.isnan(numbers).all():
             return numbers, no_rows
-    elif cells.dtype == pl.String and not is_date and column.notation != ",":
+    elif may_be_bare and cells.dtype == pl.String and not is_date and column.notation != ",":
         plain = pl.Series(cells).cast(pl.Float64, strict=False)
         if plain.null_count() == pl.Series(cells).null_count():
             return without_codes(plain.to_numpy(), column.missing), no_rows
     texts, place = spellings(cells)
     if is_date:
-        numbers = parse_dates(texts, column.notation)
+        numbers = parse_dates(texts, column.notation, column.first_year)
     else:
-        numbers = numerals.parse_numbers(texts, column.notation or ".", column.unit)
+        numbers = numerals.parse_numbers(texts, "," if column.notation == "," else ".", column.unit)
     blank = is_among(texts, NUMBER_BLANKS.union(map(fold, column.missing)))
     strays = np.flatnonzero((np.isnan(numbers) & ~blank)[place])
     numbers = np.where(
         blank, np.nan, numbers if is_date else without_codes(numbers, column.missing)
     )
+    if not is_date:
+        _check_units(column, texts, numbers)
     return numbers[place], strays

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from clusterjury.data.encoding import without_rounding
 from clusterjury.runtime.arrays import Bools, Floats, Ints, Matrix
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.jit import kernel
@@ -37,6 +38,7 @@ class Graph:
         Unless `directed` says, the edges of a list have a direction if only some go both ways,
         and those of a matrix if it is neither symmetric nor triangular.
         """
+        weights = without_rounding(weights)
         if (weights < 0).any():
             raise InputError(
                 "An edge's weight is negative. Give weights of zero or more, "

@@ -102,8 +102,8 @@ class IdIndex:
             ids.dtype != object or _as_numbers(pl.Series(ids.tolist(), dtype=pl.String)) is not None
         )
         keys = _keys(ids, by_number)
-        salt = hashlib.blake2b("\0".join([str(seed), *keys]).encode(), digest_size=16).hexdigest()
-        return cls(salt, _digests(salt, keys), by_number)
+        salt = salt_from([str(seed), *keys])
+        return cls(salt, digests_of(salt, keys), by_number)
 
     def __len__(self) -> int:
         return self.positions + len(self.digests)
@@ -117,7 +117,7 @@ class IdIndex:
         """The place of each of some distinct ids, or ABSENT."""
         keys, places = _keys(ids, self.by_number), np.full(len(ids), ABSENT, np.int32)
         if len(self.digests):
-            digests = _digests(self.salt, keys)
+            digests = digests_of(self.salt, keys)
             ranks = np.searchsorted(self.digests, digests, sorter=self._order)
             nearest = self._order[np.minimum(ranks, len(self.digests) - 1)]
             places[:] = np.where(self.digests[nearest] == digests, self.positions + nearest, ABSENT)
@@ -134,7 +134,7 @@ class IdIndex:
 
     @needs_polars
     def extended(self, ids: Ids) -> Self:
-        added = _digests(self.salt, _keys(ids, self.by_number))
+        added = digests_of(self.salt, _keys(ids, self.by_number))
         return replace(self, digests=np.concatenate([self.digests, added]))
 
 
@@ -145,7 +145,11 @@ def _keys(ids: Ids, by_number: bool) -> list[str]:
     return list(map(str, ids.tolist()))
 
 
-def _digests(salt: str, keys: list[str]) -> Ints:
+def salt_from(keys: list[str]) -> str:
+    return hashlib.blake2b("\0".join(keys).encode(), digest_size=16).hexdigest()
+
+
+def digests_of(salt: str, keys: list[str]) -> Ints:
     # Copying a hash is quicker than starting one.
     salted, hashes = hashlib.blake2s(salt.encode(), digest_size=8).copy, []
     for key in map(str.encode, keys):

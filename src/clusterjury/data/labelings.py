@@ -10,9 +10,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from clusterjury.data.cells import blanks_among, fold, listed, quoted, spellings, tidy
+from clusterjury.data.cells import (
+    are_countries,
+    blanks_among,
+    fold,
+    listed,
+    quoted,
+    spellings,
+    tidy,
+)
 from clusterjury.data.forks import needs_polars
-from clusterjury.data.objects import open_object
+from clusterjury.data.identifiers import are_private, withheld_name
+from clusterjury.data.objects import aligned, open_object
 from clusterjury.data.roles import Roles, suggest
 from clusterjury.data.source import Source, unique_names
 from clusterjury.data.sources import open_source
@@ -66,7 +75,7 @@ def labelings_to_judge(given: Any, source: Source | None, n_rows: int) -> dict[s
                 f"The labels take {len(names):,} values and the limit is {MAX_CLUSTERS:,}; "
                 "check that they are clusters, and not ids or scores."
             )
-        return Labeling(codes, names, column)
+        return Labeling(*_unnamed(codes, names), column)
 
     return {str(name): read(str(name), each) for name, each in given.items()}
 
@@ -107,6 +116,36 @@ def labelings_to_combine(
         if not labels:
             raise InputError(f"Labeling {quoted(name)} has no labels; leave it out.")
     return labelings, found
+
+
+def in_order_of(given: Any, rows: Any) -> Any:
+    """With each pandas labeling in the order of the index `rows`, or else of the first one."""
+    if isinstance(given, Mapping):
+        return dict(zip(given, in_order_of(list(given.values()), rows), strict=True))
+    if not isinstance(given, list | tuple):
+        return aligned(given, rows, "The labels")
+    if rows is None:
+        rows = next((each.index for each in given if hasattr(each, "iloc")), None)
+    return [aligned(each, rows, "The labels") for each in given]
+
+
+def by_node(given: Any, nodes: pl.DataFrame | None) -> Any:
+    """With each pandas labeling whose index names the nodes of a graph in their order."""
+    if isinstance(given, Mapping):
+        return {name: by_node(each, nodes) for name, each in given.items()}
+    if nodes is None or not hasattr(given, "iloc") or not given.index.is_unique:
+        return given
+    places = given.index.astype(str).get_indexer(list(map(str, nodes.to_series().to_list())))
+    return given.iloc[places] if (places >= 0).all() else given
+
+
+def _unnamed(codes: Ints, names: tuple[str, ...]) -> tuple[Ints, tuple[str, ...]]:
+    """Without the text of the labels that could point at a person. A short number cannot."""
+    private = are_private(names, np.bincount(codes + 1, minlength=len(names) + 1)[1:])
+    return codes, tuple(
+        withheld_name(at + 1) if private[at] and not (name.isdecimal() and len(name) < 5) else name
+        for at, name in enumerate(names)
+    )
 
 
 def _is_table(given: Any) -> bool:
@@ -198,7 +237,8 @@ def _coded(cells: pl.Series, *, ascending: bool = False) -> tuple[Ints, tuple[st
     """
     texts, place = spellings(cells.alias(""))
     tidied = [tidy(text) for text in texts.to_list()]
-    noise = blanks_among({fold(text) for text in tidied}) | {"-1"}
+    answers = {fold(text) for text in tidied}
+    noise = (blanks_among(answers) | {"-1"}) - ({"na"} if are_countries(answers) else set())
     names = list(dict.fromkeys(text for text in tidied if fold(text) not in noise))
     if ascending:
         numeric = not pl.Series(names, dtype=pl.String).cast(pl.Float64, strict=False).has_nulls()

@@ -6,8 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from clusterjury.data.cells import quoted
+from clusterjury.data.cells import listed, quoted
 from clusterjury.data.columns.plain import with_plain_numbers
+from clusterjury.data.columns.relatedness import unrelated_columns
 from clusterjury.data.columns.schemas import infer_schema
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.identifiers import is_prose
@@ -19,6 +20,7 @@ from clusterjury.data.weights import row_weights
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 
+_UNRELATED = "it looks like an identifier (many small levels, related to no other column)"
 _NARROW = 20
 """A wider table is never taken for a list of documents."""
 
@@ -72,7 +74,16 @@ def _typed(
     candidates = (name for name in names if types.get(name, every_type) in quantities)
     source = with_plain_numbers(source, candidates, judge=True)
     schema, notes, spelled = infer_schema(source, roles, names, frequencies, clustered=clustered)
-    return tabulate(schema, source, spelled), notes
+    table = tabulate(schema, source, spelled)
+    if clustered and schema.coded and not roles.columns and (source.named or not every_type):
+        unrelated = unrelated_columns(table, frequencies, set(names).difference(types))
+        if unrelated:
+            table = table.select(set(schema.names).difference(unrelated))
+            set_aside = schema.set_aside | dict.fromkeys(unrelated, _UNRELATED)
+            table = replace(table, schema=replace(table.schema, set_aside=set_aside))
+    if unnamed := [c.name for c in table.schema.coded if len(c.withheld) == len(c.levels)]:
+        notes.append(f"The values of {listed(unnamed)} could point at people, and are withheld.")
+    return table, notes
 
 
 def is_mostly_prose(source: Source, roles: Roles) -> bool:

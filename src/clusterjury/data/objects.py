@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from clusterjury.data.cells import quoted
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.limits import check_width
 from clusterjury.data.source import Source, unique_names
@@ -54,6 +55,38 @@ def open_object(data: Any) -> Source:
 
 def is_networkx(data: Any) -> bool:
     return hasattr(data, "is_multigraph") and hasattr(data, "edges")
+
+
+def index_of(data: Any) -> Any:
+    """The pandas index that labels the rows, or None."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.DataFrame | pandas.Series):
+        return data.index
+    return getattr(data, "obs_names", None)
+
+
+def _counts_rows(index: Any) -> bool:
+    return index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
+
+
+def aligned(values: Any, rows: Any, subject: str) -> Any:
+    """A pandas Series or frame in the order of the index `rows`. Anything else as it is.
+
+    An index of 0, 1, 2 and on may be no more than positions, and matches any other as such.
+    """
+    own = index_of(values) if hasattr(values, "iloc") else None
+    if own is None or rows is None or own.equals(rows):
+        return values
+    places = own.get_indexer(rows) if own.is_unique else np.array([-1])
+    has_all, is_plain = (places >= 0).all(), _counts_rows(own) and len(own) == len(rows)
+    if has_all and not is_plain:
+        return values.iloc[places]
+    if not has_all and (is_plain or _counts_rows(rows)):
+        return values
+    raise InputError(
+        f"{subject} and the data differ in their index, so rows could be matched by label or by "
+        "position. Give both the same index, or pass .to_numpy() to go by position."
+    )
 
 
 def documents(texts: pl.Series, row_names: pl.Series | None = None) -> Source:
@@ -138,6 +171,8 @@ def _from_pandas(frame: Any) -> Source:
     if frame.index.dtype.kind == "O" and frame.index.nlevels == 1:
         rows = series_of(frame.index.tolist()).alias(str(frame.index.name or "id"))
         source = replace(source, row_names=rows)
+    elif frame.index.dtype.kind in "iu" and not _counts_rows(frame.index):
+        source = replace(source, index=_pandas_column(frame.index.to_series()))
     return replace(source, named=names != list(range(len(names))))
 
 
@@ -180,9 +215,14 @@ def _from_array(array: Any) -> Source:
 
 def _from_mapping(data: Mapping[Any, Any]) -> Source:
     columns = []
-    for values in data.values():
+    first = next((each for each in data.values() if index_of(each) is not None), None)
+    keys = next((each.keys() for each in data.values() if isinstance(each, Mapping)), None)
+    for name, values in data.items():
+        values = aligned(values, index_of(first), f"Column {quoted(name)}")
         if isinstance(values, Mapping):
-            values = values.values()
+            values = (
+                [values[key] for key in keys] if keys and values.keys() == keys else values.values()
+            )
         elif isinstance(values, str) or not isinstance(values, Iterable):
             values = [values]
         columns.append(open_object(values).frame.to_series())

@@ -1,6 +1,7 @@
 """What the user says about the columns."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
 from numbers import Integral
@@ -9,6 +10,7 @@ from typing import Any, Self, get_args
 import numpy as np
 
 from clusterjury.data.cells import listed, quoted, tidy
+from clusterjury.data.objects import aligned, index_of
 from clusterjury.data.schema import ColumnType
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
@@ -49,6 +51,8 @@ class Roles:
     @classmethod
     def of(
         cls,
+        data: Any = None,
+        /,
         *,
         types: Any = None,
         missing: Any = None,
@@ -56,7 +60,9 @@ class Roles:
         frequencies: Any = None,
         **lists: Any,
     ) -> Self:
-        """From the keyword arguments of the public functions."""
+        """From the keyword arguments of the public functions. Weights follow `data`'s index."""
+        weights = aligned(weights, index_of(data), "weights")
+        frequencies = aligned(frequencies, index_of(data), "frequencies")
         if unknown := lists.keys() - set(_LISTS):
             raise TypeError(f"unexpected option {listed(sorted(unknown))}")
         fields: dict[str, Any] = {option: _names(given, option) for option, given in lists.items()}
@@ -160,9 +166,17 @@ def _texts(given: Any) -> tuple[str, ...]:
     return tuple(tidy(str(item)) for item in _several(given))
 
 
+def date_type(declared: str) -> tuple[str, int | None] | None:
+    """The order or format of a type such as "dmy" or "dmy:1930", and any first year."""
+    found = re.fullmatch(r"(date|dmy|mdy|ymd|.*%.*?)(?::([12]\d{3}))?", declared)
+    if not found:
+        return None
+    return "" if found[1] == "date" else found[1], int(found[2]) if found[2] else None
+
+
 def _declared(given: Any) -> Declared:
     types = get_args(ColumnType)
-    if isinstance(given, str) and (given in types or given in ("dmy", "mdy") or "%" in given):
+    if isinstance(given, str) and (given in types or date_type(given)):
         return given
     levels = _texts(given)
     if len(levels) < 2 or isinstance(given, set | frozenset):

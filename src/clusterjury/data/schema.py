@@ -29,19 +29,40 @@ class Column:
     missing: tuple[str, ...] = ()
     """The user's codes for no answer."""
     notation: str = ""
-    """How text is read: the decimal mark of numbers; "dmy", "mdy" or a format for dates."""
+    """How text is read: "dmy", "mdy", "ymd" or a format for dates; for numbers the decimal mark,
+    or "?" where they were whole and the file showed none."""
     unit: str = ""
     """What was written beside the numbers, such as "$", "%" or "kg"."""
+    withheld: tuple[int, ...] = ()
+    """The levels whose text is not kept, since it could point at a person."""
+    digests: tuple[int, ...] = ()
+    """A salted hash of each of those, by which new rows find it."""
+    salt: str = ""
+    cased: bool = False
+    """Genotypes such as AA, Aa and aa are different levels."""
+    first_year: int = 1969
+    """A year of two digits lies in the hundred years that start here."""
+    checked: bool = False
+    """Cells must bear the column's own unit, and a new file shows its own decimal mark."""
 
     def __post_init__(self) -> None:
         if len(self.levels) > MAX_LEVELS or self.is_coded != bool(self.levels):
             raise ValueError(f"column {self.name!r} has the wrong number of levels")
         if len(self.values) not in (0, len(self.levels)) or not self.step > 0:
             raise ValueError(f"column {self.name!r} has a malformed scale")
+        if len(self.withheld) != len(self.digests) or not all(
+            0 <= level < len(self.levels) for level in self.withheld
+        ):
+            raise ValueError(f"column {self.name!r} withholds a level that it lacks")
 
     @property
     def is_coded(self) -> bool:
         return self.type in ("category", "ordered")
+
+    @property
+    def holds_numbers(self) -> bool:
+        """Whether its cells are numbers, even if they are read as levels."""
+        return bool(self.values) or self.type in ("number", "count")
 
     @property
     def scores(self) -> Floats:
@@ -74,7 +95,9 @@ class Schema:
     def of_numbers(n_columns: int) -> "Schema":
         """Of an array in which every column is a number."""
         names = default_names(n_columns)
-        return Schema(tuple(Column(name, "number") for name in names), {}, names, named=False)
+        return Schema(
+            tuple(Column(name, "number", checked=True) for name in names), {}, names, named=False
+        )
 
     @cached_property
     def as_numbers(self) -> "Schema":

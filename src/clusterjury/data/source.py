@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from clusterjury.data.cells import Cells
+from clusterjury.data.columns.numerals import evident_mark
 from clusterjury.data.limits import MAX_MATRIX_SIDE, check_size, check_width
 from clusterjury.data.schema import default_names
 from clusterjury.runtime.arrays import Floats
@@ -37,6 +38,10 @@ class Source:
     notes: tuple[str, ...] = ()
     written: "Source | None" = None
     """The input as it was, where some of its text has since been turned into numbers."""
+    index: pl.Series | None = None
+    """The whole numbers that label a frame's rows, unless they just count them."""
+    names_are_cells: bool = False
+    """The columns are the items that the input's lines list."""
 
     @classmethod
     def of_columns(
@@ -131,6 +136,36 @@ class Source:
     @cached_property
     def positions(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self.names)}
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether the names are the input's own, be they only 0, 1, 2 and on."""
+        return self.named or (isinstance(self.content, pl.DataFrame) and self.names[0] == "0")
+
+    @cached_property
+    def first_texts(self) -> list[pl.Series]:
+        """The head of each column of text, as it was written: the habits of the whole file."""
+        content = (self.written or self).content
+        if not isinstance(content, pl.DataFrame):
+            return []
+        head = content[: 1 + 20_000 // content.width, :2000]
+        return [column.alias("") for column in head if column.dtype == pl.String]
+
+    @cached_property
+    def decimal_mark(self) -> str | None:
+        """The one that the text of all columns shows."""
+        if not self.first_texts:
+            return None
+        texts = pl.concat(self.first_texts)
+        return evident_mark(texts.filter(texts.str.contains(r"\d[.,]\d")).unique())
+
+    @cached_property
+    def writes_na(self) -> bool:
+        """Whether NA stands among numbers, so that it is how this input says "no value"."""
+        return any(
+            (texts == "NA").any() and texts.str.contains(r"^-?[\d.,]+$").any()
+            for texts in self.first_texts
+        )
 
     def cells(self, name: str) -> Cells:
         """One column, without a copy where the input is a frame or an array."""

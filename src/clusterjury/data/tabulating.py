@@ -9,7 +9,14 @@ import numpy as np
 from clusterjury.data.blocks import for_each_block, level_finder
 from clusterjury.data.cells import Spelled, listed, spellings
 from clusterjury.data.columns.plain import with_plain_numbers
-from clusterjury.data.encoding import encode_numbers, encode_scale, encode_words, within_range
+from clusterjury.data.encoding import (
+    as_written_in,
+    encode_numbers,
+    encode_scale,
+    encode_words,
+    needs_unit,
+    within_range,
+)
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.roles import suggest
 from clusterjury.data.schema import Column, Schema
@@ -24,12 +31,9 @@ from clusterjury.runtime.errors import InputError
 def encode(schema: Schema, data: Any) -> Table:
     """New rows. A row's encoding does not depend on the other rows."""
     source = _under_fitted_names(schema, open_source(data).as_table())
-    spelt_plainly = [
-        column.name
-        for column in schema.columns
-        if (column.values or column.type in ("number", "count")) and column.notation != ","
-    ]
-    return tabulate(schema, with_plain_numbers(source, spelt_plainly), {})
+    read = as_written_in(source, schema) if source.array is None else schema
+    spelt_plainly = [c.name for c in read.columns if c.holds_numbers and c.notation != ","]
+    return replace(tabulate(read, with_plain_numbers(source, spelt_plainly), {}), schema=schema)
 
 
 def tabulate(schema: Schema, source: Source, spelled: Mapping[str, Spelled]) -> Table:
@@ -45,7 +49,8 @@ def _under_fitted_names(schema: Schema, source: Source) -> Source:
         return source
     positions = [source.positions[name] for name in names.values()]
     if source.array is None:
-        return Source.of_columns([source.frame.to_series(at) for at in positions], names)
+        columns = [source.frame.to_series(at) for at in positions]
+        return Source.of_columns(columns, names, written=source)
     is_all = positions == list(range(len(source.names)))
     content = source.array if is_all else source.array[:, positions]
     return replace(source, content=content, matrix_names=tuple(names))
@@ -54,13 +59,15 @@ def _under_fitted_names(schema: Schema, source: Source) -> Source:
 def _match(schema: Schema, source: Source) -> dict[str, str]:
     """The source's name for each column of the schema."""
     needed, present = schema.names, source.positions
-    if source.named:
-        folded = {name.casefold(): name for name in source.names}
+    if source.has_labels:
+        taken = set(needed)
+        folded = {name.casefold(): name for name in source.names if name not in taken}
         found = {name: name if name in present else folded.get(name.casefold()) for name in needed}
         absent = [name for name, match in found.items() if match is None]
         if not absent:
             return {name: str(match) for name, match in found.items()}
-        if schema.named:
+        # Labels that agree in part are no mere positions.
+        if (schema.named and source.named) or (len(absent) < len(needed) and needed[0].isdecimal()):
             raise InputError(
                 f"The new data lacks {listed(absent)}, which the model needs. "
                 + suggest(absent[0], source.names)
@@ -80,7 +87,7 @@ def _ready(columns: tuple[Column, ...], source: Source) -> list[int]:
         place
         for place, column in enumerate(columns)
         if column.name in source.numeric and not column.missing
-        if column.values or column.type in ("number", "count")
+        if column.holds_numbers and not needs_unit(column)
     ]
 
 

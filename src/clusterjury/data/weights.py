@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clusterjury.data.encoding import read_numbers
+from clusterjury.data.encoding import read_numbers, without_rounding
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source
 from clusterjury.runtime.arrays import Bools, Floats
@@ -49,6 +49,7 @@ def _given(source: Source, roles: Roles, option: str, values: Floats | None) -> 
             f"{option} has shape {values.shape}; give one number for each of the "
             f"{source.n_rows:,} rows."
         )
+    values = without_rounding(values)
     wrong = np.flatnonzero(~(np.isfinite(values) & (values >= 0)))
     if len(wrong):
         found = "no value" if np.isnan(values[wrong[0]]) else f"{values[wrong[0]]:g}"

@@ -102,7 +102,7 @@ def trial(
 ) -> Iterator[Trial]:
     whole_number("rounds", rounds)
     with running(n_jobs, client=client):
-        subject = Subject.of(data, labels, Roles.of(**roles), kind)
+        subject = Subject.of(data, labels, Roles.of(data, **roles), kind)
         opened = Trial(subject, clusterer, whole_number("seed", seed, least=0))
         if opened.units.total < _FEWEST_ROWS:
             raise InputError(f"There are too few usable rows; give {_FEWEST_ROWS} or more.")

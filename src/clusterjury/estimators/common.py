@@ -49,3 +49,13 @@ def row_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     if weights.min() < 0 or not weights.any():
         raise InputError("sample_weight is negative or all zero; give weights of zero or more.")
     return weights
+
+
+def in_fitted_order(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """A frame with its columns as at the fit. scikit-learn checks only labels that are text."""
+    labels = list(X.columns) if hasattr(X, "iloc") and X.ndim == 2 else []
+    if reset:
+        estimator._column_labels = [label for label in labels if isinstance(label, Integral)]
+    fitted = getattr(estimator, "_column_labels", [])
+    is_moved = labels != fitted and len(set(labels)) == len(labels) and set(labels) == set(fitted)
+    return X[fitted] if is_moved and labels else X

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative, valida
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.data.counts import Counts, Vocabulary
 from clusterjury.data.documents import counts_in_units, counts_in_use
-from clusterjury.estimators.common import cluster_count, row_weights, warn_if_fewer
+from clusterjury.estimators.common import cluster_count, in_fitted_order, row_weights, warn_if_fewer
 from clusterjury.models.bottleneck.restarts import Starts
 from clusterjury.models.bottleneck.rows import Rows
 from clusterjury.runtime.arrays import Floats, Ints, Matrix
@@ -41,6 +41,7 @@ class CountsClusterer(ClusterMixin, BaseEstimator):
         raise NotImplementedError
 
     def _matrix(self, X: Any, *, reset: bool) -> Matrix:
+        X = in_fitted_order(self, X, reset=reset)
         X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype="numeric")
         check_non_negative(X, type(self).__name__)
         return sparse.csr_array(X, dtype=np.float32 if X.dtype.itemsize < 4 else None)

@@ -9,6 +9,7 @@ from clusterjury.api.cocluster import relation_in
 from clusterjury.api.coclusters import CoClusters
 from clusterjury.api.cofitting import fit_graph
 from clusterjury.criteria.guarantee import Guarantee
+from clusterjury.data.ids import Ids
 from clusterjury.data.roles import Roles
 from clusterjury.estimators.common import seed_from
 from clusterjury.runtime.arrays import Floats
@@ -70,8 +71,12 @@ class GraphClustering(ClusterMixin, BaseEstimator):
             relation, path = relation_in(X, Roles(), "graph")
             self._fit = fit_graph(relation, request, self.directed, self.delta, path)
         nodes = self._fit.axes[0]
-        self.labels_, self.nodes_, self.n_clusters_ = nodes.labels.astype(int), nodes.ids, nodes.k
+        self.labels_, self.n_clusters_ = nodes.labels.astype(int), nodes.k
         return self
+
+    @property
+    def nodes_(self) -> Ids | None:
+        return self._fit.axes[0].ids
 
     @property
     def result_(self) -> CoClusters:

@@ -12,7 +12,13 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from clusterjury.estimators.common import cluster_count, row_weights, seed_from, warn_if_fewer
+from clusterjury.estimators.common import (
+    cluster_count,
+    in_fitted_order,
+    row_weights,
+    seed_from,
+    warn_if_fewer,
+)
 from clusterjury.models.kmeans import fit_kmeans, nearest_centres
 from clusterjury.models.kmeans.choose import choose_k
 from clusterjury.models.kmeans.cloud import Frame
@@ -137,7 +143,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         """The kernels notice NaN and infinity themselves, which saves a pass over the rows."""
         if not reset:
             check_is_fitted(self)
-        types = [np.float64, np.float32]
+        X, types = in_fitted_order(self, X, reset=reset), [np.float64, np.float32]
         is_ready = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in types
         if is_ready and not finite:
             return validate_data(self, X, reset=reset, skip_check_array=True)

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from clusterjury.api.coclusters import CoClusters
 from clusterjury.api.cofitting import fit_rated
+from clusterjury.data.ids import Ids
 from clusterjury.data.relations.long import MOST_AXES, read_ratings
 from clusterjury.data.relations.relation import Relation
 from clusterjury.data.sources import open_source
@@ -117,9 +118,16 @@ class RatingCoClustering(RegressorMixin, BaseEstimator):
         self.bound_, self.guarantee_ = result.bound, result.guarantee
         self.published_bound_ = result.published_bound
         self.row_labels_, self.column_labels_ = result.labels, result.column_labels
-        self.row_ids_, self.column_ids_ = result.row_ids, result.column_ids
         self.n_clusters_ = tuple(axis.k for axis in result.axes)
         self.beta_, self.levels_ = result.model.published.beta, result.levels
+
+    @property
+    def row_ids_(self) -> Ids | None:
+        return self.result_.row_ids
+
+    @property
+    def column_ids_(self) -> Ids | None:
+        return self.result_.column_ids
 
     def predict(self, X: Any) -> Floats:
         """A rating for each pair. An unknown id is taken for a typical one."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from clusterjury.data.identifiers import FEWEST_ROWS
 from clusterjury.data.schema import Column
 from clusterjury.data.table import Table
 from clusterjury.runtime.arrays import Floats, Ints
@@ -14,8 +15,6 @@ from clusterjury.runtime.tasks import parallel_map, row_blocks
 
 SMALL_EFFECT = 0.2
 """Cohen's threshold, for both d and h."""
-FEWEST_ROWS = 3
-"""A cluster or level with fewer rows gets no figures, which would repeat those rows."""
 MOST_TRAITS = 5
 
 _LARGEST_EFFECT = 10.0
@@ -130,6 +129,7 @@ def _level_sums(
         moments = counts @ offsets, counts @ offsets**2
         yield _Sums([(column, None)], column.scores[:1], known, *moments)
     rows = np.bincount(codes, table.frequencies, n_levels)[:n_levels]
+    rows[list(column.withheld)] = 0
     common = np.argsort(-rows, kind="stable")[:_COUNTED_LEVELS]
     common = common[rows[common] >= FEWEST_ROWS]
     if column.type == "ordered":

@@ -46,7 +46,7 @@ def describe_topics(counts: Counts, labels: Ints, k: int) -> tuple[Topic, ...]:
         held = (member @ present).toarray()[0]
         rest = weights.sum() - sizes[label]
         scores = np.where(here > usual, kl_div(here, usual), 0) if len(own) < len(rows) else here
-        words = np.flatnonzero(scores > 0)
+        words = np.flatnonzero((scores > 0) & counts.vocabulary.is_named)
         words = words[np.argsort(-scores[words], kind="stable")[:_WORDS]]
         # A row of two apt words is no good example, so short rows are held back.
         fullness = np.minimum(1, distinct_words[own] / np.median(distinct_words[own]))

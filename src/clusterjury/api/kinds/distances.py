@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from clusterjury.api.job import Job
-from clusterjury.data.encoding import read_numbers
+from clusterjury.data.encoding import read_numbers, without_rounding
+from clusterjury.data.ids import IdIndex, Ids, code_ids
 from clusterjury.data.limits import MAX_MAGNITUDE
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source
@@ -27,8 +28,8 @@ ROUNDING = 1e-4
 """As a share of the largest distance."""
 
 
-def _read(source: Source, n_items: int) -> tuple[Floats, pl.DataFrame | None]:
-    """The distances, and the items' names if a first column or an index holds them."""
+def _read(source: Source, n_items: int) -> tuple[Floats, pl.DataFrame | None, Ids | None]:
+    """The distances; the rows' names, from a first column or an index; and the columns' labels."""
     if source.kind == "matrix":
         raise InputError("A sparse matrix leaves distances out; give the full, dense matrix.")
     named = len(source.names) == n_items + 1 and source.array is None
@@ -41,22 +42,40 @@ def _read(source: Source, n_items: int) -> tuple[Floats, pl.DataFrame | None]:
         distances = np.asarray(source.array, np.float64)
     else:
         distances = np.column_stack([read_numbers(source, name) for name in source.names[named:]])
+    distances = without_rounding(distances)
     if not (distances.min() >= 0 and distances.max() <= MAX_MAGNITUDE):
         raise InputError(
             f"A distance is missing, infinite or negative; give 0 to {MAX_MAGNITUDE:g}."
         )
     names = source.column(source.names[0]) if named else source.row_names
-    return distances, None if names is None else names.to_frame()
+    labels = _distinct(pl.Series(source.names[named:])) if source.has_labels else None
+    return distances, None if names is None else names.to_frame(), labels
+
+
+def _distinct(names: pl.Series) -> Ids | None:
+    codes, ids = code_ids(names)
+    return ids[codes] if len(ids) == len(names) else None
+
+
+def _in_order(distances: Floats, labels: Ids | None, items: IdIndex | None) -> Floats:
+    """With the columns in the order of the items, if their labels name them all."""
+    if labels is None or items is None:
+        return distances
+    places = items.find(labels)
+    is_moved = places.min() >= 0 and (np.diff(places) < 0).any()
+    return distances[:, np.argsort(places)] if is_moved else distances
 
 
 @stored("distance_reader")
 class DistanceReader:
-    """A new row holds its distance to each of the fitted items, in their order."""
+    """A new row holds its distance to each of the fitted items, by label or else in their order."""
 
     landmarks: Landmarks
+    items: IdIndex | None = None
 
     def encode(self, data: Any) -> Table:
-        distances, _ = _read(open_source(data), self.landmarks.n_items)
+        distances, _, labels = _read(open_source(data), self.landmarks.n_items)
+        distances = _in_order(distances, labels, self.items)
         return Table.of_numbers(self.landmarks.place(distances))
 
 
@@ -64,7 +83,14 @@ def prepare(source: Source, roles: Roles, kind: str = "distances") -> Job:
     options = ("columns", "ignore", "text", "describe", "covariates", "target", "types")
     if unsuited := [name for name in options if getattr(roles, name)]:
         raise InputError(f"{unsuited[0]} does not apply to distances; leave it out.")
-    distances, ids = _read(source, source.n_rows)
+    distances, ids, labels = _read(source, source.n_rows)
+    items = None
+    if labels is not None:
+        rows = source.index if ids is None else ids.to_series()
+        own = np.arange(len(labels)) if rows is None else _distinct(rows)
+        is_shared = own is not None and set(own.tolist()) == set(labels.tolist())
+        items = IdIndex.of(own if own is not None and is_shared else labels, 0)
+        distances = _in_order(distances, labels, items)
     slack = ROUNDING * distances.max()
     if distances.diagonal().max() > slack:
         raise InputError(
@@ -91,5 +117,5 @@ def prepare(source: Source, roles: Roles, kind: str = "distances") -> Job:
             selection, notes=(*selection.notes, "x0, x1, ... are axes fitted to the distances.")
         )
 
-    reader = DistanceReader(landmarks)
+    reader = DistanceReader(landmarks, items)
     return Job(kind, table, reader, select, table_accountant, ids=ids)

@@ -32,6 +32,7 @@ def _accountant(counts: Counts) -> Accountant:
 
     def account(labels: Ints) -> tuple[float, dict[str, float]]:
         savings = {counts.vocabulary.name(w): bits for w, bits in coder.savings(labels).items()}
+        savings.pop("", None)  # Withheld words have no name.
         return coder.bits(labels), savings
 
     return account

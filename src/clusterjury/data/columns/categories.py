@@ -1,11 +1,18 @@
 """Type a column of words."""
 
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
 import polars as pl
 
 from clusterjury.data.cells import (
     NUMBER_BLANKS,
+    are_countries,
+    are_genotypes,
     blanks_among,
     fold,
+    fold_keeping_genotypes,
     has_code,
     is_among,
     listed,
@@ -14,8 +21,19 @@ from clusterjury.data.cells import (
 )
 from clusterjury.data.columns.clues import CONSTANT, EMPTY, Clues, Guess
 from clusterjury.data.columns.scales import in_order
-from clusterjury.data.identifiers import FEW, are_identifying, is_prose
+from clusterjury.data.identifiers import (
+    FEW,
+    are_identifying,
+    are_private,
+    could_name_people,
+    is_personal,
+    is_prose,
+    level_reason,
+    withheld_name,
+)
+from clusterjury.data.ids import digests_of, salt_from
 from clusterjury.data.limits import MAX_LEVEL_LENGTH, MAX_LEVELS
+from clusterjury.data.schema import Column
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 
@@ -32,7 +50,8 @@ def type_words(clues: Clues, texts: pl.Series, frequencies: Floats) -> Guess:
         return _too_many(clues, len(texts), total, free)
     if longest > MAX_LEVEL_LENGTH:
         return Guess(None, f"it has cells of over {MAX_LEVEL_LENGTH:,} characters")
-    levels = _levels(clues, texts, frequencies)
+    cased = not isinstance(clues.declared, tuple) and are_genotypes(texts.to_list())
+    levels, rows = _levels(clues, texts, frequencies, cased)
     if not levels:
         return Guess(None, EMPTY)
     if isinstance(clues.declared, tuple):
@@ -49,9 +68,30 @@ def type_words(clues: Clues, texts: pl.Series, frequencies: Floats) -> Guess:
         free and are_identifying(len(levels), total, clues.distinct_rows)
     ):
         return _too_many(clues, len(levels), total, free)
+    reason = level_reason(clues.name, levels, rows) if free else None
+    if reason and not clues.insisted:
+        clues.notes.clear()
+        return Guess(None, reason)
+    private = are_private(levels, rows)
+    if reason or is_personal(clues.name) or (free and could_name_people(clues.name, levels, rows)):
+        private[:] = True
     ordered = _order(clues, levels)
     column = clues.base("ordered", ordered) if ordered else clues.base("category", levels)
+    column = _withholding(replace(column, cased=cased), set(compress(levels, private)))
     return Guess(column, CONSTANT if len(levels) == 1 else None)
+
+
+def _withholding(column: Column, private: set[str]) -> Column:
+    """The private levels keep their places, so that the fit is the same, but not their text."""
+    if not private:
+        return column
+    keys = list(map(fold_keeping_genotypes if column.cased else fold, column.levels))
+    places = [place for place, level in enumerate(column.levels) if level in private]
+    levels, salt = list(column.levels), salt_from([column.name, *keys])
+    for number, place in enumerate(places, 1):
+        levels[place] = withheld_name(number)
+    digests = tuple(digests_of(salt, [keys[place] for place in places]).tolist())
+    return replace(column, levels=tuple(levels), withheld=tuple(places), digests=digests, salt=salt)
 
 
 def _too_many(clues: Clues, n_levels: int, total: float, free: bool) -> Guess:
@@ -66,25 +106,38 @@ def _too_many(clues: Clues, n_levels: int, total: float, free: bool) -> Guess:
     return Guess(None, f"it looks like an identifier ({n_levels:,} different values)")
 
 
-def _levels(clues: Clues, texts: pl.Series, frequencies: Floats) -> tuple[str, ...]:
-    """The answers in order of first appearance, each in its commonest spelling."""
+def _levels(
+    clues: Clues, texts: pl.Series, frequencies: Floats, cased: bool
+) -> tuple[tuple[str, ...], Floats]:
+    """The answers in order of first appearance, each in its commonest spelling, and their rows."""
+    key = fold_keeping_genotypes if cased else fold
     answers: dict[str, dict[str, float]] = {}
-    for text, frequency in zip(texts.to_list(), frequencies.tolist(), strict=True):
-        forms = answers.setdefault(fold(text), {})
+    rows: dict[str, float] = {}
+    spelt = zip(texts.to_list(), frequencies.tolist(), clues.rows.tolist(), strict=True)
+    for text, frequency, count in spelt:
+        forms = answers.setdefault(answer := key(text), {})
         forms[tidy(text)] = forms.get(tidy(text), 0.0) + frequency
+        rows[answer] = rows.get(answer, 0.0) + count
     blanks, codes = blanks_among(answers), set(map(fold, clues.missing))
+    is_namibia = "NA" in answers.get("na", ()) and "na" in blanks - codes and are_countries(answers)
+    if is_namibia and not clues.source.writes_na:
+        blanks -= {"na"}
+        clues.notes.append(
+            f"In column {quoted(clues.name)}, NA is read as a code like the others. If it means "
+            "no value, list it in missing."
+        )
     answers = {
         answer: forms
         for answer, forms in answers.items()
-        if answer not in blanks and not has_code(answer, codes)
+        if answer not in blanks and not has_code(fold(answer), codes)
     }
-    merged = next((forms for forms in answers.values() if len(forms) > 1), None)
-    if merged and not isinstance(clues.declared, tuple):
+    if any(len(forms) > 1 for forms in answers.values()) and not isinstance(clues.declared, tuple):
         clues.notes.append(
-            f"In column {quoted(clues.name)}, spellings of the same answer, such as "
-            f"{listed(merged, 3)}, are read as one."
+            f"In column {quoted(clues.name)}, answers that differ only in case, spaces or a full "
+            "stop are read as one."
         )
-    return tuple(max(forms, key=forms.__getitem__) for forms in answers.values())
+    levels = tuple(max(forms, key=forms.__getitem__) for forms in answers.values())
+    return levels, np.array([rows[answer] for answer in answers])
 
 
 def _order(clues: Clues, levels: tuple[str, ...]) -> tuple[str, ...] | None:
@@ -92,8 +145,8 @@ def _order(clues: Clues, levels: tuple[str, ...]) -> tuple[str, ...] | None:
     if clues.declared == "category" or (len(levels) <= 2 and not wanted):
         return None
     if isinstance(clues.cells.dtype, pl.Enum):
-        rank = {fold(level): at for at, level in enumerate(clues.cells.dtype.categories)}
-        return tuple(sorted(levels, key=lambda level: rank[fold(level)]))
+        rank = {tidy(level): at for at, level in enumerate(clues.cells.dtype.categories)}
+        return tuple(sorted(levels, key=rank.__getitem__))
     if clues.cells.dtype == pl.Categorical and not wanted and all(map(str.isdecimal, levels)):
         return None
     ordered = in_order(levels) if len(levels) <= 2 * FEW or wanted else None

@@ -8,7 +8,7 @@ import polars as pl
 
 from clusterjury.data.blocks import Tally
 from clusterjury.data.cells import Cells, Spelled, spellings
-from clusterjury.data.roles import Declared
+from clusterjury.data.roles import Declared, date_type
 from clusterjury.data.schema import Column, ColumnType
 from clusterjury.data.source import Source
 from clusterjury.runtime.arrays import Floats, Ints
@@ -55,13 +55,22 @@ class Clues:
         return texts, np.bincount(place, self.frequencies)
 
     @property
+    def rows(self) -> Floats:
+        """For each distinct text, the rows that hold it. A row of any weight is at least one."""
+        assert self.spelled
+        return np.bincount(self.spelled[1], np.maximum(self.frequencies, 1))
+
+    @property
     def wants_levels(self) -> bool:
         return self.declared == "category" or isinstance(self.declared, tuple)
 
     @property
     def wants_dates(self) -> bool:
         declared = self.declared
-        return isinstance(declared, str) and (declared in ("date", "dmy", "mdy") or "%" in declared)
+        return isinstance(declared, str) and date_type(declared) is not None
 
     def base(self, kind: ColumnType, levels: tuple[str, ...] = ()) -> Column:
-        return Column(self.name, kind, levels, declared=bool(self.declared), missing=self.missing)
+        declared = bool(self.declared)
+        return Column(
+            self.name, kind, levels, declared=declared, missing=self.missing, checked=True
+        )

@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 
-from clusterjury.data.cells import as_floats, spellings
-from clusterjury.runtime.arrays import Floats
+from clusterjury.data.cells import as_floats, quoted, spellings
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.errors import InputError
 
 _DAY = 86_400
 _CLOCK = (
@@ -24,7 +25,13 @@ _PLAIN = (
     *("%Y %m %d", "%Y %m", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y"),
     *("%b %Y", "%B %Y", "%A %B %d %Y"),
 )
-_BY_ORDER = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y")}
+_BY_ORDER = {
+    "dmy": ("%d %m %Y", "%d %m %y"),
+    "mdy": ("%m %d %Y", "%m %d %y"),
+    "ymd": ("%y %m %d",),
+}
+_AHEAD = 20
+"""A date up to so many years ahead is as likely as one a century before it."""
 
 
 def look_like_dates(texts: pl.Series) -> bool:
@@ -41,17 +48,19 @@ def temporal_days(series: pl.Series) -> Floats:
     return as_floats(series.to_physical()) / per_second / _DAY
 
 
-def parse_dates(texts: pl.Series, notation: str) -> Floats:
-    """NaN where a text is no date. `notation` is "dmy", "mdy", "" for neither, or a format."""
+def parse_dates(texts: pl.Series, notation: str, first_year: int = 1969) -> Floats:
+    """NaN where a text is no date. `notation` is an order such as "dmy", "" for none, or a format.
+
+    Years of two digits lie in the hundred years from `first_year`.
+    """
     texts = texts.str.strip_chars()
     if "%" in notation:
-        days = np.array([_days(text, (notation,)) for text in texts])
-        return np.where(np.isnan(days), parse_dates(texts, ""), days)
+        days = np.array([_days(text, (notation,), first_year) for text in texts])
+        return np.where(np.isnan(days), parse_dates(texts, "", first_year), days)
     formats = _PLAIN + _BY_ORDER.get(notation, ())
     dates, place = spellings(texts.str.replace(_CLOCK, ""))
-    days = np.array(
-        [_days(re.sub(r"\W+", " ", date).strip(), formats) if date else 0 for date in dates]
-    )
+    spaced = (re.sub(r"\W+", " ", date).strip() if date else None for date in dates)
+    days = np.array([0 if date is None else _days(date, formats, first_year) for date in spaced])
     clock = texts.str.extract_groups(_CLOCK).struct.unnest()
     hour, minute, second, zone, part = (
         pl.col(name).cast(pl.Float64, strict=False).fill_null(0)
@@ -64,9 +73,90 @@ def parse_dates(texts: pl.Series, notation: str) -> Floats:
     return np.where((texts == "").to_numpy(), np.nan, (days[place] * _DAY + seconds) / _DAY)
 
 
-def _days(text: str, formats: tuple[str, ...]) -> float:
+def _days(text: str, formats: tuple[str, ...], first_year: int) -> float:
     for form in formats if len(text) < 64 else ():
         with suppress(ValueError, re.error):
             moment = datetime.strptime(text, form)
+            if "%y" in form:
+                moment = moment.replace(year=first_year + (moment.year - first_year) % 100)
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / _DAY
     return np.nan
+
+
+def _years(days: Floats) -> Ints:
+    return np.floor(days).astype(int).astype("M8[D]").astype("M8[Y]").astype(int) + 1970
+
+
+def _n_days_of_month(days: Floats) -> int:
+    dates = np.floor(days).astype(int).astype("M8[D]")
+    return len(np.unique(dates - dates.astype("M8[M]")))
+
+
+def order_of(name: str, texts: pl.Series) -> tuple[str, Floats]:
+    """The order under which most texts are dates, and the days. A tie that matters is refused."""
+    if not np.isnan(days := parse_dates(texts, "")).any():
+        return "", days
+    is_short = texts.str.contains(r"^\s*\d\d\W\d\d?\W\d\d?(?:\D|$)").any()
+    orders = ("dmy", "mdy", "ymd") if is_short else ("dmy", "mdy")
+    readings = {order: parse_dates(texts, order) for order in orders}
+    fewest = min(np.isnan(days).sum() for days in readings.values())
+    tied = {order: days for order, days in readings.items() if np.isnan(days).sum() == fewest}
+    first, *others = tied.values()
+    differing = np.flatnonzero(sum((np.abs(first - days) > 0 for days in others), 0 * first) > 0)
+    if len(differing):
+        example = texts[int(differing[0])].strip()
+        known = ~np.isnan(sum(tied.values()))
+        likely = _likely({order: days[known] for order, days in tied.items()}, example[:3])
+        if len(likely) > 1:
+            raise InputError(
+                f"Column {quoted(name)} has dates like {quoted(example)}, which can be read in "
+                f"several orders. Give it the type {' or '.join(tied)} in types."
+            )
+        return likely[0], tied[likely[0]]
+    return next(iter(tied.items()))
+
+
+def _likely(readings: dict[str, Floats], start: str) -> list[str]:
+    """Of orders that all give dates, those that remain in doubt. `start` shows the separator."""
+    orders = list(readings)
+    if "." in start and "dmy" in orders and "mdy" in orders:  # With points, the month is second.
+        orders.remove("mdy")
+    if "ymd" not in orders or not len(readings["ymd"]):
+        return orders
+    ours, theirs = readings["ymd"], readings[orders[0]]
+    # Many dates fall on most days of the month, and in fewer years.
+    days, rival = _n_days_of_month(ours), _n_days_of_month(theirs)
+    if max(days, rival) > 20 and max(days, rival) > 2 * min(days, rival):
+        return ["ymd"] if days > rival else orders[:-1]
+    is_usual = (
+        "-" not in start and np.ptp(theirs) <= np.ptp(ours) and (_years(theirs) != 2001).any()
+    )
+    return orders[:-1] if is_usual else orders
+
+
+def first_year_of(name: str, texts: pl.Series, notation: str, days: Floats) -> int:
+    """Where the hundred years start in which a column's years of two digits lie.
+
+    They are in the past, unless they run on from it without a break.
+    """
+    now = datetime.now(UTC).year
+    is_short = np.zeros(len(texts), bool)
+    if not texts.str.contains(r"^\s*\d{4}-|[-/. ]\d{4}(?:\s|$)").all():
+        is_short = np.abs(days - parse_dates(texts, notation, 1869)) > 0
+    if not is_short.any():
+        return now - 99 + _AHEAD
+    years = np.unique(now - (now - _years(days[is_short])) % 100)
+    if years[0] <= now - 100 + _AHEAD:
+        gaps = np.diff(years, append=years[0] + 100)
+        widest = int(gaps.argmax())
+        has_anchor = ((years >= now - 55) & (years < 2000)).any()
+        if not has_anchor or gaps[widest] < 10:
+            raise InputError(
+                f"Column {quoted(name)} has years of two digits, which could be {years[0]} or "
+                f"{years[0] + 100}. Give the earliest possible year in types, as in "
+                f"{notation or 'date'}:{years[0]}."
+            )
+        if widest < len(years) - 1:
+            years = np.r_[years[widest + 1 :], years[: widest + 1] + 100]
+    centred = (years[0] + years[-1]) // 2 - 49
+    return int(np.clip(max(centred, now - 99), years[-1] - 99, years[0]))

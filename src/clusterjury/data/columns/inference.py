@@ -15,19 +15,24 @@ from clusterjury.data.cells import (
     fold,
     holds_numbers,
     is_among,
-    listed,
     quoted,
 )
 from clusterjury.data.columns import numerals
 from clusterjury.data.columns.categories import type_words
 from clusterjury.data.columns.clues import CONSTANT, EMPTY, Clues, Guess
-from clusterjury.data.columns.dates import look_like_dates, parse_dates, temporal_days
+from clusterjury.data.columns.dates import (
+    first_year_of,
+    look_like_dates,
+    order_of,
+    parse_dates,
+    temporal_days,
+)
 from clusterjury.data.columns.quantities import MOST_COUNTS, type_quantity
-from clusterjury.data.encoding import number_notation, without_codes
-from clusterjury.data.identifiers import FEW, identifier_reason
+from clusterjury.data.encoding import mixed_units, number_notation, without_codes
+from clusterjury.data.identifiers import FEW, identifier_reason, is_personal
+from clusterjury.data.roles import date_type
 from clusterjury.data.schema import Column
 from clusterjury.runtime.arrays import Floats
-from clusterjury.runtime.errors import InputError
 
 
 def type_column(clues: Clues) -> Guess:
@@ -82,6 +87,8 @@ def _from_tally(clues: Clues, tally: Tally, column: Column) -> Guess:
     ):
         return Guess(None, why)
     column = type_quantity(column, clues.declared, tally, total)
+    if column.is_coded and not clues.declared and len(tally.values) > 2 and is_personal(clues.name):
+        return type_words(clues, *clues.spell(clues.cells))
     return Guess(column, CONSTANT if len(tally.values) == 1 else None)
 
 
@@ -107,25 +114,17 @@ def _from_texts(clues: Clues, texts: pl.Series, frequencies: Floats) -> Guess:
 
 
 def _from_dates(clues: Clues, texts: pl.Series, frequencies: Floats) -> Guess | None:
-    notation = "" if clues.declared in (None, "date") else str(clues.declared)
-    days = parse_dates(texts, notation)
-    if not notation and np.isnan(days).any():
-        first, second = parse_dates(texts, "dmy"), parse_dates(texts, "mdy")
-        lead = int(np.isnan(second).sum() - np.isnan(first).sum())
-        differing = np.flatnonzero(np.abs(first - second) > 0)
-        if lead == 0 and len(differing):
-            example = texts[int(differing[0])]
-            if "." not in example[:3]:  # With points, the day comes first everywhere.
-                raise InputError(
-                    f"Column {quoted(clues.name)} has dates like {quoted(example)}, where the "
-                    "day or the month could come first. Give it the type dmy or mdy in types."
-                )
-        notation, days = ("dmy", first) if lead >= 0 else ("mdy", second)
-    column = replace(clues.base("date"), notation=notation)
-    if not np.isnan(days).any():
-        return _varying(column, days)
+    notation, first_year = date_type(str(clues.declared)) or ("", None)
+    if notation:
+        days = parse_dates(texts, notation)
+    else:
+        notation, days = order_of(clues.name, texts)
     mostly = frequencies[np.isnan(days)].sum() <= 0.2 * frequencies.sum()
-    return Guess(column) if clues.declared or mostly else None
+    if not (clues.declared or mostly):
+        return None
+    first_year = first_year or first_year_of(clues.name, texts, notation, days)
+    column = replace(clues.base("date"), notation=notation, first_year=first_year)
+    return Guess(column) if np.isnan(days).any() else _varying(column, days)
 
 
 def _from_numerals(clues: Clues, texts: pl.Series, frequencies: Floats) -> Guess | None:
@@ -134,20 +133,19 @@ def _from_numerals(clues: Clues, texts: pl.Series, frequencies: Floats) -> Guess
         return None
     if not clues.declared and numerals.are_padded(texts):
         clues.notes.append(
-            f"Column {quoted(clues.name)} has leading zeros, so it is read as codes."
+            f"Column {quoted(clues.name)} has leading zeros or signs, so it is read as codes."
         )
         return None
     mark, unit = number_notation(texts, clues.source)
-    numbers = numerals.parse_numbers(texts, mark, unit)
+    numbers = numerals.parse_numbers(texts, mark or ".", unit)
     column = replace(clues.base("number"), notation=mark, unit=unit)
     stray = np.isnan(numbers)
     if not stray.any():
         if unit and len(units := numerals.units_in(texts)) > 1:
-            raise InputError(
-                f"Column {quoted(clues.name)} mixes the units {listed(units)}. "
-                "Convert it to one unit, or ignore it."
-            )
+            raise mixed_units(clues.name, units)
         return _from_numbers(clues, numbers, frequencies, column)
+    if len(texts) > FEW and (units := numerals.mixed_measures(texts)):
+        raise mixed_units(clues.name, units)
     share = frequencies[stray].sum() / frequencies.sum()
     n_numbers = int((~stray).sum())
     measured = n_numbers > FEW or (n_numbers > 3 and 2 * n_numbers > frequencies.sum())
@@ -159,7 +157,7 @@ def _from_numerals(clues: Clues, texts: pl.Series, frequencies: Floats) -> Guess
         return Guess(column)  # Encoding it names the first cell that is no number.
     if share < 0.5 and not clues.declared:
         clues.notes.append(
-            f"Column {quoted(clues.name)} mixes numbers with {listed(texts.filter(stray), 3)}, "
-            "so it is read as answers. If those mean no answer, list them in missing."
+            f"Column {quoted(clues.name)} mixes numbers with words, so it is read as answers. "
+            "If the words mean no answer, list them in missing."
         )
     return None

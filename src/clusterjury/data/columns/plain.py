@@ -47,7 +47,7 @@ def with_plain_numbers(source: Source, names: Iterable[str], *, judge: bool = Fa
             numerals.are_padded(cells) or numerals.may_group_by_points(cells)
         ):
             columns[position] = numbers
-    return replace(source, content=pl.DataFrame(columns), written=source)
+    return replace(source, content=pl.DataFrame(columns), written=source.written or source)
 
 
 def _may_be_plain(cell: str | None) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from clusterjury.data.blocks import Tally
 from clusterjury.data.cells import quoted
 from clusterjury.data.columns.numerals import number_texts
-from clusterjury.data.identifiers import FEW
+from clusterjury.data.identifiers import FEW, FEWEST_ROWS
 from clusterjury.data.limits import MAX_LEVELS, MAX_MAGNITUDE
 from clusterjury.data.roles import Declared
 from clusterjury.data.schema import Column, ColumnType
@@ -52,11 +52,26 @@ def type_quantity(column: Column, declared: Declared | None, tally: Tally, total
     if len(values) <= 2 and not declared:
         return _coded(column, "category", values if tally.first == values[0] else values[::-1])
     # In a tiny table a measurement has few values too, but they do not recur.
-    if declared or len(values) <= min(FEW, total / 3):
+    if declared or (len(values) <= min(FEW, total / 3) and _is_scale(tally)):
         return _coded(column, "ordered", values)
     if FEW < len(values) <= min(MOST_COUNTS, total / 3) and (step := _count_step(*tally[:2])):
         return replace(column, type="count", origin=float(values[0]), step=step)
     return column
+
+
+def _is_scale(tally: Tally) -> bool:
+    """A rare value far off the steps of the others is one row's own figure, and no level."""
+    return tally.frequencies.min() >= FEWEST_ROWS or _even_step(tally.values) is not None
+
+
+def _even_step(values: Floats) -> float | None:
+    """The step of an even scale, not too long, on which all the values lie."""
+    span, gap = values[-1] - values[0], np.diff(values).min()
+    if span > (MOST_COUNTS - 0.5) * gap:
+        return None
+    step = span / np.rint(span / gap)
+    steps = (values - values[0]) / step
+    return float(step) if np.abs(steps - np.rint(steps)).max() < 1e-3 else None
 
 
 def _coded(column: Column, kind: ColumnType, values: Floats) -> Column:
@@ -69,14 +84,10 @@ def _count_step(values: Floats, frequencies: Floats) -> float | None:
 
     Larger or far more spread counts are described better as numbers.
     """
-    span, gap = values[-1] - values[0], np.diff(values).min()
-    if span > (MOST_COUNTS - 0.5) * gap:
+    if (step := _even_step(values)) is None:
         return None
-    step = span / np.rint(span / gap)
-    steps = (values - values[0]) / step
-    counts, shares = np.rint(steps), frequencies / frequencies.sum()
+    counts, shares = np.rint((values - values[0]) / step), frequencies / frequencies.sum()
     mean = shares @ counts
-    even = np.abs(steps - counts).max() < 1e-3
     small = mean <= min(10, 0.4 * counts[-1]) and shares @ (counts - mean) ** 2 <= 5 * mean
     thin_tail = shares[counts > 0.75 * counts[-1]].sum() < 0.05
-    return float(step) if even and small and thin_tail else None
+    return step if small and thin_tail else None

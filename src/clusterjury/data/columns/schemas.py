@@ -1,6 +1,7 @@
 """Give the columns of an input their types."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 from itertools import compress
 
@@ -58,17 +59,32 @@ def infer_schema(
         if name not in measured
     ]
     guesses = dict(zip((each.name for each in clues), source.map(type_column, clues), strict=True))
-    kept = {name: Column(name, "number", declared=bool(every_type)) for name in measured}
+    kept = {
+        name: Column(name, "number", declared=bool(every_type), checked=True) for name in measured
+    }
     kept |= {name: each.column for name, each in guesses.items() if each.column and not each.reason}
     if clustered and not kept:  # Rows that are all alike are one cluster, not an error.
         kept = {name: guess.column for name, guess in guesses.items() if guess.column}
     set_aside = {name: str(guess.reason) for name, guess in guesses.items() if name not in kept}
-    columns = tuple(kept[name] for name in names if name in kept)
+    columns = tuple(_with_mark(kept[name], source) for name in names if name in kept)
     return (
         Schema(columns, set_aside, source.names, source.named),
         [note for each in clues for note in each.notes],
         {each.name: each.spelled for each in clues if each.spelled and counted is None},
     )
+
+
+def _with_mark(column: Column, source: Source) -> Column:
+    """Whole numbers in a file take its decimal mark, since new rows may group their thousands."""
+    written = source.written
+    if written is None or column.notation or column.name in written.numeric:
+        return column
+    if column.name not in source.numeric or not column.holds_numbers:
+        return column
+    head = written.frame.to_series(source.positions[column.name]).head(_HEAD_ROWS).to_list()
+    if any(cell and "." in cell[:-1] for cell in head):
+        return column
+    return replace(column, notation=source.decimal_mark or "?")
 
 
 def _measured(source: Source, names: list[str], frequencies: Floats) -> set[str]:

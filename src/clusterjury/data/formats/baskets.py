@@ -37,4 +37,5 @@ def read_baskets(rows: Iterable[Row]) -> Source:
         ends.append(len(items))
     matrix = sparse.csr_array((np.ones(len(items)), items, ends), (len(ends) - 1, len(columns)))
     note = "The lines differ in length, so each is read as a basket of items."
-    return Source.of_matrix(matrix, [name for _, name in columns.values()], notes=(note,))
+    names = [name for _, name in columns.values()]
+    return Source.of_matrix(matrix, names, notes=(note,), names_are_cells=True)

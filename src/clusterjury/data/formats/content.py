@@ -5,9 +5,11 @@ import codecs
 import gzip
 import io
 import lzma
+import re
 import sys
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,6 +24,9 @@ _PACKED = (".gz", ".bz2", ".xz", ".zip")
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _ENCODINGS += ["cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"]
 _ENCODINGS += ["mac-roman", "koi8-r", "cp932", "euc-jp", "gb18030", "big5", "cp949"]
+_ACCENTED = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][^\s,;]*+")
+_LEAD, _HEAD_START = 1.5, 0.01
+"""The commonest code page starts ahead, which settles text with only signs such as £ and °."""
 
 
 def suffix_of(name: str) -> str:
@@ -76,11 +81,10 @@ def _unzip(data: bytes, suffix: str) -> tuple[bytes, str]:
 
 def as_utf8(data: bytes, encoding: str | None = None) -> bytes:
     """Text in any common encoding as UTF-8, without a byte-order mark."""
-    if encoding is None:
-        if data.isascii() and b"\0" not in data:  # Detecting takes as long as parsing.
-            return data
-        found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
-        encoding = found["encoding"] or "utf-8"
+    if encoding is None and b"\0" not in data:
+        with suppress(UnicodeError):  # Detecting takes as long as parsing.
+            return data if data.isascii() else data.decode("utf-8-sig").encode()
+    encoding = encoding or _encoding_of(data)
     try:
         if codecs.lookup(encoding).name not in ("ascii", "utf-8") or not data.isascii():
             data = data.decode(encoding).encode()
@@ -90,6 +94,27 @@ def as_utf8(data: bytes, encoding: str | None = None) -> bytes:
             "Give its encoding, or save it as CSV in UTF-8."
         ) from error
     return data.removeprefix(codecs.BOM_UTF8)
+
+
+def _encoding_of(data: bytes) -> str:
+    """chardet's choice, if it clearly leads every encoding that gives another text."""
+    if b"\0" not in data:  # The figures of a table would drown the few words that tell.
+        data = b" ".join(dict.fromkeys(word[0] for word in _ACCENTED.finditer(data)))
+    scores: dict[str, tuple[float, str]] = {}
+    for found in chardet.detect_all(
+        data, ignore_threshold=True, max_bytes=len(data) + 1, include_encodings=_ENCODINGS
+    ):
+        name = codecs.lookup(found["encoding"] or "utf-8").name
+        score = found["confidence"] + _HEAD_START * (name == "cp1252")
+        text = data.decode(name, "replace")
+        scores[text] = max(scores.get(text, (0, "")), (score, name))
+    (best, name), *others = sorted(scores.values(), reverse=True)
+    if others and best < _LEAD * others[0][0]:
+        raise InputError(
+            f"its text could be in {name} or {others[0][1]}. Give its encoding (cp1252 for "
+            "Windows in Western Europe and the Americas), or save it as CSV in UTF-8."
+        )
+    return name
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:

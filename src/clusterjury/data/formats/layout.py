@@ -8,13 +8,17 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from clusterjury.data.cells import NUMBER_BLANKS, quoted
+from clusterjury.data.cells import NUMBER_BLANKS
+from clusterjury.data.identifiers import has_personal_form
 from clusterjury.data.source import Source
 
 Row = list[str]
 
 HEAD_ROWS = 200
-_FIGURE = re.compile(r"[-+\u2212(]?[$€£¥]? ?[.,]?\d[\d\s.,:/'TZ+-]*(?:[eE][-+]?\d+)?\s?[%$€£)]?")
+_FIGURE = re.compile(
+    r"[-+\u2212(]?[$€£¥]?\s*\(?[.,]?\d[\d\s.,:/'TZ+-]*(?:[eE][-+]?\d+)?\s?[%$€£)]?"
+    r"|[$€£¥]\s*[-\u2013]|[-\u2013]\s*[$€£¥]"
+)
 _TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum|summe|gesamt|average|mean):?")
 
 
@@ -70,8 +74,7 @@ def locate(rows: list[Row], header: bool | None) -> Layout:
         top = min([top, *(at for at in present if is_data(rows[at]))])
     notes = []
     if top > present[0]:
-        title = next(filter(None, rows[present[0]]))
-        notes.append(f"The rows above the table were skipped, from {quoted(title)} on.")
+        notes.append(f"The rows above the table were skipped ({present.index(top):,} of them).")
     if not header:
         notes.append("The first row is read as data, and the columns are named x0, x1, ...")
         return Layout(width, None, top, tuple(notes))
@@ -102,6 +105,10 @@ def _is_header(first: Row, body: list[Row], numeric: list[int]) -> bool:
     if any(_is_word(first[at]) for at in numeric):
         return True
     columns = list(zip(*body, strict=True))
+    if any(
+        has_personal_form(a) and has_personal_form(b) for a, b in zip(first, body[0], strict=True)
+    ):
+        return False
     figures = [at for at in numeric if is_figure(first[at])]
     if not figures:
         return 2 * sum(cell in column for cell, column in zip(first, columns, strict=True)) <= len(
@@ -181,14 +188,14 @@ def _trim_end(body: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
         and not ((filled[:first] > 0) & (filled[:first] <= filled[first:end].max())).any()
         and not any(_occurs(cell, body[:first, at]) for at, cell in cells)
     ):
-        notes.append(f"The notes below the table were skipped, from {quoted(cells[0][1])} on.")
+        notes.append("The notes below the table were skipped.")
         end = int(np.flatnonzero(filled[:first]).max(initial=-1)) + 1
     if end > 1:
         last = row(end - 1)
         at, label = next((at, cell) for at, cell in enumerate(last) if cell)
         figures_only = not any(map(_is_word, last[at + 1 :])) and any(map(is_figure, last))
         if _TOTAL.fullmatch(label) and figures_only and not _occurs(label, body[: end - 1, at]):
-            notes.append(f"The last row, {quoted(label)}, was skipped.")
+            notes.append("The last row, of totals or means, was skipped.")
             end = int(np.flatnonzero(filled[: end - 1]).max(initial=-1)) + 1
     return body.head(end), notes
 

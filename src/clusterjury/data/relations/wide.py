@@ -22,7 +22,10 @@ from clusterjury.runtime.errors import InputError
 
 
 def read_wide(source: Source, roles: Roles, kind: Kind | None) -> Relation:
-    row_names, (_, width) = source.row_names, source.content.shape
+    row_names, width = (
+        source.row_names if source.index is None else source.index,
+        source.content.shape[1],
+    )
     names = source.names if source.named or source.kind != "matrix" else ()
     if source.kind == "matrix":
         matrix = source.matrix
@@ -54,7 +57,7 @@ def read_wide(source: Source, roles: Roles, kind: Kind | None) -> Relation:
                 f"The matrix is {source.n_rows:,} x {width:,}; a graph needs a square one, or "
                 "a list of edges with the columns source and target."
             )
-        columns, ids = _aligned(columns, ids, row_names is not None)
+        columns, ids = _aligned(columns, ids, row_names is not None or _are_positions(ids[1]))
     entries = Ratings.of(
         [(rows.astype(np.int32), ids[0]), (columns.astype(np.int32), ids[1])], values
     )
@@ -70,6 +73,11 @@ def _side_ids(names: pl.Series | None, size: int) -> Ids:
         if len(ids) == size:
             return ids[codes]
     return np.arange(size)
+
+
+def _are_positions(ids: Ids) -> bool:
+    """Whether the columns are labelled as the rows are counted, in whatever order."""
+    return ids.dtype != object and np.array_equal(np.sort(ids), np.arange(len(ids)))
 
 
 def _aligned(columns: Floats, ids: list[Ids], has_row_names: bool) -> tuple[Floats, list[Ids]]:

@@ -10,6 +10,7 @@ import polars as pl
 from scipy import sparse
 
 from clusterjury.data.counts import Counts, Prose, Vocabulary
+from clusterjury.data.identifiers import EMAIL_HOST, FEWEST_ROWS, PERSONAL_FORM
 from clusterjury.data.text.boilerplate import find_boilerplate, without_boilerplate
 from clusterjury.data.text.hashes import run_hashes
 from clusterjury.data.text.tokens import BREAK, UNKNOWN, Tokens, batches, joined, tokenize
@@ -21,6 +22,8 @@ _SAMPLE_BYTES = 12_000_000
 """Boilerplate is looked for in about so much text."""
 _QUOTED = 0.5
 _MOST_STRESS = 4
+_ADDRESS = rf"[\w.+-]+{EMAIL_HOST}|{PERSONAL_FORM}".replace(r"\b", r"(?-u:\b)")
+"""Word boundaries in ASCII keep polars on its quick engine."""
 
 _Tallies = tuple[Any, Any, Any, Ints]
 """Of some documents: the counts, the stressed counts, the pairs and the unknown words."""
@@ -31,14 +34,15 @@ def fit_prose(frame: pl.DataFrame, frequencies: Floats) -> Counts:
     texts = joined(frame)
     runs = batches(texts)
     parts = parallel_map(tokenize, [texts[rows] for rows in runs])
-    words = _shared_words(parts, [frequencies[rows] for rows in runs])
+    words, holders = _shared_words(parts, [frequencies[rows] for rows in runs])
 
     parts = parallel_map(lambda tokens: tokens.recoded(words), parts)
     chosen = _sample(texts, frequencies)
     sample = [part.only(chosen[rows]) for part, rows in zip(parts, runs, strict=True)]
     sample = [tokens for tokens in sample if tokens.n_documents]
     prose = Prose(tuple(frame.columns), _stress(sample, frame.width), find_boilerplate(sample))
-    vocabulary = Vocabulary(len(words), tuple(words), prose)
+    is_private = holders - _in_addresses(texts, frequencies, words) < FEWEST_ROWS
+    vocabulary = Vocabulary(len(words), tuple(words), prose).withholding(is_private)
     tallies = parallel_map(partial(_tallies, prose), parts)
     del texts, parts, sample
     return _stacked(vocabulary, tallies)
@@ -47,10 +51,13 @@ def fit_prose(frame: pl.DataFrame, frequencies: Floats) -> Counts:
 def encode_prose(vocabulary: Vocabulary, prose: Prose, frame: pl.DataFrame) -> Counts:
     """The words alone, without any tags. A row's counts do not depend on the other rows."""
     texts = joined(frame)
-    words = pl.Series(vocabulary.words[: vocabulary.size - prose.n_tags], dtype=pl.String)
+    blanks = " " + pl.int_range(vocabulary.size - prose.n_tags, eager=True).cast(pl.String)
 
     def count(rows: slice) -> _Tallies:
-        return _tallies(prose, tokenize(texts[rows]).recoded(words))
+        tokens = tokenize(texts[rows])
+        places = vocabulary.places(tokens.words.to_list())
+        words = blanks.clone().scatter(places[places >= 0], tokens.words.filter(places >= 0))
+        return _tallies(prose, tokens.recoded(words))
 
     return _stacked(vocabulary, parallel_map(count, batches(texts)))
 
@@ -65,8 +72,10 @@ def _sample(texts: pl.Series, frequencies: Floats) -> Bools:
     return chosen
 
 
-def _shared_words(parts: Sequence[Tokens], frequencies: Sequence[Floats]) -> pl.Series:
-    """The words of two or more documents, commonest first. Others link nothing, and may be ids."""
+def _shared_words(
+    parts: Sequence[Tokens], frequencies: Sequence[Floats]
+) -> tuple[pl.Series, Floats]:
+    """The words of two or more documents, commonest first, and how many hold each."""
     tables = [
         pl.DataFrame({"word": tokens.words, "documents": repeats @ tokens.tally().sign()})
         for tokens, repeats in zip(parts, frequencies, strict=True)
@@ -76,7 +85,17 @@ def _shared_words(parts: Sequence[Tokens], frequencies: Sequence[Floats]) -> pl.
     holders = seen["documents"].to_numpy()
     shared = holders[holders >= 2]
     # Where next to nothing is shared, the documents would otherwise all count as empty.
-    return seen["word"] if 10 * shared.sum() < holders.sum() else seen["word"][: len(shared)]
+    size = len(holders if 10 * shared.sum() < holders.sum() else shared)
+    return seen["word"][:size], holders[:size]
+
+
+def _in_addresses(texts: pl.Series, frequencies: Floats, words: pl.Series) -> Floats:
+    """How many documents have each word as part of an address or a phone number."""
+    rows = texts.str.contains(_ADDRESS).arg_true().to_numpy()
+    if not len(rows):
+        return np.zeros(len(words))
+    found = texts.gather(rows).str.extract_all(_ADDRESS)
+    return frequencies[rows] @ tokenize(found.list.join(" ")).recoded(words).tally().sign()
 
 
 def _stress(sample: Sequence[Tokens], n_fields: int) -> tuple[float, ...]:

@@ -16,14 +16,19 @@ _RANGES = 5
 
 def tagged_vocabulary(vocabulary: Vocabulary, prose: Prose, table: Table) -> Vocabulary:
     """With a word for each level of a category, and for each fifth of a numeric column."""
-    names = [f"{column.name}={level}" for column in table.schema.coded for level in column.levels]
+    names = [
+        "" if place in column.withheld else f"{column.name}={level}"
+        for column in table.schema.coded
+        for place, level in enumerate(column.levels)
+    ]
     cuts = {}
     for column, values in zip(table.schema.numeric, table.numbers.T, strict=True):
         cuts[column.name] = quantiles(values, table.weights, np.arange(1, _RANGES) / _RANGES)
         edges = pairwise([-np.inf, *cuts[column.name], np.inf])
         names += [f"{column.name} in ({low:g}, {high:g}]" for low, high in edges]
     prose = replace(prose, tags=table.schema, cuts=cuts, n_tags=len(names))
-    return Vocabulary(vocabulary.size + len(names), (*vocabulary.words, *names), prose)
+    words = (*vocabulary.words, *names)
+    return replace(vocabulary, size=len(words), words=words, prose=prose)
 
 
 def with_tags(counts: Counts, cuts: dict[str, Floats], table: Table) -> Counts:
