@@ -44,6 +44,9 @@ class Column:
     """A year of two digits lies in the hundred years that start here."""
     checked: bool = False
     """Cells must bear the column's own unit, and a new file shows its own decimal mark."""
+    unit_group: str = ""
+    """Numeric columns that share one are coordinates in one unit: a search scales them together,
+    counts them as one column and leaves their skew alone."""
 
     def __post_init__(self) -> None:
         if len(self.levels) > MAX_LEVELS or self.is_coded != bool(self.levels):
