@@ -13,7 +13,7 @@ from clusterjury.evidence.stability import Stability
 from clusterjury.records.clustering import Clustering, View
 from clusterjury.records.profiles import profile_of
 from clusterjury.records.topics import Topic, describe_topics
-from clusterjury.report.naming import automatic_names
+from clusterjury.report.naming import automatic_names, true_names
 from clusterjury.report.networks import link_figures
 from clusterjury.report.rows import Rows
 from clusterjury.report.sampling import sample_rows
@@ -31,18 +31,19 @@ def rows_of(job: Job) -> Rows:
 
 
 def profiled(view: View, job: Job) -> View:
-    if view.profile or view.topics:
+    if view.topics or (view.profile and view.profile.names):
         return view
     labels, k, counts = view.labels, view.level.k, rows_of(job).counts
     if job.describe is not None:
         view = replace(view, described=profile_of(job.describe, labels, k))
     if counts is not None:
         return replace(view, topics=_topics(counts, labels, k))
-    if isinstance(job.data, Graph):
-        return replace(view, profile=profile_of(link_figures(job.data, labels), labels, k))
-    if isinstance(job.data, Table) and job.kind == "table":
-        return replace(view, profile=profile_of(job.data, labels, k))
-    return view
+    table = link_figures(job.data, labels) if isinstance(job.data, Graph) else job.data
+    if not isinstance(table, Table) or job.kind not in ("table", "graph"):
+        return view
+    profile = profile_of(table, labels, k)
+    names = true_names(table, labels, profile) if k > 1 else ("",)
+    return replace(view, profile=replace(profile, names=names))
 
 
 def _topics(counts: Counts, labels: Ints, k: int) -> tuple[Topic, ...]:

@@ -67,6 +67,7 @@ class View:
         if self.sizes.shape != (self.level.k,) or self.labels.max() >= self.level.k:
             raise ValueError("labels name a cluster that the level lacks")
         parts = [self.topics, self.names, *(p.values for p in (self.profile, self.described) if p)]
+        parts += [self.profile.names] if self.profile else []
         if any(len(part) not in (0, self.level.k) for part in parts):
             raise ValueError("names or profiles do not match the clusters")
 

@@ -44,6 +44,8 @@ class Profile:
     """[cluster, feature]: the same figure for the rows of all other clusters."""
     effects: Floats
     """[cluster, feature]: Cohen's d for a mean and Cohen's h for a share."""
+    names: tuple[str, ...] = ()
+    """What is true of most rows of each cluster. Format 1 has none."""
 
     def __post_init__(self) -> None:
         shapes = {self.values.shape, self.elsewhere.shape, self.effects.shape}
@@ -64,8 +66,8 @@ class Profile:
         return list(best.values())
 
     def take(self, kept: list[int]) -> "Profile":
-        figures = (self.values, self.elsewhere, self.effects)
-        return Profile(tuple(self.features[i] for i in kept), *(each[:, kept] for each in figures))
+        figures = (self.values[:, kept], self.elsewhere[:, kept], self.effects[:, kept])
+        return Profile(tuple(self.features[i] for i in kept), *figures)
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,6 @@ from clusterjury.runtime.arrays import Floats, Ints
 if TYPE_CHECKING:
     from clusterjury.report.canvas import Chart
 
-_LEANING = 0.2
-"""Of the spread of the cells: a smaller departure from what the margins suggest is no leaning."""
-
 
 @dataclass(frozen=True, eq=False)
 class GridReport:
@@ -109,8 +106,7 @@ class GridReport:
         return {"title": self.titles[side], "clusters": clusters, "doubtful": doubtful}
 
     def _names(self, side: int) -> list[str]:
-        means, counts = (each.T if side else each for each in (self.means, self.counts))
-        other = self.titles[1 - side]
+        means, other = self.means.T if side else self.means, self.titles[1 - side]
         if self.kind == "graph":
             return [
                 "linked most within itself" if most == i else f"linked most to cluster {most}"
@@ -123,15 +119,10 @@ class GridReport:
                 else "spread like the whole"
                 for row in np.nan_to_num(means)
             ]
-        own, theirs = self._margin(side), self._margin(1 - side)
-        leanings = np.nan_to_num(means - theirs)
-        leanings -= (leanings * counts).sum(axis=1)[:, None] / counts.sum(axis=1)[:, None].clip(1)
-        # A cell that holds few of the ratings says little.
-        leanings *= counts / (counts + 10 + 0.05 * counts.sum(axis=1, keepdims=True))
-        least = _LEANING * np.nanstd(means) + 1e-12
-        return [
-            f"mean {mean:#.3g}".rstrip(".")
-            + (f"; high on {other} cluster\xa0{row.argmax()}" if row.max() > least else "")
-            + (f"; low on {other} cluster\xa0{row.argmin()}" if -row.min() > least else "")
-            for mean, row in zip(own, leanings, strict=True)
-        ]
+        names = []
+        for mean, row in zip(self._margin(side), means, strict=True):
+            ends = {"highest": np.nanargmax(row), "lowest": np.nanargmin(row)}
+            said = [f"{x} on {other} cluster\xa0{at} ({row[at]:.3g})" for x, at in ends.items()]
+            differs = f"{np.nanmax(row):.3g}" != f"{np.nanmin(row):.3g}"
+            names.append("; ".join([f"mean {mean:#.3g}".rstrip("."), *said * differs]))
+        return names

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from clusterjury.data.table import Table
 from clusterjury.runtime.arrays import Floats, Ints
 
 
@@ -17,6 +18,17 @@ def sample_rows(labels: Ints, size: int) -> Ints:
     return np.flatnonzero(
         np.random.default_rng(0).random(len(labels), np.float32) < chances[labels]
     )
+
+
+def observations(table: Table, labels: Ints, size: int) -> tuple[Ints, Floats]:
+    """About `size` labelled rows, repeated as often as they were seen, and each one's weight."""
+    seen = np.ceil(table.frequencies) * ((labels >= 0) & (table.weights > 0))
+    sizes = np.bincount(labels.clip(0), seen)
+    least = size / len(sizes) / 10
+    rates = np.maximum(size / sizes.sum(), least / sizes.clip(1)).clip(max=1)
+    copies = seen * rates[labels] + np.random.default_rng(0).random(len(labels))
+    rows = np.repeat(np.arange(len(labels)), copies.astype(np.intp))
+    return rows, table.weights[rows] / seen[rows] / rates[labels[rows]]
 
 
 def best_of_each(scores: Floats, labels: Ints, k: int, count: int = 3) -> list[Ints]:
