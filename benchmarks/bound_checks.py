@@ -69,12 +69,14 @@ def _target(rng, column_of, trivial="baseline"):
     level = next(level for level in selection.levels if level.k == selection.k)
     # The guesses that the bound is about are those of the half that proposed the clusters.
     train, _ = Units.of(job.data).halves(generator(0, "target"))
-    loss = Loss.of(job.target, train)
+    loss = Loss.of(job.target, train).suited(train)
     guesses = loss.guesses[loss.rule(level.proba(job.data).argmax(axis=1), train)]
     groups, points = _blobs(rng, FRESH)
     guessed = guesses[level.proba(Table.of_numbers(points)).argmax(axis=1)]
     if loss.cap is None:
-        error = np.mean(np.array(job.target.schema.columns[0].levels)[guessed] != column_of(groups))
+        truth = column_of(groups)
+        wrong = np.array(job.target.schema.columns[0].levels)[guessed] != truth
+        error = np.mean([wrong[truth == x].mean() for x in set(truth)] if loss.balanced else wrong)
     else:
         error = np.minimum(np.abs(guessed - column_of(groups)), loss.cap).mean()
     guarantee = selection.guarantees[selection.k]
@@ -95,6 +97,13 @@ def number_target(rng):
 def skewed_target(rng):
     """Trivial is the cap: so few skewed rows seldom prove a gain over no clusters."""
     return _target(rng, lambda groups: rng.lognormal(2.0 * groups, 1.5), "trivial")
+
+
+def rare_target(rng):
+    """One row in seven says yes. Trivial is the balanced error of any guess without clusters."""
+    return _target(
+        rng, lambda groups: np.where(rng.random(len(groups)) < 0.01 + 0.27 * groups, "yes", "no")
+    )
 
 
 def column_ranking(rng):
@@ -128,6 +137,7 @@ CHECKS = (
     category_target,
     number_target,
     skewed_target,
+    rare_target,
     column_ranking,
     mixture_posterior,
 )

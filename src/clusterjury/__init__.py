@@ -16,6 +16,7 @@ _HOMES = {
     "DriftWarning": "api.drift",
     "audit": "api.audit",
     "cocluster": "api.cocluster",
+    "compare": "api.compare",
     "consensus": "api.consensus",
     "survey": "api.survey",
     "AutoCluster": "estimators.auto",

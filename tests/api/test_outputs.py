@@ -123,7 +123,6 @@ def test_a_reloaded_model_notices_two_swapped_rows(tmp_path):
         "predict other.cj data.csv --out o",
         "cluster data.csv --export o/labels.csv",
         "audit data.csv --labels o/labels.csv --out o",
-        "survey data.csv --out o",
     ],
 )
 def test_no_command_replaces_part_of_a_fit(fit, line, capsys):

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import clusterjury as cj
 from clusterjury.api.cluster import cluster
 from clusterjury.api.survey import survey, survey_of
 from clusterjury.cli.app import run
@@ -154,3 +155,87 @@ def test_equal_variances_save_parameters():
 )
 def test_tiny_tables_get_an_answer(rows):
     assert len(survey(rows, bootstrap=3).labels) == len(rows)
+
+
+def test_a_survey_predicts_renames_saves_and_exports(tmp_path):
+    frame = made_up(400, 0.9).with_row_index("who")
+    fitted = survey(frame, 3, id="who", **STEPS).rename({0: "=keen"})
+    fitted.save(tmp_path / "model.cj")
+    loaded = cj.load(tmp_path / "model.cj")
+    assert loaded.to_dict() == fitted.to_dict() and "=keen" in str(loaded)
+    assert np.array_equal(loaded.predict(frame.select(ITEMS)), fitted.labels)
+    np.testing.assert_allclose(loaded.predict_proba(frame), fitted.posterior)
+    assert loaded.posterior is None and loaded.to_frame().columns == ["class", "confidence", "name"]
+    loaded.export(tmp_path / "out.parquet", frame)
+    exported = pl.read_parquet(tmp_path / "out.parquet")
+    assert exported.select(fitted.to_frame().columns).equals(fitted.to_frame())
+    fitted.export(tmp_path / "out.xlsx")
+    sheets = pl.read_excel(tmp_path / "out.xlsx", sheet_id=0)
+    assert {"Rows", "Profiles", "Choice of k", "Rules", "Model residuals"} < set(sheets)
+    assert np.mean(fitted.rules().predict(frame) == fitted.labels) > 0.95
+
+
+def test_the_commands_deploy_a_survey(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    naive.planted_ordinal(np.random.default_rng(0), 300).with_row_index("who").write_csv("in.csv")
+    statuses = {
+        "survey in.csv -k 2 --id who --ordinal --bootstrap 0 -o a": 0,
+        "edit a in.csv --rename 1=keen -o b --export b.csv": 0,
+        "predict b in.csv -o c": 0,
+        "rules b in.csv": 0,
+        "compare a c": 0,
+        "edit a in.csv --merge 0,1": 2,
+        "by-k a": 2,
+    }
+    assert {line: run(line.split()) for line in statuses} == statuses
+    labels = pl.read_csv("c/labels.csv")
+    assert labels.equals(pl.read_csv("b/labels.csv")) and "keen" in labels["name"]
+
+
+def test_the_ordinal_model_agrees_with_numerical_derivatives():
+    frame = naive.planted_ordinal(np.random.default_rng(0), 800)
+    result, answers = survey(frame, 2, bootstrap=0, ordinal=True), frame.to_numpy() - 1
+    logs = np.log(result.tables["profiles"]["value"].to_numpy()).reshape(5, 2, 4)
+    logs -= logs[..., :1]
+    share = result.record.shares[0]
+    point = np.r_[share.value, logs[:, 1, 1] - logs[:, 0, 1], logs[:, 0, 1:].ravel()]
+
+    def likelihood(x):
+        chances = naive.tilted(np.c_[np.zeros(5), x[6:].reshape(5, 3)], np.c_[np.zeros(5), x[1:6]])
+        return np.log(chances[np.arange(5), :, answers].prod(axis=1) @ [x[0], 1 - x[0]]).sum()
+
+    row = result.record.fits[1]
+    assert row.parameters == len(point) and row.log_likelihood == pytest.approx(likelihood(point))
+    assert max(likelihood(point + x) for x in np.r_[np.eye(21), -np.eye(21)] / 50) < likelihood(
+        point
+    )
+    assert share.error == pytest.approx(naive.standard_errors(likelihood, point)[0], rel=0.02)
+    assert row.bic < survey(frame, 2, bootstrap=0).record.fits[1].bic
+    with pytest.raises(InputError, match="ordered"):
+        survey(made_up(100).select(ITEMS), 2, ordinal=True)
+
+
+def test_bivariate_residuals_show_an_item_that_echoes_another():
+    random = np.random.default_rng(0)
+    answers = naive.planted_ordinal(random, 1000).to_numpy().astype(float)
+    assert not any("go together" in x for x in survey(answers, 2, bootstrap=0).notes)
+    answers[:, 1] = np.where(random.random(1000) < 0.3, answers[:, 0], answers[:, 1])
+    answers[random.random(answers.shape) < 0.1] = np.nan
+    result, codes = survey(answers, 2, bootstrap=0), np.nan_to_num(answers).astype(int).T - 1
+    assert result.tables["residuals"].row(0)[:2] == ("x0", "x1")
+    assert any("'x0' with 'x1'" in note for note in result.notes)
+    for first, second, value, freedom in result.tables["residuals"].iter_rows():
+        expected = naive.bivariate_residual(
+            *codes[[int(first[1]), int(second[1])]], result.posterior
+        )
+        assert (value, freedom) == (pytest.approx(expected, 1e-3), 9)
+
+
+def test_an_effective_size_is_called_so():
+    frame, weights = made_up(300).select(ITEMS), 1 + 4 * (np.arange(300) % 2)
+    weighted, counted = (
+        survey(frame, 2, bootstrap=0, **{x: weights}) for x in ("weights", "frequencies")
+    )
+    said = "n = 208 (the effective size of 300 weighted rows)"
+    assert said in str(weighted) and said in weighted._repr_html_()
+    assert "n = 900\n" in str(counted)

@@ -7,6 +7,7 @@ import pytest
 
 import clusterjury as cj
 from clusterjury.criteria.partitions import adjusted_rand
+from clusterjury.selection.targets import held_out_halves
 
 
 def cubes(rows=600, seed=0):
@@ -102,3 +103,43 @@ def test_a_bound_names_its_unit_and_the_rows_that_it_leaves_out():
     frame = cubes()[2].with_columns(day=pl.when(pl.col("coin") == "heads").then(day))
     guarantee = cj.cluster(frame, columns=FEATURES, target="day").guarantee
     assert "in days" in guarantee.measure and "rows that have a target" in guarantee.assumptions
+
+
+def campaign(rng, rows):
+    keen = rng.random(rows) < 0.2
+    answer = np.where(rng.random(rows) < np.where(keen, 0.4, 0.04), "bought", "passed")
+    return pl.DataFrame({"spend": rng.normal(8.0 * keen), "answer": answer})
+
+
+def test_a_rare_outcome_gets_a_balanced_bound_and_held_out_gains(tmp_path):
+    rng = np.random.default_rng(0)
+    frame, fresh = campaign(rng, 4000), campaign(rng, 100_000)
+    result = cj.cluster(frame, target="answer")
+    keen, bought = result.predict(fresh) == 1, (fresh["answer"] == "bought").to_numpy()
+    error = (np.mean(~keen[bought]) + np.mean(keen[~bought])) / 2
+    assert error < result.bound < 0.35 and result.guarantee.baseline == 0.5
+    assert "balanced" in result.guarantee.measure and "not prove" not in str(result)
+
+    rows, _, test, _ = held_out_halves(result.job.data, result.job.target, 0)
+    held = frame.with_columns(cluster=result.labels)[rows[test > 0]]
+    top, hits = held.filter(cluster=1), held.filter(answer="bought")
+    rate = (top["answer"] == "bought").mean()
+    lift, reach = rate / (len(hits) / 2000), len(hits.filter(cluster=1)) / len(hits)
+    expected = ("bought", 1, result.names[1], len(top), rate, lift, len(top) / 2000, reach)
+    assert result.gains().row(0) == pytest.approx(expected)
+    result.save(tmp_path / "model.cj")
+    loaded = cj.load(tmp_path / "model.cj")
+    assert f"{rate:.0%}  {lift:.2f}" in str(loaded) and f"{lift:.2f}" in loaded._repr_html_()
+    with pytest.raises(ValueError, match="edited"):
+        result.split(0).gains()
+
+
+def test_gains_give_a_mean_for_a_number_and_a_rate_for_each_of_several_answers():
+    frame = cubes()[2]
+    warm = cj.cluster(frame, columns=FEATURES, target="warmth").gains()
+    assert warm["value"].to_list() == pytest.approx([20, 10, 0], abs=0.3)
+    assert warm["lift"].is_null().all()  # Some values are negative.
+    boxed = cj.cluster(frame, columns=FEATURES, target="box").gains()
+    assert boxed.group_by("cluster").agg(pl.sum("value"))["value"].to_list() == pytest.approx(
+        [1] * 3
+    )

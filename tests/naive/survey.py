@@ -29,6 +29,32 @@ def planted(random, n_rows, strength, n_classes=3):
     return pl.DataFrame({f"q{at}": item for at, item in enumerate(items.T)} | {"x": x, "y": y})
 
 
+def tilted(intercepts, slopes):
+    """[item, class, level] chances of the adjacent-category logit model."""
+    odds = np.exp(intercepts[:, None] + slopes[..., None] * np.arange(intercepts.shape[1]))
+    return odds / odds.sum(axis=2, keepdims=True)
+
+
+ORDINAL = tilted(
+    np.tile([0, 0.2, -0.3, -1.5], (5, 1)), np.c_[np.zeros(5), np.linspace(0.8, 1.6, 5)]
+)
+
+
+def planted_ordinal(random, n_rows):
+    """Five items with answers from 1 to 4, and classes of 60% and 40%."""
+    edges = ORDINAL.cumsum(axis=2)[:, (random.random(n_rows) < 0.4).astype(int)]
+    answers = 1 + (random.random((5, n_rows, 1)) > edges).sum(axis=2)
+    return pl.DataFrame({f"q{at}": item for at, item in enumerate(answers)})
+
+
+def bivariate_residual(first, second, posterior):
+    """Of two items coded from 0, with -1 for no answer."""
+    both = (first >= 0) & (second >= 0)
+    a, b = (np.eye(item.max() + 1)[item[both]] for item in (first, second))
+    expected = sum(np.outer(own @ a, own @ b) / own.sum() for own in posterior[both].T)
+    return np.sum((a.T @ b - expected) ** 2 / expected) / first.max() / second.max()
+
+
 def log_likelihood(parameters, items, y):
     """Of two classes: the first's share, [item, class] chances, then y's means and variances."""
     share, chances = parameters[0], parameters[1:-4].reshape(-1, 2)

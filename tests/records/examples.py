@@ -218,6 +218,11 @@ def edited(data):
     return cj.cluster(data).rename(["a", "b", "c"]).merge(1, 2).split(0).split(1)
 
 
+def surveyed(data):
+    roles = {"columns": ["q0", "q1", "opinion", "stars", "height"], "outcomes": "visits"}
+    return cj.survey(data, 2, bootstrap=0, **roles).rename(["a", "b"])
+
+
 def in_parts(data):
     limits = mock.patch.multiple("clusterjury.data.parts", IN_MEMORY_CELLS=1, SAMPLE_ROWS=200)
     with tempfile.TemporaryDirectory() as folder, limits:
@@ -286,6 +291,8 @@ EXAMPLES = {
     "directed": (arrows, 40, clustered(kind="graph")),
     "faint": (faint, 600, clustered(kind="graph")),
     "weighted": (weighted, 80, clustered(kind="graph")),
+    "gains": (table, 200, clustered(target="q0")),
+    "survey": (typed, 200, surveyed),
     "co_graph": (edges, 40, coclustered()),
     "co_directed": (arrows, 40, coclustered(kind="graph")),
     "co_counts": (ratings, 600, coclustered(**PAIRS, kind="counts")),
@@ -318,7 +325,8 @@ def answers_of(name, model):
     """By name, each array that a model gives for new rows or holds about the fitted ones."""
     new = new_rows(name)
     found = {"labels": model.labels} if name != "in_parts" else {}
-    found["bound"] = np.array(model.bound, float)
+    if hasattr(model, "bound"):
+        found["bound"] = np.array(model.bound, float)
     if not isinstance(model, cj.Result):
         new = new.tail(60)
         return found | {"predict": model.predict(new), "proba": model.predict_proba(new)}

@@ -10,7 +10,7 @@ import numpy as np
 from clusterjury.api.drift import outlyingness
 from clusterjury.api.fitting import evidence_for
 from clusterjury.api.job import Job
-from clusterjury.api.showing import names_of, profiled
+from clusterjury.api.showing import names_of, profiled, with_gains
 from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.stability import Stability
@@ -97,7 +97,7 @@ class Figures:
 
     @property
     def bound(self) -> float | None:
-        """With `target`: a 95% bound on the error rate, or a number's capped absolute error."""
+        """With `target`: a 95% bound on the error that `guarantee.measure` names."""
         return None if self.guarantee is None else self.guarantee.bound
 
     @property
@@ -142,7 +142,8 @@ class Figures:
     @cached_property
     def _profiled(self) -> View:
         with running():
-            return self.record.view if self.job is None else profiled(self.record.view, self.job)
+            view, job, seed = self.record.view, self.job, self.record.request.seed
+            return view if job is None else with_gains(profiled(view, job), job, seed)
 
     @cached_property
     def _assigned(self) -> tuple[Ints, Floats]:

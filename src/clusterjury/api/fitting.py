@@ -14,6 +14,7 @@ from clusterjury.data.table import Table
 from clusterjury.evidence.record import Evidence
 from clusterjury.records.clustering import Clustering, View
 from clusterjury.report.wording import unusable_notes
+from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import unthreaded
 from clusterjury.selection.assessment import assess, assess_level
@@ -79,6 +80,12 @@ def select(job: Job, request: Request) -> Selection:
     return replace(selection, notes=(*notes, *selection.notes))
 
 
+def anomaly_scores(view: View, job: Job) -> Floats:
+    scores = by_blocks(view.level.predictor.strangeness, job.data).astype(np.float32)
+    scores[view.labels < 0] = np.nan
+    return scores
+
+
 def evidence_for(job: Job, view: View, request: Request) -> Evidence:
     labels = job.of_rows(view.labels)
     return assess_level(job.rows, view.level, request, labels).for_rows(job.input_place)
@@ -106,8 +113,6 @@ def fit(job: Job, request: Request, roles: Roles) -> Clustering:
     with unthreaded(is_small(job.rows)):
         selection, views = _assessed(job, request)
     headline = next(view for view in views if view.level.k == selection.k)
-    strangeness = by_blocks(headline.level.predictor.strangeness, job.data).astype(np.float32)
-    strangeness[headline.labels < 0] = np.nan
     notes = [*job.notes, *selection.notes]
     notes += unusable_notes(int(np.sum(headline.labels < 0)))
     return Clustering(
@@ -119,7 +124,7 @@ def fit(job: Job, request: Request, roles: Roles) -> Clustering:
         reason=selection.reason,
         candidates=selection.candidates,
         notes=tuple(notes),
-        strangeness=strangeness,
+        strangeness=anomaly_scores(headline, job),
         request=request,
         roles=roles,
         column_bounds=selection.columns if isinstance(selection, TargetSelection) else (),

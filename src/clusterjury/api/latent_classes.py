@@ -1,11 +1,15 @@
 """From a table to the record of a latent class analysis."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import get_args
 
 import numpy as np
+from scipy.special import chdtrc
 
+from clusterjury.data.cells import abridged, quoted
 from clusterjury.data.table import Table
+from clusterjury.evidence.residuals import LARGE, MOST_LEVELS, Residual, bivariate_residuals
 from clusterjury.models.mixture import moves
 from clusterjury.models.mixture.design import Design, design_of, log_jacobian
 from clusterjury.models.mixture.em import Fit, statistics_of
@@ -41,6 +45,7 @@ class Analysis:
     """Rows that have a value and a weight."""
     request: Request
     variances: Variances = "free"
+    ordinal: bool = False
     bootstrap: int = 0
     compare: bool = True
     """Whether to fit other numbers of classes beside a given one."""
@@ -59,6 +64,11 @@ class Analysis:
     ) -> tuple[SurveyRecord, Fit, Design]:
         table, encoding = self.table, plain_encoding(self.table)
         design, merged = design_of(table, encoding), design_of(table.distinct()[0], encoding)
+        ordered = tuple(compress(encoding.names, design.layout.ordered))
+        if self.ordinal and not ordered:
+            raise InputError(
+                "ordinal needs an item with three ordered answers or more; list them in types."
+            )
         fits = self._fit_each_k(merged)
         jacobian = float(table.weights @ log_jacobian(table, encoding))
         rows = [_fit_row(merged, best, jacobian) for best in fits.values()]
@@ -73,6 +83,8 @@ class Analysis:
             information, Tables(table, covariates, outcomes), self.request.seed
         )
         notes = [*self._cautions(information, chosen, rows), *test_notes, *found_notes]
+        residuals = bivariate_residuals(table, information.posterior)
+        notes += _dependences(residuals)
         if self.clusters is not None:
             share = np.average(assignment.labels == self.clusters, weights=table.weights)
             notes.append(f"The most probable class is the cluster for {share:.0%} of the rows.")
@@ -88,12 +100,16 @@ class Analysis:
             outcomes=tuple(means.estimates),
             outcome_tests=tuple(means.tests),
             notes=tuple(notes),
+            residuals=tuple(residuals or ()),
+            n_rows=float(table.frequencies.sum()),
+            is_effective=table.has_sampling_weights,
+            ordinal=ordered if self.ordinal else (),
         )
         return record, information.fit, design
 
     def _fit_each_k(self, design: Design) -> dict[int, Best]:
         """Up to the k that was asked for and one more, or until BIC has risen twice."""
-        request, form = self.request, form_of(design.layout, self.variances)
+        request, form = self.request, form_of(design.layout, self.variances, bool(self.ordinal))
         race, ks = race_for(design, form, request.seed, request.budget(STARTS)), request.ks or ()
         last = request.max_k or (ks[-1] + (self.compare and len(ks) == 1) if ks else USUAL_MAX_K)
         last = min(max(last, request.min_k), design.n_rows)
@@ -163,6 +179,21 @@ class Analysis:
             ),
         }
         return [caution for caution, applies in cautions.items() if applies]
+
+
+def _dependences(residuals: list[Residual] | None) -> list[str]:
+    """Only a residual that would stand out among so many pairs is named."""
+    if residuals is None:
+        return [f"Bivariate residuals are left out above {MOST_LEVELS:,} answers in all."]
+    chances = (chdtrc(x.freedom, x.value * x.freedom) * len(residuals) for x in residuals)
+    large = [
+        x for x, chance in zip(residuals, chances, strict=True) if x.value > LARGE and chance < 0.01
+    ]
+    pairs = [f"{quoted(x.first)} with {quoted(x.second)}" for x in large]
+    advice = "Such pairs can add false classes; consider leaving out one item of each."
+    return [f"Some items go together within the classes: {abridged(pairs, 3)}. {advice}"] * bool(
+        pairs
+    )
 
 
 def _fit_row(design: Design, best: Best, jacobian: float) -> FitRow:

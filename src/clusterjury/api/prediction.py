@@ -8,6 +8,7 @@ import polars as pl
 
 from clusterjury.api.drift import Drift, drift_of
 from clusterjury.api.labelling import assign
+from clusterjury.data.dataset import by_blocks
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.loading import row_ids
 from clusterjury.data.roles import Roles
@@ -46,6 +47,14 @@ def labels_frame(labels: Ints, confidence: Floats, names: tuple[str, ...] = ()) 
     return frame.with_columns(known.gather(frame["cluster"]))
 
 
+def classes_frame(labels: pl.DataFrame, chances: Floats | None) -> pl.DataFrame:
+    """A `labels_frame` as a survey words it, with each class's chance for the confidence."""
+    cluster, confidence, *name = labels
+    each = () if chances is None else enumerate(chances.T)
+    columns = [pl.Series(f"chance_{at}", own) for at, own in each] or [confidence]
+    return pl.DataFrame([cluster.alias("class"), *columns, *name])
+
+
 def for_predicting(record: Clustering) -> Clustering:
     """Without the other levels and the rows held for refitting, so that it is cheap to send."""
     view = record.view
@@ -60,10 +69,11 @@ def predicted(record: Clustering, new: Any) -> tuple[Ints, Drift]:
 
 def labelled(model: Any, source: Source, id: list[str] | None = None) -> Labelled:
     """What any saved model says of new rows. Ids default to the columns named at the fit."""
-    record = getattr(model, "record", None)
+    classes = getattr(model, "_classes", None)
+    record = getattr(classes or model, "record", None)
     if isinstance(record, Clustering):
         with distrusting():
-            frame, notes = _label(record, source)
+            frame, notes = _label(record, source, as_classes=classes is not None)
         id = id or _ids_at_hand(record, source)
     elif hasattr(model, "predict_frame"):
         frame, notes = model.predict_frame(source), []
@@ -81,9 +91,12 @@ def _named(key: str, source: Source) -> list[str]:
     return [name for name in parts if name in source.names]
 
 
-def _label(record: Clustering, source: Source) -> tuple[pl.DataFrame, list[str]]:
+def _label(record: Clustering, source: Source, as_classes: bool) -> tuple[pl.DataFrame, list[str]]:
     data = record.reader.encode(source)
     ((labels, confidence),) = assign([record.view.level], data)
     notes = list(drift_of(record, data, labels, quick=True).sentences)
     notes += unusable_notes(int(np.sum(labels < 0)))
-    return labels_frame(labels, confidence, record.view.names), notes
+    frame = labels_frame(labels, confidence, record.view.names)
+    if as_classes:
+        frame = classes_frame(frame, by_blocks(record.view.level.predictor.proba, data))
+    return frame, notes

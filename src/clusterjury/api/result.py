@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from clusterjury.api import editing
+from clusterjury.api import editing, handover
 from clusterjury.api.drift import Drift, DriftWarning, drift_of
 from clusterjury.api.editing import Cluster, find_cluster
 from clusterjury.api.figures import Figures
@@ -35,6 +35,7 @@ from clusterjury.runtime.progress import notice
 from clusterjury.selection.request import Request
 
 if TYPE_CHECKING:
+    from clusterjury.api.rules import Rules
     from clusterjury.api.survey import Survey
     from clusterjury.report.canvas import Chart
 
@@ -65,15 +66,41 @@ class Result(Figures):
                 views = tuple(sorted(views, key=lambda view: view.level.k))
         return Result(replace(self.record, views=views, k=k), self.job)
 
-    def survey(self, *, bootstrap: int = 99, compare: bool = True) -> "Survey":
+    def survey(
+        self, *, bootstrap: int = 99, compare: bool = True, ordinal: bool = False
+    ) -> "Survey":
         """Latent class statistics for k classes, with the `describe` columns as outcomes.
 
         `compare=False` fits no other k, which leaves out the bootstrap test too.
         """
         from clusterjury.api.survey import survey_of
 
-        request, labels = self.record.request, self.record.view.labels
-        return survey_of(self.job, request, labels, bootstrap=bootstrap, compare=compare)
+        record = self.record
+        fitted = record.request, record.view.labels, record.roles, record.reading
+        return survey_of(self.job, *fitted, bootstrap=bootstrap, compare=compare, ordinal=ordinal)
+
+    def profile_table(self) -> pl.DataFrame:
+        """A row for each cluster and each mean or share, with the total, index, median and base."""
+        job, seed = self._needed_job("profile it"), self.record.request.seed
+        with self._running():
+            return handover.profile_frame(job, self.record.view, self.names, seed)
+
+    def by_k(self) -> pl.DataFrame:
+        """The figures by which to choose among `levels`, with null for what is not known."""
+        with self._running():
+            return handover.by_k_frame(self._shown, self.job)
+
+    def gains(self) -> pl.DataFrame:
+        """With `target`: each cluster's rate or mean, lift and cumulative gain on held-out rows."""
+        return handover.gains_frame(self._profiled, self.names)
+
+    def rules(self, max_columns: int = 6) -> "Rules":
+        """Short rules on a few columns that assign a new row: as text, SQL or a formula."""
+        from clusterjury.api.rules import Rules
+
+        job, seed = self._needed_job("find rules"), self.record.request.seed
+        with self._running():
+            return Rules.of(job, self.record.view.labels, self.names, max_columns, seed)
 
     def predict(self, new: Any) -> Ints:
         """The cluster of each new row, or -1. Warns if the rows are unlike the fitted ones."""
@@ -161,7 +188,10 @@ class Result(Figures):
         write_frame(self.to_frame(), path)
 
     def export(self, path: PathLike, data: Any = None) -> None:
-        """Write the input with its labels, as csv, tsv, parquet, jsonl or xlsx."""
+        """Write the input with its labels, as csv, tsv, parquet, jsonl or xlsx.
+
+        A workbook also gets sheets for the profiles, the choice of k, the rules and any target.
+        """
         whole = self.with_data(data)
         whole._spare_input(path)
         whole._export(path)
@@ -171,7 +201,8 @@ class Result(Figures):
         if job.source is None:
             return write_frame(self.to_frame(), path)
         labels = labels_frame(self.labels, self.confidence, self.record.view.names)
-        write_frame(beside_input(job.source, labels), path, value_names(job.source, job.ids))
+        values = value_names(job.source, job.ids)
+        write_frame(beside_input(job.source, labels), path, values, handover.sheets_of(self))
 
     def report(self, path: PathLike, data: Any = None) -> None:
         """Write one HTML file that needs no network. After a reload, `data` adds the map."""

@@ -11,6 +11,7 @@ from clusterjury.data.table import Table
 from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.stability import Stability
 from clusterjury.records.clustering import Clustering, View
+from clusterjury.records.gains import gains_of
 from clusterjury.records.profiles import profile_of
 from clusterjury.records.topics import Topic, describe_topics
 from clusterjury.report.naming import automatic_names, true_names
@@ -21,6 +22,7 @@ from clusterjury.report.summary import comparison, describe_clusters
 from clusterjury.report.text import plain_data
 from clusterjury.report.wording import Summary
 from clusterjury.runtime.arrays import Ints
+from clusterjury.selection.targets import held_out_halves
 
 _TOPIC_ROWS = 20_000
 
@@ -44,6 +46,17 @@ def profiled(view: View, job: Job) -> View:
     profile = profile_of(table, labels, k)
     names = true_names(table, labels, profile) if k > 1 else ("",)
     return replace(view, profile=replace(profile, names=names))
+
+
+def with_gains(view: View, job: Job, seed: int) -> View:
+    """On the half that made no cluster. An edit by hand has seen both."""
+    if job.target is None or view.gains or view.edits or view.level.k == 1:
+        return view
+    target = job.target.take(job.first_copies)
+    rows, train, test, _ = held_out_halves(job.rows, target, seed)
+    target = replace(target, weights=job.rows.weights, frequencies=job.rows.frequencies)
+    labels = job.of_rows(view.labels)[rows]
+    return replace(view, gains=gains_of(target.take(rows), labels, view.level.k, train, test))
 
 
 def _topics(counts: Counts, labels: Ints, k: int) -> tuple[Topic, ...]:

@@ -1,12 +1,9 @@
 """`clusterjury cluster`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from clusterjury.cli import options, output, parsing
-
-if TYPE_CHECKING:
-    from clusterjury.api.result import Result
 
 
 @options.taking(
@@ -39,18 +36,20 @@ def cluster(
 
 
 def check_result_outputs(
-    out: str | None, export: str | None, inputs: list[str | Path | None]
+    out: str | None, export: str | None, inputs: list[str | Path | None], *more: str
 ) -> None:
-    files = output.in_folder(out, output.LABELS, output.SUMMARY, output.REPORT, output.MODEL)
+    files = output.in_folder(out, output.LABELS, output.SUMMARY, output.REPORT, output.MODEL, *more)
     output.check_outputs(files + output.table_file(export), inputs)
 
 
-def deliver_result(result: "Result", out: str | None, export: str | None, *, as_json: bool) -> None:
+def deliver_result(result: Any, out: str | None, export: str | None, *, as_json: bool) -> None:
     writers: dict[str, output.Writer] = {
         output.LABELS: result.write_labels,
         output.SUMMARY: output.json_writer(result),
         output.REPORT: result.report,
         output.MODEL: result.save,
     }
+    tables = getattr(result, "tables", {})
+    writers |= {f"{name}.csv": output.table_writer(table) for name, table in tables.items()}
     extra = dict.fromkeys(output.table_file(export), result.export)
     output.deliver(result, out, writers, as_json=as_json, extra=extra)

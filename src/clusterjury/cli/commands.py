@@ -5,7 +5,17 @@ from typing import Annotated
 import typer
 
 import clusterjury
-from clusterjury.cli import audit, cluster, cocluster, consensus, edit, predict, report, survey
+from clusterjury.cli import (
+    audit,
+    cluster,
+    cocluster,
+    consensus,
+    edit,
+    handover,
+    predict,
+    report,
+    survey,
+)
 from clusterjury.cli.output import tell
 from clusterjury.runtime.errors import InputError
 
@@ -26,6 +36,10 @@ app.command()(report.report)
 app.command()(edit.edit)
 app.command()(edit.refit)
 app.command()(survey.survey)
+app.command()(handover.rules)
+app.command()(handover.profile)
+app.command()(handover.by_k)
+app.command()(handover.compare)
 
 
 def _show_version(wanted: bool) -> None:

@@ -39,7 +39,11 @@ def edit(
     Each option can be repeated. Numbers mean the clusters as they were before any merge.
     """
     check_result_outputs(out, export, [output.model_path(model), data])
-    result = _clustering(model, data, k)
+    result = reopened(model, data, k)
+    if split or merge or not hasattr(result, "rename"):
+        _check_clustering(result)
+    tables = (f"{name}.csv" for name in getattr(result, "tables", ()))
+    check_result_outputs(out, export, [output.model_path(model), data], *tables)
     if rename:
         if any("=" not in text for text in rename):
             raise InputError("--rename takes CLUSTER=NAME, such as 0=regulars.")
@@ -81,7 +85,8 @@ def refit(
     from clusterjury.runtime.tasks import running
 
     with running(given["n_jobs"], progress=None):
-        result = _clustering(model, None, None).refit(data, k if k == "auto" else parsing.ks(k))
+        _check_clustering(result := reopened(model, None, None))
+        result = result.refit(data, k if k == "auto" else parsing.ks(k))
         deliver_result(result, out, export, as_json=json)
 
 
@@ -89,10 +94,8 @@ def _cluster(text: str) -> int | str:
     return int(text) if text.strip().isdecimal() and len(text) < 10 else text.strip()
 
 
-def _clustering(model: str, data: str | None, k: int | None) -> "Result":
-    from clusterjury.api.result import Result
-
-    result = reopened(model, data, k)
-    if not isinstance(result, Result):
-        raise InputError("Only a model from 'clusterjury cluster' can be changed; fit this afresh.")
-    return result
+def _check_clustering(result: Any) -> None:
+    if not hasattr(result, "refit"):
+        raise InputError(
+            "Only a model from 'clusterjury cluster' can be changed so; fit this afresh."
+        )

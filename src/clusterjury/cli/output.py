@@ -63,9 +63,9 @@ def typed_command(context: Any) -> str:
     return command_line(context.info_name, Path(context.params["data"]).name, options)
 
 
-def model_path(given: str) -> Path:
+def model_path(given: str, name: str = MODEL) -> Path:
     path = Path(given).expanduser()
-    return path / MODEL if path.is_dir() else path
+    return path / name if path.is_dir() else path
 
 
 def in_folder(folder: str | None, *names: str) -> list[Path]:

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from clusterjury.cli import options, output, parsing
+from clusterjury.cli import options, parsing
+from clusterjury.cli.cluster import check_result_outputs, deliver_result
 
 Outcomes = Annotated[
     list[str] | None,
@@ -16,7 +17,11 @@ Bootstrap = Annotated[
 Variances = Annotated[
     Literal["free", "equal"], Option(help="Of a number column, across the classes.")
 ]
-TABLES = ("fits", "shares", "profiles", "classification", "covariates", "outcomes", "tests")
+Ordinal = Annotated[
+    bool, Option("--ordinal", help="Give a class one slope over an item's ordered answers.")
+]
+TABLES = ["fits", "shares", "profiles", "classification", "covariates", "outcomes", "tests"]
+TABLES += ["residuals"]
 
 
 @options.taking("k", *options.ROLES, "covariates", "max_k", *options.READING, *options.RUNNING)
@@ -26,20 +31,18 @@ def survey(
     outcomes: Outcomes = None,
     bootstrap: Bootstrap = 99,
     variances: Variances = "free",
+    ordinal: Ordinal = False,
+    export: options.Export = None,
     json: options.Json = False,
     **given: Any,
 ) -> None:
     """Fit latent classes, and give the figures that a paper reports.
 
-    With --out, write labels.csv, result.json, report.html and each table as CSV.
+    With --out, write labels.csv, result.json, report.html, model.cj and each table as CSV.
     """
-    files = (output.LABELS, output.SUMMARY, output.REPORT, *(f"{name}.csv" for name in TABLES))
-    output.check_outputs(output.in_folder(out, *files), [data])
+    check_result_outputs(out, export, [data], *(f"{name}.csv" for name in TABLES))
     from clusterjury.api import survey as api
 
-    result = api.survey(
-        data, outcomes=outcomes, bootstrap=bootstrap, variances=variances, **parsing.keywords(given)
-    )
-    tables = (output.table_writer(result.tables[name]) for name in TABLES)
-    writers = (output.table_writer(result.to_frame()), output.json_writer(result), result.report)
-    output.deliver(result, out, dict(zip(files, (*writers, *tables), strict=True)), as_json=json)
+    model: Any = {"bootstrap": bootstrap, "variances": variances, "ordinal": ordinal}
+    result = api.survey(data, outcomes=outcomes, **model, **parsing.keywords(given))
+    deliver_result(result, out, export, as_json=json)

@@ -4,6 +4,7 @@ import io
 from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -23,6 +24,9 @@ _PLAIN = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][+-][0-9]{2})?$"
 _GROUPED = r"^-?[1-9][0-9]{0,2}(?:\.[0-9]{3})+(?:,[0-9]+)?$"
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL = 1_048_575, 16_384, 32_767
 
+Sheet = list[list[Any]]
+"""Rows of cells."""
+
 
 def beside_input(source: Source, added: pl.DataFrame) -> pl.DataFrame:
     """The input's columns, then the added ones, renamed where the input has their names."""
@@ -39,14 +43,23 @@ def side_by_side(columns: list[pl.Series]) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(unique_names(c.name for c in columns), columns, strict=True)))
 
 
-def write_frame(frame: pl.DataFrame, path: PathLike, values: Collection[str] = ()) -> None:
+def write_frame(
+    frame: pl.DataFrame,
+    path: PathLike,
+    values: Collection[str] = (),
+    sheets: Iterable[tuple[str, Sheet]] = (),
+) -> None:
     """Write CSV, TSV, Parquet, JSON lines or xlsx, by the extension.
 
     `values` names the columns that are no ids, so that a workbook may take their 1.10 for a number.
+    Only a workbook gets the further `sheets`, each with its title.
     """
     suffix = table_suffix(path)
     with replacing(path) as scratch:
-        _append(frame, scratch, suffix, values, is_first=True)
+        if suffix == ".xlsx":
+            scratch.write_bytes(_workbook(frame, set(values), dict(sheets)))
+        else:
+            _append(frame, scratch, suffix, is_first=True)
 
 
 def write_frames(frames: Iterable[pl.DataFrame], path: PathLike) -> None:
@@ -71,17 +84,13 @@ def write_frames(frames: Iterable[pl.DataFrame], path: PathLike) -> None:
 
 
 @needs_polars
-def _append(
-    frame: pl.DataFrame, path: Path, suffix: str, values: Collection[str] = (), *, is_first: bool
-) -> None:
+def _append(frame: pl.DataFrame, path: Path, suffix: str, *, is_first: bool) -> None:
     with path.open("ab") as file:
         if suffix == ".parquet":
             frame.write_parquet(file)
         elif suffix == ".jsonl":
             columns = {c.name: c if c.dtype.is_nested() else _flat(c) for c in frame}
             pl.DataFrame(columns).write_ndjson(file)
-        elif suffix == ".xlsx":
-            file.write(_workbook(frame, set(values)))
         else:
             separator = "\t" if suffix == ".tsv" else ","
             _inert(frame).write_csv(file, include_header=is_first, separator=separator)
@@ -121,7 +130,8 @@ def _flat(column: pl.Series) -> pl.Series:
     return column.cast(pl.String) if kind in (pl.Categorical, pl.Enum, pl.Null) else column
 
 
-def _workbook(frame: pl.DataFrame, values: set[str]) -> bytes:
+@needs_polars
+def _workbook(frame: pl.DataFrame, values: set[str], sheets: dict[str, Sheet]) -> bytes:
     import xlsxwriter
 
     columns = [_for_sheet(_flat(column)) for column in frame]
@@ -139,7 +149,7 @@ def _workbook(frame: pl.DataFrame, values: set[str]) -> bytes:
     with xlsxwriter.Workbook(
         content, options | {"in_memory": True, "nan_inf_to_errors": True}
     ) as book:
-        sheet = book.add_worksheet()
+        sheet = book.add_worksheet("Rows" if sheets else None)
         style = cache(lambda digits: book.add_format({"num_format": f"{0:.{digits}f}"}))
         for at, (name, column) in enumerate(zip(frame.columns, columns, strict=True)):
             sheet.write_string(0, at, name)
@@ -153,6 +163,15 @@ def _workbook(frame: pl.DataFrame, values: set[str]) -> bytes:
                     sheet.write_number(row, at, float(numeral), shown)
                 elif cell is not None:
                     (sheet.write_string if isinstance(cell, str) else sheet.write)(row, at, cell)
+        bold = book.add_format({"bold": True, "text_wrap": True, "valign": "top"})
+        for title, rows in sheets.items():
+            sheet, is_table = book.add_worksheet(title), len(rows[0]) > 1
+            sheet.set_column(0, len(rows[0]) - 1, 20 if is_table else 120)
+            sheet.freeze_panes(int(is_table), 0)
+            for row, cells in enumerate(rows):
+                for at, cell in enumerate(cells):
+                    write = sheet.write_string if isinstance(cell, str) else sheet.write
+                    write(row, at, cell, None if row else bold)
     return content.getvalue()
 
 

@@ -33,7 +33,7 @@ MAX_CLUSTERS = 1000
 _USUAL_NAMES = ("cluster", "label", "labels")
 _OWN_ENDING = re.compile(
     r"\n(cluster(?:_\d+)?)\nconfidence(?:_\d+)?(?:\n(?:name|alternative)[_\d]*)*$"
-    r"|\n(class(?:_\d+)?)(?:\nchance[_\d]+)+$"
+    r"|\n(class(?:_\d+)?)(?:\n(?:chance|confidence|name)[_\d]*)+$"
 )
 
 
@@ -116,6 +116,27 @@ def labelings_to_combine(
         if not labels:
             raise InputError(f"Labeling {quoted(name)} has no labels; leave it out.")
     return labelings, found
+
+
+def labeling_with_ids(
+    name: str, given: Any, ids: tuple[str | int, ...]
+) -> tuple[Labeling, pl.DataFrame | None]:
+    """One labeling, under its own labels, and the id columns of a table."""
+    own, cells = None, None
+    if _is_table(given):
+        own, columns = _ids_and_labelings(source := open_source(given), ids)
+        columns = [x for x in columns if x.casefold() in _USUAL_NAMES][:1] or columns
+        if len(columns) != 1:
+            raise InputError(
+                f"{name} has the columns {listed(source.names)}; name its ids with id, and the "
+                "one with the labels 'cluster'."
+            )
+        cells = source.column(columns[0])
+    cells = _values(given) if cells is None else cells
+    codes, names = _coded(_checked(name, cells, len(cells)), ascending=True)
+    if len(names) > MAX_CLUSTERS:
+        raise InputError(f"{name} has {len(names):,} labels, and the limit is {MAX_CLUSTERS:,}.")
+    return Labeling(*_unnamed(codes, names)), own
 
 
 def in_order_of(given: Any, rows: Any) -> Any:

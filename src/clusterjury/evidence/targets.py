@@ -1,7 +1,7 @@
 """Bound the error of predicting a target from groups of rows (Seldin and Tishby)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -19,6 +19,8 @@ from clusterjury.runtime.tasks import parallel_map
 
 _GUESSES = 32
 _KEPT = 0.95
+LOPSIDED = 0.75
+"""Where one answer has a larger share, guessing it always is hard to beat on the error rate."""
 _MOST_ROWS = 50_000
 _BINS = (2, 4, 8, 16)
 _SHARPNESS = 2.0 ** np.arange(-6, 7)
@@ -36,6 +38,8 @@ class Loss:
     cap: float | None
     name: str
     """Of the plain error, without the cap."""
+    balanced: tuple[int, ...] = ()
+    """The answers that count alike, however rare. Empty for a plain error."""
 
     @classmethod
     def of(cls, target: Table, sample: Floats) -> Self:
@@ -51,6 +55,24 @@ class Loss:
         return cls(
             values, guesses, cap, "mean absolute error" + " in days" * (column.type == "date")
         )
+
+    def suited(self, sample: Floats) -> Self:
+        """With the balanced error rate, if all answers but one are rare in `sample`."""
+        sizes = np.bincount(self.values, sample) if self.cap is None else np.ones(2)
+        if not LOPSIDED < sizes.max() / sizes.sum() < 1:
+            return self
+        return replace(
+            self, name="balanced error rate", balanced=(*np.flatnonzero(sizes).tolist(),)
+        )
+
+    def misses(self, groups: Ints, rule: Ints, sample: Floats) -> Floats:
+        """For each of the `balanced` answers, the share of its rows that are guessed wrong."""
+        if not self.balanced:
+            return np.empty(0)
+        hits, sizes = (
+            np.bincount(self.values, sample * x) for x in (rule[groups] == self.values, 1)
+        )
+        return (1 - hits / sizes.clip(1e-300))[list(self.balanced)]
 
     @property
     def unit(self) -> float:
@@ -73,11 +95,15 @@ class Loss:
 
     def rule(self, groups: Ints, sample: Floats) -> Ints:
         """The best guess for each group. The best guess for all rows breaks ties."""
+        if self.balanced:
+            sample = sample / np.bincount(self.values, sample).clip(1e-300)[self.values]
         totals = self.totals(groups, sample)
         return (totals + 1e-9 * totals.sum(axis=0) / sample.sum()).argmin(axis=1)
 
     def means(self, groups: Ints, rule: Ints, sample: Floats) -> tuple[float, float]:
         """The mean loss, and the plain error in the target's units."""
+        if self.balanced:
+            return (error := float(self.misses(groups, rule, sample).mean())), error
         guessed = self.guesses[rule[groups]]
         errors = self.values != guessed if self.cap is None else np.abs(self.values - guessed)
         losses = np.minimum(errors / self.unit, 1)

@@ -8,6 +8,7 @@ from clusterjury.data.roles import Roles
 from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.targets import ColumnBound
 from clusterjury.models.predictor import Predictor
+from clusterjury.records.gains import Gains
 from clusterjury.records.profiles import Profile
 from clusterjury.records.topics import Topic
 from clusterjury.runtime.arrays import Floats, Ints
@@ -58,6 +59,8 @@ class View:
     """The merges and splits that led here, in words."""
     totals: Totals | None = None
     """Over all rows, where the data was read in parts."""
+    gains: tuple[Gains, ...] = ()
+    """Of the target. They too are filled in when shown."""
 
     def __post_init__(self) -> None:
         if self.totals and self.totals.rows.shape != self.sizes.shape:
@@ -67,7 +70,7 @@ class View:
         if self.sizes.shape != (self.level.k,) or self.labels.max() >= self.level.k:
             raise ValueError("labels name a cluster that the level lacks")
         parts = [self.topics, self.names, *(p.values for p in (self.profile, self.described) if p)]
-        parts += [self.profile.names] if self.profile else []
+        parts += [self.profile.names if self.profile else (), *(x.order for x in self.gains)]
         if any(len(part) not in (0, self.level.k) for part in parts):
             raise ValueError("names or profiles do not match the clusters")
 

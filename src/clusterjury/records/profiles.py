@@ -9,6 +9,7 @@ from scipy import sparse
 from clusterjury.data.identifiers import FEWEST_ROWS
 from clusterjury.data.schema import Column
 from clusterjury.data.table import Table
+from clusterjury.models.mixture.encoding import column_of
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.stored import stored
 from clusterjury.runtime.tasks import parallel_map, row_blocks
@@ -79,6 +80,12 @@ class _Sums:
     known: Floats
     totals: Floats
     squares: Floats
+
+
+def values_of(table: Table, column: Column, rows: Ints | slice = slice(None)) -> Floats:
+    """Numbers, or the scores of levels. NaN where missing."""
+    cells = column_of(table, column.name)[rows]
+    return np.r_[column.scores, np.nan].take(cells, mode="clip") if column.is_coded else cells
 
 
 def profile_of(table: Table, labels: Ints, k: int) -> Profile:

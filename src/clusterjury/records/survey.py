@@ -1,8 +1,9 @@
 """The figures of a latent class analysis."""
 
-from dataclasses import dataclass
-
+from clusterjury.evidence.residuals import Residual
 from clusterjury.models.survey.estimates import Estimate, WaldTest
+from clusterjury.records.clustering import Clustering
+from clusterjury.runtime.stored import stored
 
 SCOPE = (
     "These figures describe one maximum-likelihood mixture, unmerged, whose columns are "
@@ -10,7 +11,7 @@ SCOPE = (
 )
 
 
-@dataclass(frozen=True)
+@stored("survey.fit", eq=True)
 class FitRow:
     """One line of the table of fits. Lower is better for each information criterion."""
 
@@ -29,7 +30,7 @@ class FitRow:
     """Of the bootstrap test of k - 1 classes against k."""
 
 
-@dataclass(frozen=True)
+@stored("survey.figures", eq=True)
 class SurveyRecord:
     k: int
     n: float
@@ -45,4 +46,16 @@ class SurveyRecord:
     outcomes: tuple[Estimate, ...]
     outcome_tests: tuple[WaldTest, ...]
     notes: tuple[str, ...]
+    residuals: tuple[Residual, ...]
+    n_rows: float
+    is_effective: bool
+    """Whether sampling weights make `n` an effective number."""
+    ordinal: tuple[str, ...]
+    """The items that follow the adjacent-category logit model."""
     scope: str = SCOPE
+
+
+@stored("survey")
+class SavedSurvey:
+    figures: SurveyRecord
+    classes: Clustering

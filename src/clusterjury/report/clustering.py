@@ -15,6 +15,7 @@ from clusterjury.report.command import cluster_command
 from clusterjury.report.maps import Map
 from clusterjury.report.rows import Rows
 from clusterjury.report.survey import survey_sections
+from clusterjury.report.terminal import gain_tables
 from clusterjury.report.wording import UNITS, Summary, set_aside_notes
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.errors import InputError
@@ -53,6 +54,7 @@ class ClusteringReport:
             tags=self.tags,
             survey=self.survey,
             covariates=self._covariate_tables(),
+            gains=gain_tables(self.summary),
             summary=self.summary,
             aside_notes=set_aside_notes(self.summary["set_aside"]),
             file_name=name,

@@ -14,7 +14,7 @@ from clusterjury.data.schema import Column
 from clusterjury.data.table import Table
 from clusterjury.models.mixture.encoding import column_of
 from clusterjury.records.clustering import View
-from clusterjury.records.profiles import Feature, Profile
+from clusterjury.records.profiles import Feature, Profile, values_of
 from clusterjury.records.topics import Topic
 from clusterjury.report.sampling import observations
 from clusterjury.report.text import plain
@@ -61,15 +61,9 @@ class _Part(NamedTuple):
     levels: tuple[int, ...] = ()
 
 
-def _values(table: Table, column: Column, rows: Ints) -> Floats:
-    """Numbers, or the scores of ordered answers."""
-    cells = column_of(table, column.name)[rows]
-    return np.r_[column.scores, np.nan].take(cells, mode="clip") if column.is_coded else cells
-
-
 def _holds(part: _Part, table: Table, rows: Ints) -> bool:
     if part.limits:
-        values = _values(table, part.column, rows)
+        values = values_of(table, part.column, rows)
         inside = (part.limits[0] <= values) & (values <= part.limits[1])
     else:
         inside = np.isin(column_of(table, part.column.name)[rows], part.levels)
@@ -137,7 +131,7 @@ def _parts(table: Table, column: Column, labels: Ints, k: int) -> list[dict[int,
         counts = tally(column_of(table, column.name), len(column.levels))
         found.append(_answered(column, counts, sizes))
     if not column.is_coded or (column.type == "ordered" and len(column.levels) > 2):
-        values = _values(table, column, np.arange(table.n_rows))
+        values = values_of(table, column)
         known = np.sort(values[~np.isnan(values)])
         edges = np.r_[np.unique(known[:: 1 + len(known) // _BINS]), np.inf]
         found.append(_graded(column, edges, tally(edges.searchsorted(values), len(edges)), sizes))
@@ -150,7 +144,7 @@ def _ranges(table: Table, rows: Ints, profile: Profile, cluster: int) -> Iterato
     for feature in (profile.features[i] for i in profile.traits(cluster)):
         column = columns.get(feature.column)
         if column and len(rows) >= _FEWEST_FOR_RANGE and -12 < _decimals(feature, 0) < 7:
-            values, step = _values(table, column, rows), 10.0 ** -max(_decimals(feature, 0), 0)
+            values, step = values_of(table, column, rows), 10.0 ** -max(_decimals(feature, 0), 0)
             low, high = np.nanquantile(values, [0.1, 0.9]) / step
             limits = np.floor(low) * step, np.ceil(high) * step
             said = " to ".join(dict.fromkeys(figure(feature, limit) for limit in limits))

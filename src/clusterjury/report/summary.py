@@ -38,6 +38,7 @@ def summarize(record: Clustering, evidence: Evidence, names: Sequence[str]) -> S
         "described": comparison(view.described),
         "evidence": evidence.to_dict(),
         "guarantee": view.guarantee and asdict(view.guarantee) | {"sentence": str(view.guarantee)},
+        "gains": gains(view, names),
         "column_bounds": [asdict(column) for column in record.column_bounds],
         "levels": [each.level.k for each in record.views],
         "candidates": [asdict(candidate) for candidate in record.candidates],
@@ -126,6 +127,35 @@ def comparison(profile: Profile | None) -> list[Summary]:
         for feature, values, effects in zip(
             profile.features, profile.values.T.tolist(), profile.effects.T.tolist(), strict=True
         )
+    ]
+
+
+def gains(view: View, names: Sequence[str]) -> list[Summary]:
+    """For the target's mean, or each of its answers, the clusters from high to low."""
+    return [
+        {
+            "column": each.feature.column,
+            "level": each.feature.level,
+            "overall": each.feature.overall,
+            "shown": [figure(each.feature, x) for x in (each.feature.overall, *each.values)],
+            "clusters": [
+                {
+                    "cluster": at,
+                    "name": names[at],
+                    "base": each.bases[at],
+                    "value": each.values[at],
+                    "lift": each.values[at] / each.feature.overall
+                    if each.cumulative[at] >= 0
+                    else None,
+                    "cumulative_share": share,
+                    "cumulative_gain": each.cumulative[at],
+                }
+                for at, share in zip(
+                    each.order.tolist(), each.shares[each.order].cumsum(), strict=True
+                )
+            ],
+        }
+        for each in view.gains
     ]
 
 

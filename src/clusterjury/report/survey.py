@@ -7,15 +7,18 @@ from typing import Any
 import polars as pl
 
 from clusterjury.data.forks import needs_polars
+from clusterjury.evidence.residuals import LARGE
 from clusterjury.models.survey.estimates import Estimate
 from clusterjury.records.survey import SCOPE, SurveyRecord
 from clusterjury.report import html
-from clusterjury.report.text import plain
+from clusterjury.report.text import aligned
+from clusterjury.report.wording import counted
 
 _FIGURES = dict.fromkeys(("value", "error", "low", "high"), pl.Float64)
 _ESTIMATE = {"column": pl.String, "level": pl.String, "group": pl.Int64} | _FIGURES
 _TEST: dict[str, Any] = {"role": pl.String, "column": pl.String, "statistic": pl.Float64}
 _TEST |= {"freedom": pl.Int64, "p_value": pl.Float64}
+_RESIDUAL = {"first": pl.String, "second": pl.String, "value": pl.Float64, "freedom": pl.Int64}
 
 
 @needs_polars
@@ -37,10 +40,11 @@ def survey_tables(record: SurveyRecord) -> dict[str, pl.DataFrame]:
         "covariates": frame(record.covariates).with_columns(odds_ratio=pl.col("value").exp()),
         "outcomes": frame(record.outcomes),
         "tests": pl.DataFrame(tests, _TEST),
+        "residuals": pl.DataFrame(list(map(asdict, record.residuals)), _RESIDUAL),
     }
 
 
-def survey_sections(record: SurveyRecord) -> dict[str, list[list[str]]]:
+def survey_sections(record: SurveyRecord, names: Sequence[str] = ()) -> dict[str, list[list[str]]]:
     """By title, the rows of each table that has any. The first row heads the columns."""
     criteria = ["AIC", "BIC", "adjusted BIC", "entropy"]
     fits = [["k", "log-likelihood", "parameters", *criteria, "smallest class", "bootstrap p"]]
@@ -66,9 +70,18 @@ def survey_sections(record: SurveyRecord) -> dict[str, list[list[str]]]:
         ]
         for test in (*record.covariate_tests, *record.outcome_tests)
     ]
+    pairs = [
+        [f"{x.first} with {x.second}", f"{x.value:.1f}", str(x.freedom)]
+        for x in record.residuals[:5]
+    ]
     sections = {
         "Fit by number of classes (lower criteria are better; * is described below)": fits,
+        "Names": [["name", "class"], *([name, str(at)] for at, name in enumerate(names))],
         "Classes, with 95% intervals": _by_class((*record.shares, *record.profiles)),
+        f"Largest bivariate residuals (over {LARGE:g} suggests dependence within classes)": [
+            ["items", "residual", "df"],
+            *pairs,
+        ],
         "Covariates: log odds against class 0 (three-step, ML)": _by_class(record.covariates),
         "Outcomes (three-step, BCH)": _by_class(record.outcomes),
         "Tests of no difference between classes": tests,
@@ -94,22 +107,28 @@ def _with_interval(estimate: Estimate) -> str:
     )
 
 
-def survey_page(record: SurveyRecord) -> str:
+def _size(record: SurveyRecord) -> str:
+    weighted = f" (the effective size of {record.n_rows:,.0f} weighted rows)"
+    ordinal = f"; {counted(len(record.ordinal), 'ordinal item')}" * bool(record.ordinal)
+    return f"n = {record.n:,.0f}{weighted * record.is_effective}{ordinal}"
+
+
+def survey_page(record: SurveyRecord, names: Sequence[str]) -> str:
     from clusterjury.report.charts import curve_chart
 
     curve = {row.k: row.bic for row in record.fits}
     chart = curve_chart(curve, record.k, "BIC", "described") if len(curve) > 1 else None
-    return html.render("survey.html", record=record, sections=survey_sections(record), chart=chart)
+    return html.render(
+        "survey.html",
+        record=record,
+        size=_size(record),
+        sections=survey_sections(record, names),
+        chart=chart,
+    )
 
 
-def survey_text(record: SurveyRecord) -> str:
-    lines = [f"Latent classes: k = {record.k}, n = {record.n:,.0f}"]
-    for title, rows in survey_sections(record).items():
-        cells = [[plain(cell) for cell in row] for row in rows]
-        first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-        lines += ["", title]
-        lines += [
-            "  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip()
-            for name, *rest in cells
-        ]
+def survey_text(record: SurveyRecord, names: Sequence[str]) -> str:
+    lines = [f"Latent classes: k = {record.k}, {_size(record)}"]
+    for title, rows in survey_sections(record, names).items():
+        lines += ["", title, aligned(rows)]
     return "\n".join([*lines, "", SCOPE])

@@ -1,7 +1,7 @@
 """A summary in a few plain lines."""
 
-from clusterjury.report.text import plain
-from clusterjury.report.wording import UNITS, Summary, counted, joined, percent
+from clusterjury.report.text import aligned, plain
+from clusterjury.report.wording import UNITS, Summary, counted, joined, number, percent
 
 _MOST_CLUSTERS = 30
 
@@ -16,6 +16,8 @@ def render(summary: Summary) -> str:
         lines += ["", *_clusters(summary["clusters"]), "", *summary["evidence"]["sentences"][:2]]
     elif summary["verdict"] == "none":
         lines.append("For plain segments all the same, give k.")
+    for title, table in gain_tables(summary).items():
+        lines += ["", title, *aligned(table[: _MOST_CLUSTERS + 1]).splitlines(), ""]
     if summary["guarantee"]:
         lines.append(summary["guarantee"]["sentence"])
     if matter := [column["name"] for column in summary["columns"] if column["relevance"]]:
@@ -23,6 +25,27 @@ def render(summary: Summary) -> str:
     if aside := [f"{plain(name, 30)}, as {why}" for name, why in summary["set_aside"].items()]:
         lines.append(f"Set aside: {joined(aside, 5, '; ')}")
     return "\n".join(map(plain, lines)).rstrip()
+
+
+def gain_tables(summary: Summary) -> dict[str, list[list[str]]]:
+    """By title, for the target's mean or its first few answers."""
+    tables = {}
+    for each in summary["gains"][:3]:
+        figure = "mean" if each["level"] is None else "rate"
+        outcome = ": ".join(plain(x, 40) for x in (each["column"], each["level"]) if x)
+        rows = [["cluster", "rows", figure, "lift", "cumulative rows", "cumulative gain"]]
+        tables[f"{outcome}, on held-out rows ({figure} {each['shown'][0]} overall)"] = rows + [
+            [
+                *(str(row["cluster"]), number(row["base"], 0), each["shown"][1 + row["cluster"]]),
+                *(
+                    number(row["lift"], 2),
+                    percent(row["cumulative_share"]),
+                    percent(row["cumulative_gain"]),
+                ),
+            ]
+            for row in each["clusters"]
+        ]
+    return tables
 
 
 def _clusters(clusters: list[Summary]) -> list[str]:

@@ -3,6 +3,8 @@
 import json
 import math
 import re
+from collections.abc import Iterable
+from itertools import zip_longest
 from typing import Any
 
 # Control characters, line separators, direction overrides and lone surrogates.
@@ -19,6 +21,14 @@ def plain(text: object, most: int | None = None) -> str:
 
 def _spelled(match: re.Match[str]) -> str:
     return " " if match[0] in "\t\n\r" else ascii(match[0])[1:-1]
+
+
+def aligned(rows: Iterable[Iterable[object]]) -> str:
+    """A table with its first column to the left and the others to the right. None is blank."""
+    cells = [["" if cell is None else plain(cell, 80) for cell in row] for row in rows]
+    first, *widths = (max(map(len, column)) for column in zip_longest(*cells, fillvalue=""))
+    lines = ([name.ljust(first), *map(str.rjust, rest, widths)] for name, *rest in cells)
+    return "\n".join("  ".join(line).rstrip() for line in lines)
 
 
 def plain_data(value: Any) -> Any:

@@ -22,6 +22,7 @@ _TAGS = {
     "data.text.embedding": "embedding",
     "evidence.held_out": "held_out",
     "evidence.record": "null_reference evidence",
+    "evidence.residuals": "survey.residual",
     "evidence.stability": "rival stability",
     "evidence.targets": "column_bound",
     "models.blocks.edges": "edge_model",
@@ -43,9 +44,12 @@ _TAGS = {
     "models.shapes.landmarks": "shapes.landmarks",
     "models.shapes.prototypes": "shapes.prototypes",
     "models.shapes.space": "shapes.space shapes.placed",
+    "models.survey.estimates": "survey.estimate survey.test",
     "records.axis": "cocluster_axis",
     "records.clustering": "totals view clustering",
+    "records.gains": "gains",
     "records.profiles": "feature profile",
+    "records.survey": "survey.fit survey.figures survey",
     "records.topics": "topic",
     "selection.edits": "merged split",
     "selection.outcome": "candidate level",
@@ -69,7 +73,7 @@ def transient() -> Any:
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
-def stored(tag: str) -> Callable[[type[Record]], type[Record]]:
+def stored(tag: str, *, eq: bool = False) -> Callable[[type[Record]], type[Record]]:
     """Make a frozen dataclass that is saved under `tag`.
 
     The tag and the field names are part of the file format. Fields hold None, booleans, numbers,
@@ -79,7 +83,7 @@ def stored(tag: str) -> Callable[[type[Record]], type[Record]]:
     def register(cls: type[Record]) -> type[Record]:
         if HOMES.get(tag) != cls.__module__ or tag in STORED_CLASSES:
             raise TypeError(f"the tag {tag!r} is taken, or is not listed under {cls.__module__}")
-        STORED_CLASSES[tag] = dataclass(frozen=True, eq=False)(cls)
+        STORED_CLASSES[tag] = dataclass(frozen=True, eq=eq)(cls)
         return cls
 
     return register

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterjury.criteria.bounds import pac_bayes_bound
+from clusterjury.criteria.bounds import holdout_bound, pac_bayes_bound
 from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.data.cells import listed, quoted
 from clusterjury.data.table import Table
@@ -52,6 +52,7 @@ class _Trial(NamedTuple):
     error: float
     smallest_share: float
     confidence: float
+    misses: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,14 +69,25 @@ class _Halves:
         pooled = level.pool(chances)
         labels = pooled.argmax(axis=1)
         sizes = np.bincount(labels, self.train + self.test, level.k)
+        rule = self.loss.rule(labels, self.train)
         return _Trial(
             recipe,
             level,
             saving(labels, self.classes, self.test),
-            *self.loss.means(labels, self.loss.rule(labels, self.train), self.test),
+            *self.loss.means(labels, rule, self.test),
             float(sizes.min() / sizes.sum()),
             float(np.average(pooled.max(axis=1), weights=self.test)),
+            self.loss.misses(labels, rule, self.test),
         )
+
+
+def held_out_halves(table: Table, target: Table, seed: int) -> tuple[Ints, Floats, Floats, Units]:
+    """The rows of either half, each one's weight in the first and the second, and their units."""
+    known = np.flatnonzero(target.usable)
+    units = Units.of(table.take(known))
+    train, test = units.halves(generator(seed, "target"), MOST_ROWS)
+    drawn = np.flatnonzero(train + test)
+    return known[drawn], train[drawn], test[drawn], Units(units.weights[drawn], units.counts[drawn])
 
 
 def select_for_target(table: Table, target: Table, request: Request) -> TargetSelection:
@@ -86,14 +98,10 @@ def select_for_target(table: Table, target: Table, request: Request) -> TargetSe
         )
     name = checked_target(table, target)
     known = np.flatnonzero(target.usable)
-    units = Units.of(table.take(known))
-    train, test = units.halves(generator(request.seed, "target"), MOST_ROWS)
-    n = units.independent_size(test)
-    drawn = np.flatnonzero(train + test)
-    rows, train, test = known[drawn], train[drawn], test[drawn]
-    bins = 4 if units.total < 400 else 8
+    rows, train, test, units = held_out_halves(table, target, request.seed)
+    n, bins = units.independent_size(test), 4 if units.total < 400 else 8
     classes = classes_of(target, np.bincount(rows, train, table.n_rows), bins)[name] - 1
-    loss = Loss.of(target.take(rows), train)
+    loss = Loss.of(target.take(rows), train).suited(train)
     halves = _Halves(table.take(rows), classes[rows], loss, train, test * n / test.sum())
 
     trials = _trials(halves, request)
@@ -110,7 +118,10 @@ def select_for_target(table: Table, target: Table, request: Request) -> TargetSe
     selection = TargetSelection(levels, headline.level.k, verdict, reason, candidates)
     if table.has_sampling_weights:
         return replace(selection, notes=(UNCOVERED_WEIGHTS,))
-    certify = partial(_guarantee, best[1], loss, name, n, len(trials), len(known) < table.n_rows)
+    sizes = [units.independent_size(test * (loss.values == answer)) for answer in loss.balanced]
+    certify = partial(
+        _guarantee, best[1], loss, name, n, sizes, len(trials), len(known) < table.n_rows
+    )
     guarantees = {k: certify(trial) for k, trial in best.items()}
     columns = rank_columns(table.take(known), target.take(known), DELTA / 2, request.seed)
     return replace(selection, guarantees=guarantees, columns=tuple(columns))
@@ -197,8 +208,24 @@ def _candidate(trial: _Trial, n: float, *, chosen: bool) -> Candidate:
 
 
 def _guarantee(
-    alone: _Trial, loss: Loss, name: str, n: float, tried: int, has_missing: bool, trial: _Trial
+    alone: _Trial,
+    loss: Loss,
+    name: str,
+    n: float,
+    sizes: list[float],
+    tried: int,
+    has_missing: bool,
+    trial: _Trial,
 ) -> Guarantee:
+    """`sizes` count the held-out rows with each answer, where the loss is balanced."""
+    bound = pac_bayes_bound(trial.loss, math.log(tried), n, DELTA / 2) * loss.unit
+    method = f"PAC-Bayes-kl on half the rows, with an even prior on {tried} rules from the rest"
+    if loss.balanced:
+        each = partial(holdout_bound, delta=DELTA / 2 / tried / len(sizes))
+        bound = float(np.mean([*map(each, trial.misses, sizes)]))
+        method = (
+            f"Chernoff's bound for each answer on half the rows, over {tried} rules from the rest"
+        )
     assumptions = INDEPENDENT_ROWS + " Only rows that have a target are covered." * has_missing
     if loss.cap is not None:
         assumptions += (
@@ -207,13 +234,13 @@ def _guarantee(
         )
     return Guarantee(
         measure=f"{loss.measure} of predicting {quoted(name)} from the cluster",
-        bound=pac_bayes_bound(trial.loss, math.log(tried), n, DELTA / 2) * loss.unit,
+        bound=bound,
         delta=DELTA,
         observed=trial.loss * loss.unit,
         baseline=alone.loss * loss.unit,
         trivial=loss.unit,
         n=n,
-        method=f"PAC-Bayes-kl on half the rows, with an even prior on {tried} rules from the rest",
+        method=method,
         assumptions=assumptions,
     )
 

@@ -22,11 +22,12 @@ COLLAPSED = 1e12
 _SAME = 0.05
 
 
-def form_of(layout: Layout, variances: Variances) -> Form:
-    """Columns are independent within a class, and every level has its own probability."""
+def form_of(layout: Layout, variances: Variances, ordinal: bool = False) -> Form:
+    """Columns are independent within a class. A class only tilts the levels of an ordinal one."""
     form = Form.free(layout, "diagonal", NO_PRIOR)
     if variances == "equal":
         form.families[layout.n_coded :] = SHIFTED
+    form.families[: layout.n_coded][layout.ordered & ordinal] = SHIFTED
     return form
 
 

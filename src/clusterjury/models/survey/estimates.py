@@ -1,18 +1,18 @@
 """Estimates with 95% intervals, and Wald tests."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
 
 from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.stored import stored
 
 Z = 1.959964
 
 
-@dataclass(frozen=True)
+@stored("survey.estimate", eq=True)
 class Estimate:
     """Errors and limits are None where the data do not fix the model."""
 
@@ -27,7 +27,7 @@ class Estimate:
     high: float | None = None
 
 
-@dataclass(frozen=True)
+@stored("survey.test", eq=True)
 class WaldTest:
     """Of no difference between the classes in one covariate or outcome."""
 

@@ -150,7 +150,21 @@ class Information:
         if d and self.fit.form.families[-1] == SHIFTED:  # One variance serves all classes.
             basis[:, 0, -d:] = basis[:, :, -d:].sum(axis=1)
             free[1:, -d:] = False
-        return basis[:, free]
+        directions = []
+        for column in np.flatnonzero(
+            self.fit.form.families[: self.design.layout.n_coded] == SHIFTED
+        ):
+            levels = np.flatnonzero(self.column_of_level == column)
+            free[:, 1 + levels] = False
+            # The classes share each level's intercept. All but one have a slope over the levels.
+            rows, own = (self.chances * self.answered)[levels], basis[:, :, 1 + levels]
+            totals, doubts = rows.sum(axis=1), rows.sum(axis=0) - rows.max(axis=0)
+            intercepts, slopes = own.sum(axis=1), own @ np.arange(len(levels))
+            for found, sizes in ((intercepts, totals), (slopes, doubts)):
+                directions.append(
+                    found[:, (sizes > NEXT_TO_NONE) & (np.arange(len(sizes)) != sizes.argmax())]
+                )
+        return np.hstack([basis[:, free], *directions])
 
     @cached_property
     def inverse(self) -> Floats | None:

@@ -1,0 +1,214 @@
+"""The tables that go to a client: profiles, the choice of k, and the sheets of a workbook."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from clusterjury.api.job import Job
+from clusterjury.criteria.partitions import cluster_jaccard
+from clusterjury.data.export import Sheet
+from clusterjury.data.table import Table
+from clusterjury.evidence.resampling import Units, resample
+from clusterjury.records.clustering import Clustering, View
+from clusterjury.records.profile_table import DAYS, FIGURES, profile_rows
+from clusterjury.report.formulas import day
+from clusterjury.report.summary import gains
+from clusterjury.report.text import plain
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.seeds import generator
+from clusterjury.selection.surrogates import points_of
+
+if TYPE_CHECKING:
+    from clusterjury.api.rules import Rules
+
+_SAMPLE_ROWS, _REFITTED_ROWS = 1500, 5000
+_BY_K = ["support", "stability", "code_length", "agreement", "silhouette", "smallest_share"]
+_BY_K += ["variance_explained"]
+
+
+def _frame(
+    rows: Iterable[dict[str, Any]], types: dict[str, Any], figures: Iterable[str]
+) -> pl.DataFrame:
+    """With null for NaN."""
+    cells = [{name: None if x != x else x for name, x in row.items()} for row in rows]
+    return pl.DataFrame(cells, types | dict.fromkeys(figures, pl.Float64))
+
+
+def profile_frame(job: Job, view: View, names: tuple[str, ...], seed: int) -> pl.DataFrame:
+    roles = {"clustered": job.data if job.kind == "table" else None, "target": job.target}
+    roles |= {"describe": job.describe, "covariate": job.covariates}
+    if not (tables := {role: table for role, table in roles.items() if isinstance(table, Table)}):
+        raise InputError(f"There are no columns to profile in {job.kind}; name some in describe.")
+    types = dict.fromkeys(("column", "level", "unit", "role"), pl.String)
+    rows = profile_rows(tables, view.labels, names, seed)
+    return _frame(rows, types | {"cluster": pl.Int64, "name": pl.String}, FIGURES)
+
+
+def gains_frame(view: View, names: tuple[str, ...]) -> pl.DataFrame:
+    if not view.gains:
+        raise InputError(
+            "Gains need a target, its rows, and clusters that were not edited by hand."
+        )
+    rows = [{"level": x["level"]} | row for x in gains(view, names) for row in x["clusters"]]
+    types = {"level": pl.String, "cluster": pl.Int64, "name": pl.String}
+    return _frame(rows, types, ["base", "value", "lift", "cumulative_share", "cumulative_gain"])
+
+
+def side_by_side(profiles: pl.DataFrame, longest: int | None = None) -> Sheet:
+    """A `profile_frame` with a column for each cluster."""
+    names = dict(zip(profiles["cluster"], profiles["name"], strict=True))
+    sheet: Sheet = [
+        [
+            "column",
+            "figure",
+            "total",
+            *(plain(f"{at} {x}", longest) for at, x in names.items()),
+            "p",
+        ]
+    ]
+    for column, own in groupby(profiles.iter_rows(named=True), lambda row: row["column"]):
+        for level, found in groupby(own, lambda row: row["level"]):
+            first = (rows := list(found))[0]
+            unit = f" ({first['unit']})" if first["unit"] not in ("", DAYS) else ""
+            lines = {
+                "value": (f"mean{unit}", first["total"]),
+                "median": (f"median{unit}", first["total_median"]),
+            }
+            lines = lines if level is None else {"value": (f"{level}, %", first["total"])}
+            lines["index"] = ("index" if level is None else f"{level}, index", 100)
+            lines |= {"share_of_sum": ("% of the sum", 1)} if level is None else {}
+            for key, (title, total) in lines.items():
+                scale = 100 if key == "share_of_sum" or (key == "value" and level) else 1
+                show = (
+                    day
+                    if first["unit"] == DAYS
+                    else partial(_rounded, scale=scale, whole=key == "index")
+                )
+                if any(row[key] is not None for row in rows):
+                    cells = (total, *(row[key] for row in rows))
+                    sheet.append([column, title, *(None if x is None else show(x) for x in cells)])
+        bases = (first["total_base"], *(row["base"] for row in rows))
+        p = first["p_value"]
+        p = None if p is None else "<0.0001" if p < 1e-4 else float(f"{p:.2g}")
+        sheet.append([column, "base", *map(_rounded, bases), p])
+    return sheet
+
+
+def _rounded(value: float, scale: float = 1, whole: bool = False) -> float:
+    value *= scale
+    is_whole = whole or abs(value) >= 1000 or value % 1 == 0
+    return round(value) if is_whole else round(value, 1) if scale > 1 else float(f"{value:.4g}")
+
+
+def by_k_frame(record: Clustering, job: Job | None) -> pl.DataFrame:
+    """The record has all its levels made."""
+    seed, points = record.request.seed, None
+    units = job and Units.of(job.rows)
+    if job and job.kind == "table":
+        drawn = _drawn(job.data.weights * (record.view.labels >= 0), seed)
+        points = points_of(job.data.take(drawn).reweighted(np.ones(len(drawn))))
+    rows = []
+    for view in record.views:
+        k = view.level.k
+        scores = [
+            x.scores
+            for x in record.candidates
+            if x.k == k and {"support", "agreement"} <= set(x.scores)
+        ]
+        row: dict[str, Any] = {"k": k, "chosen": k == record.k, "code_length": view.code_length}
+        row["smallest_share"] = view.sizes.min() / view.sizes.sum()
+        if scores:
+            row["support"] = sum(each["support"] for each in scores)
+            row["agreement"] = max(scores, key=lambda each: each["support"])["agreement"]
+        if view.evidence:
+            row["stability"] = view.evidence.stability.mean
+        elif job and units and k > 1:
+            row["stability"] = _stability(view, job, units, seed)
+        if points is not None:
+            row |= _compactness(points, view.labels[drawn].astype(np.intp))
+        rows.append(row)
+    return _frame(rows, {"k": pl.Int64, "chosen": pl.Boolean}, _BY_K)["k", *_BY_K, "chosen"]
+
+
+def _drawn(weights: Floats, seed: int) -> Ints:
+    """Rows that count alike: all of them, or a sample in proportion to their weights."""
+    rows, rng = np.flatnonzero(weights), generator(seed, "by k")
+    if np.ptp(weights[rows]):
+        return rng.choice(len(weights), _SAMPLE_ROWS, p=weights / weights.sum())
+    return rng.choice(rows, min(len(rows), _SAMPLE_ROWS), replace=False)
+
+
+def _compactness(points: Floats, labels: Ints) -> dict[str, float]:
+    from sklearn.metrics import silhouette_score
+
+    sizes, total = np.bincount(labels), np.sum(points**2)
+    sums = np.eye(len(sizes))[labels].T @ points
+    found = {
+        "variance_explained": round(
+            np.sum(sums**2 / sizes.clip(1)[:, None]) / (total or np.nan), 12
+        )
+    }
+    if 1 < np.count_nonzero(sizes) < len(labels):
+        found["silhouette"] = silhouette_score(points, labels)
+    return found
+
+
+def _stability(view: View, job: Job, units: Units, seed: int) -> float:
+    """From one pair of halves, where the headline has several."""
+    labels, weights = job.of_rows(view.labels), job.rows.weights
+    sizes = np.bincount(labels, weights)
+
+    def overlap(*fits: Any) -> float:
+        each = [np.nan_to_num(cluster_jaccard(labels, fit.labels, weights)) for fit in fits]
+        return float(np.mean(each, axis=0) @ sizes / sizes.sum())
+
+    if view.level.refit is None or units.total < 4:
+        return np.nan
+    try:
+        return resample(
+            view.level.refit, partial(units.halves, most=_REFITTED_ROWS), overlap, 1, seed
+        )[0]
+    except (InputError, np.linalg.LinAlgError):
+        return np.nan
+
+
+def as_sheet(frame: pl.DataFrame) -> Sheet:
+    rows = ([_rounded(x) if isinstance(x, float) else x for x in row] for row in frame.iter_rows())
+    return [[name.replace("_", " ") for name in frame.columns], *rows]
+
+
+def _rules_sheet(rules: "Rules") -> Sheet:
+    sheet: Sheet = [[line] for line in str(rules).splitlines()]
+    titles = "SQL", "Spreadsheet formula, for row 2 beside the data"
+    for title, write in zip(titles, (rules.to_sql, rules.to_excel), strict=True):
+        try:
+            sheet += [[], [title], *([line] for line in write().splitlines())]
+        except InputError as error:
+            sheet += [[], [title], [str(error)]]
+    return sheet
+
+
+def sheets_of(
+    result: Any, tables: dict[str, pl.DataFrame] | None = None
+) -> Iterator[tuple[str, Sheet]]:
+    """Those that apply to a result, or to a survey with its `tables`."""
+    with suppress(InputError):
+        yield "Profiles", side_by_side(result.profile_table())
+    yield "Choice of k", as_sheet(tables["fits"] if tables else result.by_k())
+    with suppress(InputError):
+        yield "Rules", _rules_sheet(result.rules())
+    with suppress(InputError):
+        others = (
+            {f"Model {name}": x for name, x in tables.items()}
+            if tables
+            else {"Target": result.gains()}
+        )
+        yield from (
+            (x, as_sheet(own)) for x, own in others.items() if len(own) and x != "Model fits"
+        )
