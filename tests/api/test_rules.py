@@ -133,7 +133,7 @@ def test_accuracy_is_that_on_new_rows_even_where_columns_are_picked_from_noise()
     rng = np.random.default_rng(0)
 
     def draw(n):
-        points = rng.normal(size=(n, 60))
+        points = rng.normal(size=(n, 80))
         return points, (points[:, 0] + rng.normal(size=n) > 0).astype(int)
 
     gaps = []

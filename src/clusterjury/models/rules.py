@@ -101,6 +101,8 @@ class Learner:
         """Drop the columns that the tree needs least, a third at a time, until few are left."""
         kept, most = np.arange(len(self.features)), self.max_columns
         some = generator(0, "screening").permutation(rows)[:_SCREENED_ROWS]
+        if len(kept) > 10 * most + 40:
+            kept = self._most_telling(some, 5 * most)
         while (count := len(np.unique(self.owners[kept]))) > most:
             worth = np.bincount(self.owners[kept], self._fit(some, kept).feature_importances_)
             best = np.argsort(-worth, kind="stable")[: max(most, min(2 * count // 3, 3 * most))]
@@ -109,6 +111,16 @@ class Learner:
             return int(np.bincount(self.labels[rows], self.weights[rows]).argmax())
         cost = _LEAF_COST * min(1, 8 / (self.labels.max() + 1)) * self.weights[rows].sum()
         return self._pruned(self._fit(rows, kept).tree_, 0, rows, kept, cost)[0]
+
+    def _most_telling(self, rows: Ints, count: int) -> Ints:
+        """The features that each cluster differs on most, since trees on very many are slow."""
+        cells = self.matrix[:, rows]
+        known = (~np.isnan(cells)).sum(axis=1, keepdims=True).clip(1)
+        cells = np.nan_to_num(cells - np.nansum(cells, axis=1, keepdims=True) / known)
+        members = self.labels[rows, None] == np.unique(self.labels[rows])
+        gaps = np.abs(cells @ members) / cells.std(axis=1, keepdims=True).clip(1e-9)
+        ranks = np.argsort(-gaps, axis=0, kind="stable").argsort(axis=0).min(axis=1)
+        return np.sort(np.argsort(ranks, kind="stable")[:count])
 
     def _fit(self, rows: Ints, kept: Ints) -> Any:
         from sklearn.tree import DecisionTreeClassifier
