@@ -63,33 +63,20 @@ def gains_frame(view: View, names: tuple[str, ...]) -> pl.DataFrame:
 def side_by_side(profiles: pl.DataFrame, longest: int | None = None) -> Sheet:
     """A `profile_frame` with a column for each cluster."""
     names = dict(zip(profiles["cluster"], profiles["name"], strict=True))
-    sheet: Sheet = [
-        [
-            "column",
-            "figure",
-            "total",
-            *(plain(f"{at} {x}", longest) for at, x in names.items()),
-            "p",
-        ]
-    ]
+    heads = (plain(f"{at} {name}", longest) for at, name in names.items())
+    sheet: Sheet = [["column", "figure", "total", *heads, "p"]]
     for column, own in groupby(profiles.iter_rows(named=True), lambda row: row["column"]):
         for level, found in groupby(own, lambda row: row["level"]):
             first = (rows := list(found))[0]
-            unit = f" ({first['unit']})" if first["unit"] not in ("", DAYS) else ""
-            lines = {
-                "value": (f"mean{unit}", first["total"]),
-                "median": (f"median{unit}", first["total_median"]),
-            }
-            lines = lines if level is None else {"value": (f"{level}, %", first["total"])}
-            lines["index"] = ("index" if level is None else f"{level}, index", 100)
-            lines |= {"share_of_sum": ("% of the sum", 1)} if level is None else {}
-            for key, (title, total) in lines.items():
-                scale = 100 if key == "share_of_sum" or (key == "value" and level) else 1
-                show = (
-                    day
-                    if first["unit"] == DAYS
-                    else partial(_rounded, scale=scale, whole=key == "index")
-                )
+            is_date, total = first["unit"] == DAYS, first["total"]
+            unit = f" ({first['unit']})" if first["unit"] and not is_date else ""
+            lines = [(f"{level}, %", "value", total, 100), (f"{level}, index", "index", 100, 0)]
+            if level is None:
+                lines = [(f"mean{unit}", "value", total, 1), ("index", "index", 100, 0)]
+                lines += [(f"median{unit}", "median", first["total_median"], 1)]
+                lines += [("% of the sum", "share_of_sum", 1, 100)]
+            for title, key, total, scale in lines:
+                show = day if is_date else partial(_rounded, scale=scale) if scale else round
                 if any(row[key] is not None for row in rows):
                     cells = (total, *(row[key] for row in rows))
                     sheet.append([column, title, *(None if x is None else show(x) for x in cells)])
@@ -100,9 +87,9 @@ def side_by_side(profiles: pl.DataFrame, longest: int | None = None) -> Sheet:
     return sheet
 
 
-def _rounded(value: float, scale: float = 1, whole: bool = False) -> float:
+def _rounded(value: float, scale: float = 1) -> float:
     value *= scale
-    is_whole = whole or abs(value) >= 1000 or value % 1 == 0
+    is_whole = abs(value) >= 1000 or value % 1 == 0
     return round(value) if is_whole else round(value, 1) if scale > 1 else float(f"{value:.4g}")
 
 
