@@ -52,6 +52,12 @@ COLUMNS = {
     "scale": (gappy(among("disagree", "neutral", "Agree ", "agree", "strongly agree")), {}),
     "words": (gappy(among("O'Hara", 'a "b"', "ÉTÉ", "été", "x' OR '1'='1", "=1+1*")), {}),
     "genotypes": (gappy(among("AA", "Aa", "aa")), {}),
+    "sets": (
+        gappy(among("a b; c", "C;d", "d; a b;e", "e", "c;e", "e;d")),
+        {"types": {NAME: "set"}},
+    ),
+    "ticks": (among(None, "Seen", "Seen"), {}),
+    "far dates": (gappy(DAYS, date(9999, 12, 31)), {}),
     "booleans": (gappy(among(True, False)), {}),
 }
 

@@ -155,7 +155,7 @@ def test_pandas_types():
             "flag": pd.array([True, None, False, True], "boolean"),
             "when": pd.to_datetime(["1970-01-02", None, "1970-01-03", "1970-01-04"], utc=True),
             "day": [date(1970, 1, 2), None, date(1970, 1, 3), date(1970, 1, 4)],
-            "lists": [[1], [2], [], [3]],
+            "lists": [[1.5], [2.5], [], [3.5]],
         }
     )
     table = load(pd.concat([frame] * 3)).table

@@ -160,7 +160,8 @@ def test_histogram_coding_finds_blobs():
 def test_one_wild_value_takes_a_component_and_leaves_the_groups(wild):
     points = np.random.default_rng(0).normal(size=(300, 3)) + np.repeat([[6], [0]], 150, axis=0)
     points[5, 1] = wild
-    assert np.bincount(cj.Mixture().fit(points).labels_).tolist() == [150, 149, 1]
+    assert np.bincount(cj.Mixture(outliers="keep").fit(points).labels_).tolist() == [150, 149, 1]
+    assert (model := cj.Mixture().fit(points)).n_clusters_ == 2 and "Outliers" in model.notes_[0]
 
 
 @pytest.mark.parametrize(("covariance", "used"), [("auto", "diagonal"), ("full", "full")])
@@ -185,9 +186,10 @@ def test_clear_groups_need_only_a_few_starts(monkeypatch):
     assert len(trials) <= 6
 
 
-@pytest.mark.parametrize("wild", [9999, 1e9])
+@pytest.mark.parametrize("wild", [9000, 1e9])
 @pytest.mark.parametrize(
-    "model", [cj.NMLClustering(), cj.NMLClustering(4), cj.Mixture(4, covariance="tied")]
+    "model",
+    [cj.NMLClustering(outliers="keep"), cj.NMLClustering(4), cj.Mixture(4, covariance="tied")],
 )
 def test_one_wild_row_leaves_the_clusters(model, wild):
     points = np.eye(3)[np.arange(150) % 3] * 10 + np.random.default_rng(0).normal(size=(150, 3))

@@ -109,6 +109,25 @@ def typed(rng, n):
     )
 
 
+def recoded(rng, n):
+    """Indicators, a sum, a missing code, a set, a tick box, a circle, places and a wild row."""
+    side, plan, (a, b) = np.arange(n) % 2, rng.randint(3, size=n), rng.randn(2, n)
+    numbers = {name: 20 + 6 * side + rng.randn(n) for name in "cdefghij"}
+    return pl.DataFrame(numbers | {f"plan_{j}": plan == j for j in range(3)}).with_columns(
+        a=a,
+        b=b,
+        total=a + b,
+        size=np.where(np.arange(n) == 5, 900, 4 * side + rng.randn(n)),
+        age=np.where(rng.rand(n) < 0.1, -999, rng.randint(20, 70, n)),
+        stars=1 + 2 * side + rng.randint(3, size=n),
+        tags=pl.Series([";".join(rng.permutation(WORDS[own])[:2]) for own in side]),
+        box=pl.Series(["seen" if rng.rand() < 0.3 + 0.4 * own else None for own in side]),
+        hour=(12 * side + rng.randn(n)) % 24,
+        lat=40 + 3 * side + rng.randn(n),
+        lon=8 + rng.randn(n),
+    )
+
+
 def tied_to_a_category(rng, n, turn=0.0):
     return pl.DataFrame(slanted(rng, n, turn), ["a", "b"]).hstack(answers(rng, n)[:, :2])
 
@@ -245,6 +264,12 @@ _TYPED = {
     "describe": "region",
     "weights": "weight",
 }
+_TRANSFORMS = ["log", "rank", "winsorize", "none", *["row_centre", "row_share"] * 2]
+_RECODED = {
+    "transform": dict(zip("cdefghij", _TRANSFORMS, strict=True)) | {"stars": "top2"},
+    "types": {"hour": "cyclic:24"},
+    "outliers": "apart",
+}
 EXAMPLES = {
     # By name: the generator of the data, how many rows are fitted, and the fit.
     "table": (table, 120, clustered()),
@@ -256,6 +281,7 @@ EXAMPLES = {
     "ratings": (ratings, 900, coclustered(**PAIRS)),
     "answers": (answers, 120, clustered()),
     "typed": (typed, 600, clustered(**_TYPED)),
+    "recoded": (recoded, 300, clustered(k=3, **_RECODED)),
     "weighted_columns": (table, 120, clustered(column_weights={"size": 3, "q1": 0.5, "q2": 0})),
     "weight_array": (table, 120, clustered(frequencies=1 + np.arange(120) % 3, covariates="q4")),
     "tied_mixed": (tied_to_a_category, 300, clustered()),

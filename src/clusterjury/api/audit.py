@@ -8,7 +8,7 @@ from clusterjury.api.audit_page import audit_report
 from clusterjury.api.auditor import Auditor
 from clusterjury.api.subject import Subject
 from clusterjury.data.cells import listed
-from clusterjury.data.roles import Columns, Roles
+from clusterjury.data.roles import Columns, Outliers, Roles
 from clusterjury.evidence.record import Evidence
 from clusterjury.records.audit import Finding
 from clusterjury.report import html
@@ -122,6 +122,8 @@ def audit(
     text: Columns = None,
     types: Any = None,
     missing: Any = None,
+    transform: Any = None,
+    outliers: Outliers = "assign",
     weights: Any = None,
     frequencies: Any = None,
     scale: Scale = "auto",
@@ -158,6 +160,8 @@ def audit(
         text=text,
         types=types,
         missing=missing,
+        transform=transform,
+        outliers=outliers,
         weights=weights,
         frequencies=frequencies,
     )

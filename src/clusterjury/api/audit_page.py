@@ -36,7 +36,7 @@ def audit_report(
         np.append(own, -1)[subject.place],
         Level("given", OnePopulation(), np.arange(best.k)),
     )
-    savings = job.accountant(subject.data)(np.where(own < 0, best.k, own))[1]
+    savings = job.by_own_columns(job.accountant(subject.data)(np.where(own < 0, best.k, own))[1])
     sure = np.ones(len(labels), np.float32)
     view = profiled(View(level, labels, sure, best.sizes, best.code_length, savings), job)
     record = Clustering(

@@ -8,7 +8,7 @@ from clusterjury.api.fitting import fit
 from clusterjury.api.kinds import prepare
 from clusterjury.api.result import Result
 from clusterjury.data.parts import open_parts
-from clusterjury.data.roles import Columns, Roles
+from clusterjury.data.roles import Columns, Outliers, Roles
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.request import Effort, Request, Scale
 
@@ -27,6 +27,8 @@ def cluster(
     target: Columns = None,
     types: Any = None,
     missing: Any = None,
+    transform: Any = None,
+    outliers: Outliers = "assign",
     weights: Any = None,
     frequencies: Any = None,
     column_weights: Mapping[str, float] | None = None,
@@ -48,7 +50,7 @@ def cluster(
     """Say whether `data` has clusters, how many, and which rows belong where.
 
     Args:
-        data: A path, a pandas or polars frame, a NumPy array, a SciPy sparse matrix of counts,
+        data: A path, a pandas or polars frame, a NumPy array, a SciPy sparse matrix,
             a list of documents, a NetworkX graph or a Dask frame.
         k: A number, a range or list to choose from, a pair `(low, high)`, or None to choose freely.
         seed: The same data and seed give the same result.
@@ -60,12 +62,17 @@ def cluster(
         target: A column that the clusters should predict.
         types: A type for all columns, or by column a type or the levels from low to high.
         missing: Codes that mean no answer, for all columns or by column.
+        transform: For all columns or by column: "log", "rank", "winsorize", "row_centre",
+            "row_share", "top2" or "none". Profiles stay in the data's own units.
+        outliers: A handful of wild rows shape no cluster. "assign" gives them one all the same,
+            "apart" labels them -1, and "keep" treats them as any other row.
         weights: Sampling weights, as a column or an array. Their scale changes nothing.
         frequencies: How often each row was seen; 2 equals a repeated row.
         column_weights: How much each named column counts; the others count 1.
         scale: "columns" if each unit is arbitrary, "shared" for one unit, or "auto".
         kind: "table", "text", "counts", "graph" or "distances", where the data does not show it.
-        method: Force one method, and with `metric` its distance.
+        method: Force one method, and with `metric` its distance. The metric "haversine" reads
+            two columns as latitude and longitude.
         embed: A sentence-embedding model for short documents.
         sheet, header: The sheet of a workbook; whether a file's first row names its columns.
         encoding: How a file's text is stored, where it is not detected.
@@ -101,6 +108,9 @@ def cluster(
         target=target,
         types=types,
         missing=missing,
+        transform=transform,
+        outliers=outliers,
+        haversine=metric == "haversine",
         weights=weights,
         frequencies=frequencies,
     )

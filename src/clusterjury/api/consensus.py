@@ -137,8 +137,8 @@ def consensus(
         data: A table, documents or counts, as for `cluster`.
         k: A number or a range. By default, what most labelings have, or what fits them best.
         method: "hbgf", "mcla" or "cspa". By default, the one whose outcome fits them best.
-        roles: `columns`, `ignore`, `id`, `text`, `types`, `missing`, `weights` and `frequencies`,
-            as for `cluster`.
+        roles: `columns`, `ignore`, `id`, `text`, `types`, `missing`, `transform`, `weights` and
+            `frequencies`, as for `cluster`.
 
     Raises:
         ValueError: The labelings, the data or an option cannot be used.
@@ -151,6 +151,8 @@ def consensus(
         raise InputError(f"{idle[0]} applies to the data; give the data too.")
     with running(n_jobs, progress=progress):
         job = None if data is None else prepare(open_source(data), given, kind)
+        if job and job.kind == "graph":  # Labelings are of rows.
+            job = prepare(open_source(data), given, "table")
         labelings = in_order_of(labelings, index_of(data))
         named, ids = labelings_to_combine(labelings, given.id, job.data.n_rows if job else None)
         _check(named, ids, job)

@@ -59,7 +59,7 @@ def drift_of(record: Clustering, data: Any, labels: Ints, *, quick: bool = False
     """`quick` looks at a sample, which costs next to nothing beside labelling every row."""
     from scipy.special import bdtrc
 
-    unseen, n_all = getattr(data, "unseen", {}), data.n_rows
+    unseen, n_all, apart = getattr(data, "unseen", {}), data.n_rows, getattr(data, "n_apart", 0)
     if quick and n_all > _SAMPLE_ROWS:
         rows = scattered(n_all, _SAMPLE_ROWS)
         data, labels = data.take(rows), labels[rows]
@@ -74,6 +74,8 @@ def drift_of(record: Clustering, data: Any, labels: Ints, *, quick: bool = False
         f"Column {quoted(name)} has values that the model never saw, read as missing ({cells:,})."
         for name, cells in unseen.items()
     ]
+    if apart:
+        sentences.append(f"Outliers have the label -1 ({apart:,} of them).")
     if is_strange:
         sentences.append(
             f"The new rows do not resemble the fitted ones: {percent(count / n)} are unusual, "
@@ -88,5 +90,6 @@ def drift_of(record: Clustering, data: Any, labels: Ints, *, quick: bool = False
             f"and held {percent(before[most])} of the fitted ones."
         )
     resembles = not is_strange and max(unseen.values(), default=0) <= max(n_all / 2, 4)
+    resembles &= apart <= max(n_all / 10, 4)
     unusual = count / max(n, 1)
     return Drift(n, unusual, resembles, (*shares.tolist(),), (*before.tolist(),), (*sentences,))

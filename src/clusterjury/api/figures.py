@@ -41,7 +41,7 @@ class Figures:
 
     @cached_property
     def labels(self) -> Ints:
-        """In input order; -1 only for a row that holds no usable value."""
+        """In input order; -1 only for a row that holds no usable value, or is set apart."""
         return _frozen(self._assigned[0], np.int64)
 
     @cached_property

@@ -64,7 +64,7 @@ def _one_cluster(verdict: Verdict, reason: str) -> Selection:
 
 def select(job: Job, request: Request) -> Selection:
     """Run the job's search, unless the rows are too few or all alike."""
-    request, notes = _feasible(job, request)
+    request, notes = _feasible(job, job.searchable(request))
     n_observed = _n_observed(job)
     if n_observed < MIN_ROWS:
         reason = f"It takes at least {MIN_ROWS} usable rows to tell, and there are {n_observed:g}."
@@ -114,7 +114,7 @@ def fit(job: Job, request: Request, roles: Roles) -> Clustering:
         selection, views = _assessed(job, request)
     headline = next(view for view in views if view.level.k == selection.k)
     notes = [*job.notes, *selection.notes]
-    notes += unusable_notes(int(np.sum(headline.labels < 0)))
+    notes += unusable_notes(int(np.sum(headline.labels < 0)) - getattr(job.data, "n_apart", 0))
     return Clustering(
         kind=job.kind,
         reader=job.reader,

@@ -41,7 +41,7 @@ def _frame(
 
 
 def profile_frame(job: Job, view: View, names: tuple[str, ...], seed: int) -> pl.DataFrame:
-    roles = {"clustered": job.data if job.kind == "table" else None, "target": job.target}
+    roles = {"clustered": job.shown, "target": job.target}
     roles |= {"describe": job.describe, "covariate": job.covariates}
     if not (tables := {role: table for role, table in roles.items() if isinstance(table, Table)}):
         raise InputError(f"There are no columns to profile in {job.kind}; name some in describe.")
@@ -98,7 +98,7 @@ def by_k_frame(record: Clustering, job: Job | None) -> pl.DataFrame:
     seed, points = record.request.seed, None
     units = job and Units.of(job.rows)
     if job and job.kind == "table":
-        drawn = _drawn(job.data.weights * (record.view.labels >= 0), seed)
+        drawn = _drawn(job.data.weights * (job.input_place >= 0), seed)
         points = points_of(job.data.take(drawn).reweighted(np.ones(len(drawn))))
     rows = []
     for view in record.views:

@@ -11,9 +11,11 @@ import numpy as np
 from clusterjury.data.counts import Counts
 from clusterjury.data.dataset import Reader
 from clusterjury.data.loading import Sides
+from clusterjury.data.roles import find_columns
+from clusterjury.data.schema import Column
 from clusterjury.data.source import Source
 from clusterjury.data.table import Table
-from clusterjury.runtime.arrays import Ints
+from clusterjury.runtime.arrays import Bools, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection.outcome import Selection
 from clusterjury.selection.request import Request
@@ -37,14 +39,56 @@ class Job(Sides):
     """The input, which no output may replace."""
     counts: Counts | None = None
     """The words of documents whose `data` is their embedding."""
+    shown: Table | None = None
+    """A table in the user's own columns and units, where `data` is as it is clustered."""
+    far: Bools | None = None
+    """Which rows are outliers."""
+
+    @cached_property
+    def counted(self) -> Ints:
+        """The positions of the rows that have a value and a weight."""
+        return np.flatnonzero(self.data.usable & (self.data.weights > 0))
 
     @cached_property
     def kept(self) -> Ints:
-        """The positions of the rows that have a value and a weight."""
-        kept = np.flatnonzero(self.data.usable & (self.data.weights > 0))
+        """Those that shape the clusters, as outliers do not."""
+        kept = self.counted if self.far is None else self.counted[~self.far[self.counted]]
         if not len(kept):
             raise InputError("No row holds a usable value; check the columns and missing codes.")
         return kept
+
+    def searchable(self, request: Request) -> Request:
+        """In terms of the columns of `data`. Places are coordinates there."""
+        if self.shown is None:
+            return request
+        weights: dict[str, float] = {}
+        sets = {c.name: c.source for c in self.shown.schema.columns if c.source}
+        known = [*self.shown.schema.names, *sets.values(), *self.shown.schema.set_aside]
+        made = {name: [column.name for column in own] for name, own in self._made.items()}
+        for key, weight in request.column_weights.items():
+            for name in find_columns(known, key, "column_weights"):
+                parts = made.get(name) or [x for x in sets if sets[x] == name] or [name]
+                weights |= dict.fromkeys(parts, weight)
+        metric = None if request.metric == "haversine" else request.metric
+        return replace(request, column_weights=weights, metric=metric)
+
+    def by_own_columns(self, savings: dict[str, float]) -> dict[str, float]:
+        """Bits saved, from the columns of `data` to the user's, largest first."""
+        if not self._made:
+            return savings
+        gone = {column.name for own in self._made.values() for column in own}
+        found = {name: bits for name, bits in savings.items() if name not in gone}
+        found |= {x: sum(savings.get(c.name, 0.0) for c in own) for x, own in self._made.items()}
+        return dict(sorted(found.items(), key=lambda each: -each[1]))
+
+    @cached_property
+    def _made(self) -> dict[str, tuple[Column, ...]]:
+        """For each recoded column, what stands for it in `data`."""
+        return {
+            name: step.columns[at : at + 1] if step.kind.startswith("row_") else step.columns
+            for step in getattr(self.reader, "steps", ())
+            for at, name in enumerate(step.sources)
+        }
 
     @cached_property
     def _merged(self) -> tuple[Any, Ints]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clusterjury.api.job import Job
-from clusterjury.criteria.labels import ranks_by_size
+from clusterjury.criteria.labels import ranks_by_size, without_gaps
 from clusterjury.data.dataset import BLOCK
 from clusterjury.records.clustering import View
 from clusterjury.runtime.arrays import Bools, Floats, Ints
@@ -47,7 +47,7 @@ def _choices(levels: Sequence[Level], data: Any) -> list[Choices]:
 
 def views_of(job: Job, levels: Sequence[Level], *, renumber: bool = True) -> tuple[View, ...]:
     """Label the job's rows and price the labels. `renumber` orders clusters by falling size."""
-    kept = job.kept if len(job.kept) < job.data.n_rows else slice(None)
+    kept = job.counted if len(job.counted) < job.data.n_rows else slice(None)
     weights, account = job.data.weights[kept], job.accountant(job.rows)
 
     def view(level: Level, labels: Ints, confidence: Floats, tied: Bools) -> View:
@@ -59,8 +59,9 @@ def views_of(job: Job, levels: Sequence[Level], *, renumber: bool = True) -> tup
             if len(ties := np.flatnonzero(tied)):
                 labels[ties] = level.labels(job.data.take(ties))
         sizes = np.bincount(labels[kept], weights, level.k)
-        merged = (np.cumsum(sizes > 0) - 1)[labels[job.first_copies]]
-        return View(level, labels, confidence, sizes, *account(merged))
+        merged = without_gaps(job.of_rows(labels))
+        bits, savings = account(merged)
+        return View(level, labels, confidence, sizes, bits, job.by_own_columns(savings))
 
     applied = zip(levels, _choices(levels, job.data), strict=True)
     return tuple(parallel_map(lambda each: view(each[0], *each[1]), applied))

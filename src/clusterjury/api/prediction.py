@@ -95,7 +95,7 @@ def _label(record: Clustering, source: Source, as_classes: bool) -> tuple[pl.Dat
     data = record.reader.encode(source)
     ((labels, confidence),) = assign([record.view.level], data)
     notes = list(drift_of(record, data, labels, quick=True).sentences)
-    notes += unusable_notes(int(np.sum(labels < 0)))
+    notes += unusable_notes(int(np.sum(labels < 0)) - getattr(data, "n_apart", 0))
     frame = labels_frame(labels, confidence, record.view.names)
     if as_classes:
         frame = classes_frame(frame, by_blocks(record.view.level.predictor.proba, data))

@@ -13,7 +13,6 @@ from clusterjury.data.cells import listed
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.schema import Column, Schema
 from clusterjury.data.source import Source
-from clusterjury.data.table import Table
 from clusterjury.data.tabulating import encode
 from clusterjury.models.rules import FOLDS, Cells, Learner, Path, Tree, apply, paths
 from clusterjury.records.profiles import values_of
@@ -46,7 +45,7 @@ class Rules:
     def of(
         cls, job: Job, labels: Ints, names: tuple[str, ...], max_columns: int, seed: int
     ) -> Self:
-        if job.kind != "table" or not isinstance(table := job.data, Table):
+        if (table := job.shown) is None:
             raise InputError(f"Rules need the columns of a table, and this is {job.kind}.")
         if len(names) < 2:
             raise InputError("Rules need two clusters or more; give k.")
@@ -65,7 +64,7 @@ class Rules:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return self.schema.names
+        return tuple(dict.fromkeys(x.source or x.name for x in self.schema.columns))
 
     def predict(self, new: Any) -> Ints:
         """The cluster of each new row. Only `columns` need be there."""
@@ -98,14 +97,16 @@ class Rules:
         header = list(header or ())
         if absent := [name for name in self.columns if name not in header]:
             raise InputError(f"The header lacks {listed(absent)}, which the rules need.")
-        cells = {x: f"${xl_col_to_name(header.index(x.name))}2" for x in self.schema.columns}
+        cells = {
+            x: f"${xl_col_to_name(header.index(x.source or x.name))}2" for x in self.schema.columns
+        }
         return as_formula(self.tree, written, cells, self.names if names else None)
 
     def _written(self, clean: bool) -> dict[Column, Written]:
         if (source := self.source) is None:
             raise InputError("Pickled rules hold no cells, so write formulas before pickling.")
         columns = self.schema.columns
-        found = _written(columns, [source.cells(column.name) for column in columns], clean)
+        found = _written(columns, [source.cells(x.source or x.name) for x in columns], clean)
         return dict(zip(columns, found, strict=True))
 
     def __getstate__(self) -> dict[str, Any]:

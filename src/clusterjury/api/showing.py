@@ -7,7 +7,6 @@ import numpy as np
 from clusterjury.api.job import Job
 from clusterjury.data.counts import Counts
 from clusterjury.data.graph import Graph
-from clusterjury.data.table import Table
 from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.stability import Stability
 from clusterjury.records.clustering import Clustering, View
@@ -29,7 +28,8 @@ _TOPIC_ROWS = 20_000
 
 def rows_of(job: Job) -> Rows:
     counts = job.data if isinstance(job.data, Counts) else job.counts
-    return Rows(job.data, job.source, job.ids, counts)
+    data = job.data if job.far is None else job.data.reweighted(job.data.weights * ~job.far)
+    return Rows(data, job.source, job.ids, counts, job.shown)
 
 
 def profiled(view: View, job: Job) -> View:
@@ -40,8 +40,8 @@ def profiled(view: View, job: Job) -> View:
         view = replace(view, described=profile_of(job.describe, labels, k))
     if counts is not None:
         return replace(view, topics=_topics(counts, labels, k))
-    table = link_figures(job.data, labels) if isinstance(job.data, Graph) else job.data
-    if not isinstance(table, Table) or job.kind not in ("table", "graph"):
+    table = link_figures(job.data, labels) if isinstance(job.data, Graph) else job.shown
+    if table is None:
         return view
     profile = profile_of(table, labels, k)
     names = true_names(table, labels, profile) if k > 1 else ("",)

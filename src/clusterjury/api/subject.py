@@ -13,6 +13,7 @@ from clusterjury.criteria.labels import without_gaps_keeping_noise
 from clusterjury.data.counts import Counts
 from clusterjury.data.labelings import Labeling, by_node, in_order_of, labelings_to_judge
 from clusterjury.data.objects import index_of, is_networkx
+from clusterjury.data.relations.long import is_edge_list
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source
 from clusterjury.data.sources import open_source
@@ -42,6 +43,10 @@ class Subject:
     def of(cls, given: Any, labels: Any, roles: Roles, kind: str | None, **reading: Any) -> Self:
         """`labels` may be None."""
         source = None if is_networkx(given) else open_source(given, **reading)
+        if kind is None and source is not None and is_edge_list(source, roles):
+            is_by_row = isinstance(labels, str) and labels in source.names
+            is_by_row |= np.shape(labels) == (source.n_rows,)
+            kind = "table" if is_by_row else "graph"
         # An edge list has more rows than nodes, so its labels are counted once it is read.
         early = labels is not None and source is not None and kind != "graph"
         labels = in_order_of(labels, index_of(given)) if early else labels
@@ -76,7 +81,9 @@ class Subject:
     def points(self) -> Any:
         """Numbers in the user's units, or the sparse matrix of counts."""
         if isinstance(self.data, Table):
-            return points_of(self.data, standard=False)
+            own = None if self.roles.recodes else self.job.shown
+            table = own.take(self.first).reweighted(self.data.weights) if own else self.data
+            return points_of(table, standard=False)
         if not isinstance(self.data, Counts):
             raise InputError(f"A clusterer cannot be refitted on a {self.job.kind}; leave it out.")
         matrix = self.data.matrix

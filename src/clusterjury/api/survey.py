@@ -176,8 +176,8 @@ def survey(
         variances: Whether a number column has a "free" variance in each class, or an "equal" one.
         ordinal: Give a class one slope over an item's ordered answers, not a chance for each.
         max_k: Fit every k up to this.
-        roles: `columns`, `ignore`, `id`, `covariates`, `types`, `missing`, `weights` and
-            `frequencies`. These and the other options mean what they do in `cluster`.
+        roles: `columns`, `ignore`, `id`, `covariates`, `types`, `missing`, `transform`, `outliers`,
+            `weights` and `frequencies`. These and the other options are as in `cluster`.
 
     Raises:
         ValueError: The data or an option cannot be used.

@@ -12,7 +12,9 @@ Labels = Annotated[
 ]
 
 
-@options.taking(*options.ROLES, "text", "scale", "kind", *options.READING, *options.RUNNING)
+@options.taking(
+    *options.ROLES, "outliers", "text", "scale", "kind", *options.READING, *options.RUNNING
+)
 def audit(
     data: options.Data,
     labels: Labels,

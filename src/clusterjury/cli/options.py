@@ -44,9 +44,18 @@ _SHARED = {
     "types": _option(
         _Texts,
         "[COLUMN=]TYPE",
-        "category, ordered, count, number or date; or levels, as in size=small,medium,large.",
+        "category, ordered, count, number, date, set, cyclic:24, latitude or longitude; "
+        "or levels, as in size=small,medium,large.",
     ),
     "missing": _option(_Texts, "[COLUMN=]CODES", "Codes that mean no answer, such as 98,99."),
+    "transform": _option(
+        _Texts, "[COLUMN=]NAME", "log, rank, winsorize, row_centre, row_share, top2 or none."
+    ),
+    "outliers": _option(
+        Literal["assign", "apart", "keep"],
+        None,
+        "Give wild rows a cluster that they did not shape, or -1, or treat them as any other.",
+    ),
     "weights": _option(_Text, "COLUMN", "Sampling weights."),
     "frequencies": _option(_Text, "COLUMN", "How often each row was seen."),
     "column_weights": _option(
@@ -65,7 +74,7 @@ _SHARED = {
         autocompletion=lambda: _KINDS,
     ),
     "method": _option(_Text, "NAME", "Force one method."),
-    "metric": _option(_Text, "NAME", "The distance for that method."),
+    "metric": _option(_Text, "NAME", "The distance for that method, or haversine for places."),
     "embed": _option(_Text, "MODEL", "A sentence-embedding model."),
     "sheet": _option(_Text, "NAME", "The sheet of a workbook, by name or number from 1."),
     "header": _option(
@@ -87,9 +96,9 @@ _SHARED = {
         "--progress/--no-progress",
     ),
 }
-_DEFAULTS = {"scale": "auto", "effort": "normal", "seed": 0}
+_DEFAULTS = {"scale": "auto", "effort": "normal", "seed": 0, "outliers": "assign"}
 
-ROLES = ("columns", "ignore", "id", "types", "missing", "weights", "frequencies")
+ROLES = ("columns", "ignore", "id", "types", "missing", "transform", "weights", "frequencies")
 READING = ("sheet", "header", "encoding")
 RUNNING = ("effort", "seed", "n_jobs", "client", "progress")
 

@@ -17,6 +17,7 @@ def keywords(given: Mapping[str, Any]) -> dict[str, Any]:
         "k": ks,
         "types": partial(by_column, option="--types"),
         "missing": partial(by_column, option="--missing"),
+        "transform": partial(by_column, option="--transform"),
         "column_weights": weights_by_column,
     }
     return {name: parsers[name](x) if name in parsers else x for name, x in given.items()}

@@ -24,7 +24,9 @@ TABLES = ["fits", "shares", "profiles", "classification", "covariates", "outcome
 TABLES += ["residuals"]
 
 
-@options.taking("k", *options.ROLES, "covariates", "max_k", *options.READING, *options.RUNNING)
+@options.taking(
+    "k", *options.ROLES, "outliers", "covariates", "max_k", *options.READING, *options.RUNNING
+)
 def survey(
     data: options.Data,
     out: options.Out = None,

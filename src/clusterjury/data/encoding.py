@@ -23,7 +23,7 @@ from clusterjury.data.cells import (
     tidy,
 )
 from clusterjury.data.columns import numerals
-from clusterjury.data.columns.dates import parse_dates, temporal_days
+from clusterjury.data.columns.dates import CLOCK, clock_hours, parse_dates, temporal_days
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.ids import digests_of
 from clusterjury.data.limits import MAX_MAGNITUDE
@@ -52,6 +52,7 @@ def encode_words(column: Column, spelled: Spelled) -> tuple[Ints, int]:
         exact.pop(column.levels[code], None)
     loose = {key(level): code for level, code in exact.items()}
     gaps = set(map(fold, column.missing))
+    blank = MISSING if column.blank is None else column.blank
 
     def find(text: str) -> int:
         answer = key(text)
@@ -60,7 +61,7 @@ def encode_words(column: Column, spelled: Spelled) -> tuple[Ints, int]:
         code = exact.get(tidy(text), loose.get(answer))
         if code is None and hidden:
             code = hidden.get(int(digests_of(column.salt, [answer])[0]))
-        return code if code is not None else MISSING if answer in BLANKS else unseen
+        return code if code is not None else blank if answer in BLANKS else unseen
 
     codes = np.array([find(text) for text in texts.to_list()], np.uint16)
     is_unseen = codes == unseen
@@ -79,6 +80,9 @@ def encode_numbers(column: Column, cells: Cells) -> Floats:
             f"but row {strays[0] + 1:,} has {stray}. Correct it, list it in missing, "
             "or give the column another type in types."
         )
+    if column.type == "date" and column.missing:
+        days = parse_dates(pl.Series(column.missing), "%Y-%m-%d")
+        numbers = np.where(np.isin(numbers // 1, days), np.nan, numbers)
     check_finite(column.name, numbers)
     return numbers
 
@@ -108,7 +112,7 @@ def as_written_in(source: Source, schema: Schema) -> Schema:
     """With the decimal marks of some new rows, which need not be those of the fit."""
     positions: dict[bool, list[int]] = {False: [], True: []}
     for column in schema.columns:
-        position = source.positions[column.name]
+        position = source.positions[column.source or column.name]
         if column.checked and column.holds_numbers and source.dtypes[position] == pl.String:
             positions[column.notation in ("?", ",") or source.decimal_mark == ","].append(position)
     marked: set[str] = set()
@@ -193,6 +197,8 @@ def _parse(column: Column, cells: Cells) -> tuple[Floats, Ints]:
     """The numbers, and the rows whose cells are neither numbers nor blank."""
     no_rows = np.empty(0, np.intp)
     is_date = column.type == "date"
+    if column.notation == CLOCK and not holds_numbers(cells):
+        cells = clock_hours(pl.Series(cells))
     if isinstance(cells, pl.Series) and cells.dtype.is_temporal():
         return temporal_days(cells), no_rows
     may_be_bare = not needs_unit(column)

@@ -99,7 +99,7 @@ def identifier_reason(
     """Why these distinct numbers, ascending, are no measurement. Being distinct is not enough."""
     if len(values) < 3 or (values != np.rint(values)).any():
         return None
-    unique, words = len(values) >= 0.9 * total, _words(name)
+    unique, words = len(values) >= 0.9 * total, name_words(name)
     if is_personal(name) or (values[0] >= 1e6 and _CONTACT_NAME.fullmatch(words)):
         return _BY_NAME
     if len(values) <= FEW and not unique:
@@ -118,13 +118,13 @@ def identifier_reason(
     return None
 
 
-def _words(name: str) -> str:
+def name_words(name: str) -> str:
     return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[-200:])).strip().lower()
 
 
 def is_personal(name: str) -> bool:
     """Whether a column's name alone says that its values stand for people."""
-    return bool(_PERSONAL_NAME.fullmatch(_words(name)))
+    return bool(_PERSONAL_NAME.fullmatch(name_words(name)))
 
 
 def has_personal_form(text: str) -> bool:
@@ -149,7 +149,7 @@ def level_reason(name: str, levels: Sequence[str], rows: Floats) -> str | None:
     """Why these levels, with so many rows in each, are identifiers although they repeat."""
     if len(levels) < 3:
         return None
-    words, several = _words(name), len(levels) > FEW
+    words, several = name_words(name), len(levels) > FEW
     if is_personal(name) or (several and _CODE_NAME.fullmatch(words)):
         return _BY_NAME
     if several and _CONTACT_NAME.fullmatch(words):
@@ -167,7 +167,7 @@ def could_name_people(name: str, levels: Sequence[str], rows: Floats) -> bool:
         return True
     if len(levels) > _MANY and are_many(rows):
         return rows.sum() < _SMALL * len(levels) or _mostly(_could_be_a_person, levels)
-    return bool(_CONTACT_NAME.fullmatch(_words(name))) and _mostly(_could_be_a_person, levels)
+    return bool(_CONTACT_NAME.fullmatch(name_words(name))) and _mostly(_could_be_a_person, levels)
 
 
 def are_private(levels: Sequence[str], rows: Floats) -> Bools:

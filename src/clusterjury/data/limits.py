@@ -10,6 +10,8 @@ MAX_LEVELS = 10_000
 """Of a column that is declared to be a category."""
 MAX_LEVEL_LENGTH = 10_000
 """Characters in the name of a category."""
+MAX_COMPARED = 500
+"""Among more columns than this, not every pair is tested for a relation."""
 MAX_CELL_BYTES = 16 << 20
 MAX_UNPACKED_BYTES = 4 << 30
 """Of a compressed file or standard input."""

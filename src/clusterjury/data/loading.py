@@ -1,5 +1,6 @@
 """From an opened input to typed tables, at the fit and for new rows."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -10,17 +11,21 @@ from clusterjury.data.cells import listed, quoted
 from clusterjury.data.columns.plain import with_plain_numbers
 from clusterjury.data.columns.relatedness import unrelated_columns
 from clusterjury.data.columns.schemas import infer_schema
+from clusterjury.data.columns.sentinels import sentinels
+from clusterjury.data.columns.sets import separator_of
 from clusterjury.data.forks import needs_polars
-from clusterjury.data.identifiers import is_prose
+from clusterjury.data.identifiers import is_prose, name_words
 from clusterjury.data.roles import Roles
+from clusterjury.data.schema import Schema
 from clusterjury.data.source import Source
 from clusterjury.data.table import Table
-from clusterjury.data.tabulating import tabulate
+from clusterjury.data.tabulating import tabulate, with_empty_rows
 from clusterjury.data.weights import row_weights
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 
 _UNRELATED = "it looks like an identifier (many small levels, related to no other column)"
+_PLACE = re.compile(r"(.*?)(latitude|longitude|\blat|\blong?|\blng)(\d*\b.*)")
 _NARROW = 20
 """A wider table is never taken for a list of documents."""
 
@@ -43,6 +48,8 @@ class Sides:
 @dataclass(frozen=True, eq=False)
 class Loaded(Sides):
     table: Table
+    places: tuple[tuple[str, str], ...] = ()
+    """Pairs of columns that may be latitude and longitude."""
 
 
 @needs_polars
@@ -56,25 +63,68 @@ def load_table(source: Source, roles: Roles) -> Loaded:
         )
     weights, frequencies = row_weights(source, roles)
     table, notes = _typed(source, roles, names, frequencies, clustered=True)
+    places = _places(table.schema, roles)
+    if few := [x for pair in places for x in pair if table.schema[x].type != "number"]:
+        types = roles.by_column("types", source.names) | dict.fromkeys(few, "number")
+        table, notes = _typed(
+            source, replace(roles, types=types), names, frequencies, clustered=True
+        )
     if not table.schema.columns:
         reasons = "; ".join(f"{quoted(x)}: {table.schema.set_aside[x]}" for x in names[:4])
         raise InputError(f"No column can be clustered ({reasons}). Check them, or set types.")
     if weights is not frequencies:
         weights, frequencies = row_weights(source, roles, table.usable)
-    table = replace(table, weights=weights, frequencies=frequencies)
-    return Loaded(table, **load_sides(source, roles, table, notes).sides)
+    table = table.weighed(weights, frequencies)
+    return Loaded(table, places, **load_sides(source, roles, table, notes).sides)
+
+
+def _places(schema: Schema, roles: Roles) -> tuple[tuple[str, str], ...]:
+    """By their types, by names such as pickup_lat and pickup_lon, or as the only two numbers."""
+    types = roles.by_column("types", schema.input_names)
+    named = types | roles.by_column("transforms", schema.input_names)
+    ends: list[list[tuple[str, str]]] = [[], []]
+    numbers = [c.name for c in schema.columns if c.holds_numbers and not c.period]
+    for name in numbers:
+        if types.get(name) in ("latitude", "longitude"):
+            ends[types[name] == "longitude"].append(("", name))
+        elif (roles.haversine or not (name in named or roles.as_typed)) and (
+            found := _PLACE.fullmatch(name_words(name))
+        ):
+            ends[not found[2].startswith("lat")].append((f"{found[1]}|{found[3]}", name))
+    longitudes = dict(ends[1])
+    pairs = [(name, longitudes.pop(key)) for key, name in ends[0] if key in longitudes]
+    if roles.haversine and not pairs and len(numbers) == 2:
+        first, second = [
+            x for x in roles.find("columns", schema.input_names) if x in numbers
+        ] or numbers
+        pairs = [(first, second)]
+    declared = {name for name, kind in types.items() if kind in ("latitude", "longitude")}
+    if (roles.haversine and not pairs) or declared.intersection(numbers).difference(*pairs):
+        raise InputError(
+            "Places need two columns, and haversine cannot tell which they are. Give one the type "
+            "latitude, and one longitude."
+        )
+    return tuple(pairs)
 
 
 def _typed(
     source: Source, roles: Roles, names: Sequence[str], frequencies: Floats, *, clustered: bool
 ) -> tuple[Table, list[str]]:
-    types = roles.by_column("types", source.names)
+    types, missing = (roles.by_column(option, source.names) for option in ("types", "missing"))
     every_type = roles.every_type if clustered else None
-    quantities = (None, "number", "count", "ordered")
+    quantities = (None, "number", "count", "ordered", "latitude", "longitude")
     candidates = (name for name in names if types.get(name, every_type) in quantities)
     source = with_plain_numbers(source, candidates, judge=True)
     schema, notes, spelled = infer_schema(source, roles, names, frequencies, clustered=clustered)
     table = tabulate(schema, source, spelled)
+    codes = sentinels(table, frequencies) if roles.finds_missing else {}
+    if codes := {name: own for name, own in codes.items() if name not in missing}:
+        roles = replace(roles, missing=missing | codes, finds_missing=False)
+        table, notes = _typed(source, roles, names, frequencies, clustered=clustered)
+        for own in dict.fromkeys(codes.values()):
+            where = listed([name for name in codes if codes[name] == own])
+            notes.append(f"In {where}, {' and '.join(own)} is read as missing, as it lies far out.")
+        return table, notes
     if clustered and schema.coded and not roles.columns and (source.named or not every_type):
         unrelated = unrelated_columns(table, frequencies, set(names).difference(types))
         if unrelated:
@@ -83,7 +133,7 @@ def _typed(
             table = replace(table, schema=replace(table.schema, set_aside=set_aside))
     if unnamed := [c.name for c in table.schema.coded if len(c.withheld) == len(c.levels)]:
         notes.append(f"The values of {listed(unnamed)} could point at people, and are withheld.")
-    return table, notes
+    return with_empty_rows(table) if clustered else table, notes
 
 
 def is_mostly_prose(source: Source, roles: Roles) -> bool:
@@ -91,11 +141,14 @@ def is_mostly_prose(source: Source, roles: Roles) -> bool:
     if source.array is not None or len(names := roles.clustered(source.names)) > _NARROW:
         return False
     typed = roles.by_column("types", source.names)
-    others = [name for name in names if name in typed or not is_prose(source.column(name))]
+    prose = [name for name in names if name not in typed and is_prose(source.column(name))]
+    prose = [name for name in prose if not separator_of(source.column(name).drop_nulls().unique())]
+    others = [name for name in names if name not in prose]
     if len(others) == len(names) or roles.every_type:
         return False
     schema = _typed(source, roles, others, row_weights(source, roles)[1], clustered=True)[0].schema
-    return len(schema.columns) <= 2 and all(column.type != "number" for column in schema.columns)
+    columns = [column for column in schema.columns if not column.source]  # Documents have tags.
+    return len(columns) <= 2 and all(column.type != "number" for column in columns)
 
 
 def load_sides(source: Source, roles: Roles, data: Any, notes: list[str]) -> Sides:

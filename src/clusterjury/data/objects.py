@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -110,6 +110,12 @@ def series_of(values: Sequence[Any]) -> pl.Series:
     cells = [None if _is_null(value) else value for value in values]
     kinds = {type(cell) for cell in cells} - {type(None)}
     if any(issubclass(kind, list | tuple | dict | set | np.ndarray) for kind in kinds):
+        lists = [[] if x is None else [x] if isinstance(x, str | dict) else x for x in cells]
+        if all(np.iterable(x) and all(isinstance(y, str | Integral) for y in x) for x in lists):
+            texts = [
+                sorted(map(_text, x)) if isinstance(x, set) else [*map(_text, x)] for x in lists
+            ]
+            return pl.Series(texts, dtype=pl.List(pl.String))
         return pl.Series([[]] * len(cells), dtype=pl.List(pl.Null))
     if kinds and all(issubclass(kind, bool | np.bool_) for kind in kinds):
         return pl.Series([None if cell is None else bool(cell) for cell in cells])

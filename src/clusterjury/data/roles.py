@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
 from numbers import Integral
-from typing import Any, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from clusterjury.data.cells import listed, quoted, tidy
 from clusterjury.data.objects import aligned, index_of
 from clusterjury.data.schema import ColumnType
 from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.checks import one_of
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.stored import stored
 
@@ -22,6 +23,8 @@ Names = tuple[str | int, ...]
 """Columns by name or by position."""
 Declared = str | tuple[str, ...]
 """A type, the format of a date, or levels from low to high."""
+Transform = Literal["log", "rank", "winsorize", "row_centre", "row_share", "top2", "none"]
+Outliers = Literal["assign", "apart", "keep"]
 
 _LISTS = ("columns", "ignore", "id", "text", "describe", "covariates", "target")
 _NAMING = (*_LISTS, "weights", "frequencies")
@@ -47,6 +50,15 @@ class Roles:
     frequencies: str | int | None = None
     weight_values: Floats | None = None
     frequency_values: Floats | None = None
+    transforms: dict[str, Transform] = field(default_factory=dict)
+    every_transform: Transform | None = None
+    outliers: Outliers = "keep"
+    """Far rows shape nothing and get a cluster, or get -1, or are kept as any other row."""
+    finds_missing: bool = True
+    """Whether codes such as -999 are looked for. An empty list in `missing` turns that off."""
+    haversine: bool = False
+    as_typed: bool = False
+    """No column is merged with another or left out as derived, and names show no places."""
 
     @classmethod
     def of(
@@ -58,6 +70,9 @@ class Roles:
         missing: Any = None,
         weights: Any = None,
         frequencies: Any = None,
+        transform: Any = None,
+        outliers: Any = "assign",
+        haversine: bool = False,
         **lists: Any,
     ) -> Self:
         """From the keyword arguments of the public functions. Weights follow `data`'s index."""
@@ -76,16 +91,26 @@ class Roles:
             fields["missing"] = {str(name): _texts(codes) for name, codes in missing.items()}
         else:
             fields["every_missing"] = _texts(missing)
+            fields["finds_missing"] = missing is None or bool(fields["every_missing"])
+        if isinstance(transform, Mapping):
+            fields["transforms"] = {str(name): _transform(x) for name, x in transform.items()}
+        elif transform is not None:
+            fields["every_transform"] = _transform(transform)
+        fields["outliers"] = one_of("outliers", outliers or "assign", get_args(Outliers))
         fields["weights"], fields["weight_values"] = _name_or_values(weights, "weights")
         fields["frequencies"], fields["frequency_values"] = _name_or_values(
             frequencies, "frequencies"
         )
-        return cls(**fields)
+        return cls(**fields, haversine=haversine)
 
     @property
     def names_columns(self) -> bool:
         """Whether any column is picked, left out or given a role."""
         return any(getattr(self, option) not in (None, ()) for option in _NAMING)
+
+    @property
+    def recodes(self) -> bool:
+        return bool(self.transforms or self.haversine) or self.every_transform not in (None, "none")
 
     @property
     def has_weight_arrays(self) -> bool:
@@ -97,9 +122,10 @@ class Roles:
         return find_columns(names, getattr(self, option), option)
 
     def by_column(self, option: str, names: Sequence[str]) -> dict[str, Any]:
-        """`types` or `missing`, keyed by the input's own names."""
+        """`types`, `missing` or `transforms`, keyed by the input's own names."""
         given = getattr(self, option)
         known = set(names) if given else set()
+        option = option.replace("transforms", "transform")
         return {_find(names, known, key, option): value for key, value in given.items()}
 
     def clustered(self, names: Sequence[str]) -> tuple[str, ...]:
@@ -174,9 +200,19 @@ def date_type(declared: str) -> tuple[str, int | None] | None:
     return "" if found[1] == "date" else found[1], int(found[2]) if found[2] else None
 
 
+def period_of(declared: Declared | None) -> float:
+    """Of a type such as "cyclic:24"; otherwise 0."""
+    found = re.fullmatch(r"cyclic:(\d{1,12}(?:\.\d+)?)", str(declared))
+    return float(found[1]) if found else 0.0
+
+
+def _transform(given: Any) -> str:
+    return one_of("transform", str(given).replace("center", "centre"), get_args(Transform))
+
+
 def _declared(given: Any) -> Declared:
-    types = get_args(ColumnType)
-    if isinstance(given, str) and (given in types or date_type(given)):
+    types = (*get_args(ColumnType), "set", "latitude", "longitude", "cyclic:24")
+    if isinstance(given, str) and (given in types or date_type(given) or period_of(given)):
         return given
     levels = _texts(given)
     if len(levels) < 2 or isinstance(given, set | frozenset):

@@ -47,6 +47,13 @@ class Column:
     unit_group: str = ""
     """Numeric columns that share one are coordinates in one unit: a search scales them together,
     counts them as one column and leaves their skew alone."""
+    period: float = 0.0
+    """Of a cyclic column: after so many units it is back where it began."""
+    blank: int | None = None
+    """The level that an empty cell stands for, as under a box that was not ticked."""
+    source: str = ""
+    item: str = ""
+    """It says whether the set in the column `source`, parted by `notation`, holds this item."""
 
     def __post_init__(self) -> None:
         if len(self.levels) > MAX_LEVELS or self.is_coded != bool(self.levels):
@@ -111,6 +118,18 @@ class Schema:
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Each column's place in `coded` or in `numeric`."""
+        return {c.name: at for own in (self.coded, self.numeric) for at, c in enumerate(own)}
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return dict(zip(self.names, self.columns, strict=True))
+
+    def __getitem__(self, name: str) -> Column:
+        return self._by_name[name]
 
     @cached_property
     def coded(self) -> tuple[Column, ...]:

@@ -1,7 +1,8 @@
 """A typed table, encoded as two arrays."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 
 from clusterjury.data.equal_rows import group_equal_rows
 from clusterjury.data.schema import Schema
-from clusterjury.runtime.arrays import Bools, Floats, Ints
+from clusterjury.runtime.arrays import Bools, Floats, Ints, read_only
+from clusterjury.runtime.jit import kernel
 from clusterjury.runtime.tasks import row_blocks
 
 MISSING = np.iinfo(np.uint16).max
@@ -31,6 +33,8 @@ class Table:
     """How many observed rows each row stands for, whatever their sampling weights."""
     unseen: dict[str, int] = field(default_factory=dict)
     """By column, how many cells were read as missing because the schema lacks their level."""
+    n_apart: int = 0
+    """How many rows were emptied because they are outliers."""
 
     @classmethod
     def of_numbers(cls, numbers: Floats) -> Self:
@@ -55,6 +59,25 @@ class Table:
             usable[rows] = has_code | ~np.isnan(self.numbers[rows]).all(axis=1)
         return usable
 
+    @cached_property
+    def extremes(self) -> Floats:
+        """[lowest | highest, numeric column]; NaN for one with no value."""
+        lows, highs = (np.full(self.numbers.shape[1], end) for end in (np.inf, -np.inf))
+        if self.numbers.size:
+            _widen(read_only(np.ascontiguousarray(self.numbers)), lows, highs)
+        return np.where(lows <= highs, [lows, highs], np.nan)
+
+    def values(self, names: Sequence[str]) -> Floats:
+        """[column, row]: the numbers, or the scores of the levels. NaN where missing."""
+        values = np.empty((len(names), self.n_rows))
+        for out, name in zip(values, names, strict=True):
+            column, place = self.schema[name], self.schema.places[name]
+            if column.is_coded:
+                np.append(column.scores, np.nan).take(self.codes[:, place], mode="clip", out=out)
+            else:
+                out[:] = self.numbers[:, place]
+        return values
+
     @property
     def has_sampling_weights(self) -> bool:
         return not np.allclose(self.weights, self.frequencies)
@@ -65,6 +88,11 @@ class Table:
 
     def reweighted(self, weights: Floats) -> Self:
         return replace(self, weights=weights)
+
+    def weighed(self, weights: Floats, frequencies: Floats) -> Self:
+        table = replace(self, weights=weights, frequencies=frequencies)
+        vars(table)["extremes"] = self.extremes  # It takes a pass over all the cells.
+        return table
 
     def select(self, names: Collection[str]) -> Self:
         """The named columns, in the table's order."""
@@ -107,3 +135,12 @@ class Table:
             frequencies=np.bincount(place, self.frequencies),
         )
         return merged, place
+
+
+@kernel
+def _widen(numbers: Floats, lows: Floats, highs: Floats) -> None:
+    for row in range(len(numbers)):
+        for column in range(len(lows)):
+            value, low, high = numbers[row, column], lows[column], highs[column]
+            lows[column] = value if value < low else low
+            highs[column] = value if value > high else high

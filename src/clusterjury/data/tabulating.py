@@ -1,5 +1,6 @@
 """Encode the rows of an input as a table, under a frozen schema."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,8 +10,10 @@ import numpy as np
 from clusterjury.data.blocks import for_each_block, level_finder
 from clusterjury.data.cells import Spelled, listed, spellings
 from clusterjury.data.columns.plain import with_plain_numbers
+from clusterjury.data.columns.sets import as_text, encode_items
 from clusterjury.data.encoding import (
     as_written_in,
+    check_finite,
     encode_numbers,
     encode_scale,
     encode_words,
@@ -22,7 +25,7 @@ from clusterjury.data.roles import suggest
 from clusterjury.data.schema import Column, Schema
 from clusterjury.data.source import Source
 from clusterjury.data.sources import open_source
-from clusterjury.data.table import Table
+from clusterjury.data.table import MISSING, Table
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 
@@ -40,7 +43,23 @@ def tabulate(schema: Schema, source: Source, spelled: Mapping[str, Spelled]) -> 
     """For a source that has the schema's names. `spelled` holds spellings that are known."""
     codes, unseen = _codes(schema.coded, source, spelled)
     ones = np.ones(source.n_rows)
-    return Table(schema, codes, _numbers(schema.numeric, source), ones, ones, unseen)
+    table = Table(schema, codes, _numbers(schema.numeric, source), ones, ones, unseen)
+    if not within_range(table.extremes):
+        for column, numbers in zip(schema.numeric, table.numbers.T, strict=True):
+            check_finite(column.name, numbers)
+    return table
+
+
+def with_empty_rows(table: Table) -> Table:
+    """A row with no tick and nothing else in it is empty, and no row of noes."""
+    schema, codes = table.schema, table.codes
+    boxes = {at: c.blank for at, c in enumerate(schema.coded) if c.blank is not None}
+    if 0 < len(boxes) < len(schema.columns):
+        others = table.select([c.name for c in schema.columns if c.blank is None])
+        rows, codes = np.flatnonzero(~others.usable), codes.copy()
+        codes[rows[(codes[rows][:, list(boxes)] == [*boxes.values()]).all(axis=1)]] = MISSING
+        return replace(table, codes=codes)
+    return table
 
 
 def _under_fitted_names(schema: Schema, source: Source) -> Source:
@@ -58,7 +77,8 @@ def _under_fitted_names(schema: Schema, source: Source) -> Source:
 
 def _match(schema: Schema, source: Source) -> dict[str, str]:
     """The source's name for each column of the schema."""
-    needed, present = schema.names, source.positions
+    needed = tuple(dict.fromkeys(column.source or column.name for column in schema.columns))
+    present = source.positions
     if source.has_labels:
         taken = set(needed)
         folded = {name.casefold(): name for name in source.names if name not in taken}
@@ -111,17 +131,23 @@ def _codes(
             codes[place], unseen = encode_words(column, known)
         return column.name, unseen
 
-    left = sorted(set(range(len(columns))).difference(ready))
+    by_source = defaultdict(list)
+    for place in sorted(set(range(len(columns))).difference(ready)):
+        by_source[columns[place].source].append(place)
+    left = by_source.pop("", [])
+    for name, places in by_source.items():
+        items, first = [columns[place].item for place in places], columns[places[0]]
+        known = spelled.get(name) or spellings(as_text(source.cells(name)))
+        codes[places] = encode_items(items, first.notation, first.missing, known)
     unseen = {name: count for name, count in source.map(fill, left) if count}
     return np.ascontiguousarray(codes.T), unseen
 
 
 def _numbers(columns: tuple[Column, ...], source: Source) -> Floats:
     ready = _ready(columns, source)
-    if source.array is not None and tuple(columns[at].name for at in ready) == source.names:
-        numbers = np.ascontiguousarray(source.array, np.float64)
-        if len(ready) == len(columns) and within_range(numbers):
-            return numbers
+    names = tuple(columns[at].name for at in ready)
+    if source.array is not None and len(ready) == len(columns) and names == source.names:
+        return np.ascontiguousarray(source.array, np.float64)
     numbers = np.empty((source.n_rows, len(columns)))
     ready = ready and _fill(numbers.T, np.asarray, ready, columns, source)
     for place in sorted(set(range(len(columns))).difference(ready)):
@@ -142,7 +168,7 @@ def _fill(
 
     def fill(rows: slice, block: Floats) -> bool:
         out[places if len(places) < len(out) else slice(None), rows] = convert(block)
-        return within_range(block)
+        return out.dtype.kind == "f" or within_range(block)  # `tabulate` checks the numbers.
 
     names = [columns[place].name for place in places]
     return places if all(for_each_block(fill, source, names)) else []

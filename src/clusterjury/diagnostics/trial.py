@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -102,7 +102,9 @@ def trial(
 ) -> Iterator[Trial]:
     whole_number("rounds", rounds)
     with running(n_jobs, client=client):
-        subject = Subject.of(data, labels, Roles.of(data, **roles), kind)
+        roles.setdefault("outliers", "keep")  # A diagnostic is of the data as it was given.
+        given = replace(Roles.of(data, **roles), as_typed=True)
+        subject = Subject.of(data, labels, given, kind)
         opened = Trial(subject, clusterer, whole_number("seed", seed, least=0))
         if opened.units.total < _FEWEST_ROWS:
             raise InputError(f"There are too few usable rows; give {_FEWEST_ROWS} or more.")

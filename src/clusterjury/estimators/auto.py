@@ -10,12 +10,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from clusterjury.api.cluster import cluster
 from clusterjury.estimators.common import seed_from
-from clusterjury.estimators.tabular import checked_table, table_tags
+from clusterjury.estimators.tabular import TransformOption, checked_table, table_tags
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.tasks import running
 
 
-class AutoCluster(ClusterMixin, BaseEstimator):
+class AutoCluster(TransformOption, ClusterMixin, BaseEstimator):
     """What `clusterjury.cluster` does; `n_clusters` is its `k` and `random_state` its `seed`.
 
     Attributes:
@@ -32,6 +32,8 @@ class AutoCluster(ClusterMixin, BaseEstimator):
         text: Any = None,
         types: Any = None,
         missing: Any = None,
+        transform: Any = None,
+        outliers: str = "assign",
         weights: str | None = None,
         frequencies: str | None = None,
         column_weights: Any = None,
@@ -51,6 +53,8 @@ class AutoCluster(ClusterMixin, BaseEstimator):
         self.text = text
         self.types = types
         self.missing = missing
+        self.transform = transform
+        self.outliers = outliers
         self.weights = weights
         self.frequencies = frequencies
         self.column_weights = column_weights

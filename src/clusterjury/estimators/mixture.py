@@ -47,10 +47,12 @@ class Mixture(TableEstimator):
         n_init: Random starts. By default two that agree on clear-cut clusters are enough;
             otherwise there are 4, and up to 36 on a small table with categories.
         max_iter: The most EM steps in one run.
-        types, missing: As for `clusterjury.cluster`.
+        types, missing, transform, outliers: As for `clusterjury.cluster`. Given `n_clusters`,
+            `outliers` is "keep" by default, so that every row is fitted.
 
     Attributes:
         labels_, n_clusters_, weights_: The clusters, from the largest.
+        notes_: How the columns were read. The figures below are of the columns so recoded.
         probabilities_: For each categorical or ordered column, [cluster, level] chances.
         levels_: The names of those levels.
         rates_: For each count column, each cluster's mean.
@@ -72,6 +74,8 @@ class Mixture(TableEstimator):
         max_iter: int = 5000,
         types: Any = None,
         missing: Any = None,
+        transform: Any = None,
+        outliers: str | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -85,6 +89,8 @@ class Mixture(TableEstimator):
         self.max_iter = max_iter
         self.types = types
         self.missing = missing
+        self.transform = transform
+        self.outliers = outliers
         self.random_state = random_state
         self.n_jobs = n_jobs
 

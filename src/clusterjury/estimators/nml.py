@@ -29,10 +29,12 @@ class NMLClustering(TableEstimator):
         ess: The equivalent sample size of that prior.
         max_k: The most clusters to consider.
         n_init: Random starts at each k up to 10, beside the splits and merges.
-        types, missing: As for `clusterjury.cluster`.
+        types, missing, transform, outliers: As for `clusterjury.cluster`. Given `n_clusters`,
+            `outliers` is "keep" by default, so that every row is fitted.
 
     Attributes:
         labels_, n_clusters_: The clusters, from the largest.
+        notes_: How the columns were read.
         code_length_: Bits, under `criterion`. With histograms it covers the bins, not the values.
         code_lengths_: The same for every k tried.
     """
@@ -49,6 +51,8 @@ class NMLClustering(TableEstimator):
         n_init: int = 4,
         types: Any = None,
         missing: Any = None,
+        transform: Any = None,
+        outliers: str | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -61,6 +65,8 @@ class NMLClustering(TableEstimator):
         self.n_init = n_init
         self.types = types
         self.missing = missing
+        self.transform = transform
+        self.outliers = outliers
         self.random_state = random_state
         self.n_jobs = n_jobs
 

@@ -8,20 +8,18 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from clusterjury.api.kinds.tables import prepare
 from clusterjury.api.labelling import assign
 from clusterjury.data.dataset import by_blocks
-from clusterjury.data.loading import load_table
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 from clusterjury.data.table import Table
-from clusterjury.data.tabulating import encode
 from clusterjury.estimators.common import cluster_count, row_weights, seed_from, warn_if_fewer
 from clusterjury.models.mixture.design import Design, design_of
 from clusterjury.models.mixture.em import Fit
 from clusterjury.models.mixture.encoding import Encoding
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.outcome import Level
 
@@ -33,6 +31,24 @@ def checked_table(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
     if nw.dependencies.is_into_dataframe(X):
         return validate_data(estimator, X, reset=reset, skip_check_array=True)
     return validate_data(estimator, X, reset=reset, dtype=None, ensure_all_finite=False)
+
+
+class TransformOption:
+    """A parameter named `transform`. With such an attribute, scikit-learn sees a transformer."""
+
+    _transform: Any = None
+
+    @property
+    def transform(self) -> Any:
+        raise AttributeError("transform is a parameter and no method; get_params() has it.")
+
+    @transform.setter
+    def transform(self, value: Any) -> None:
+        self._transform = value
+
+    def get_params(self: Any, deep: bool = True) -> dict[str, Any]:
+        names = self._get_param_names()
+        return {name: getattr(self, f"_{name}" if name == "transform" else name) for name in names}
 
 
 def table_tags(tags: Any) -> Any:
@@ -61,12 +77,13 @@ def _by_size(model: MixtureModel, design: Design) -> tuple[MixtureModel, Ints]:
     return model, labels
 
 
-class TableEstimator(ClusterMixin, BaseEstimator, ABC):
+class TableEstimator(TransformOption, ClusterMixin, BaseEstimator, ABC):
     """Reads any table, fits its distinct rows, and numbers the clusters by falling size."""
 
     n_clusters: int | None
     types: Any
     missing: Any
+    outliers: str | None
     random_state: Any
     n_jobs: int | None
 
@@ -81,27 +98,25 @@ class TableEstimator(ClusterMixin, BaseEstimator, ABC):
         source = open_source(checked_table(self, X, reset=True))
         k = cluster_count(self.n_clusters, source.n_rows)
         frequencies = row_weights(sample_weight, source.n_rows)
-        roles = Roles.of(types=self.types, missing=self.missing, frequencies=frequencies)
+        outliers = self.outliers or ("keep" if k else "assign")
+        options = {"types": self.types, "missing": self.missing, "outliers": outliers}
+        roles = Roles.of(**options, transform=self._transform, frequencies=frequencies)
         with running(self.n_jobs):
-            table = load_table(source, roles).table
-            kept = table.usable & (table.weights > 0)
-            if not kept.any():
-                raise InputError("No row holds a usable value; check the types and missing codes.")
-            rows, place = (table if kept.all() else table.take(np.flatnonzero(kept))).distinct()
+            job = prepare(source, roles)
+            table, rows, self._reader, self.notes_ = job.data, job.rows, job.reader, job.notes
             design, seed = design_of(rows, self._encoding(rows)), seed_from(self.random_state)
             fit = self._search(_in_own_order(design), k and min(k, design.n_rows), seed)
             self.schema_, self.n_clusters_ = table.schema, fit.k
             self.model_, labels = _by_size(MixtureModel.of(design.layout, fit), design)
-            self.labels_ = np.full(table.n_rows, -1)
-            self.labels_[kept] = labels[place]
-            if len(weightless := np.flatnonzero(table.weights == 0)):
-                self.labels_[weightless] = self._labels(table.take(weightless))
+            self.labels_ = labels.astype(np.int64)[job.input_place]
+            if len(others := np.flatnonzero(job.input_place < 0)):
+                self.labels_[others] = self._labels(table.take(others))
         warn_if_fewer(self.n_clusters_, k)
         return self
 
     def _table(self, X: Any) -> Table:
         check_is_fitted(self)
-        return encode(self.schema_, checked_table(self, X, reset=False))
+        return self._reader.encode(checked_table(self, X, reset=False))
 
     @property
     def _level(self) -> Level:

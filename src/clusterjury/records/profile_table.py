@@ -10,7 +10,7 @@ from clusterjury.data.schema import Column
 from clusterjury.data.table import Table
 from clusterjury.evidence.differences import differences
 from clusterjury.models.mixture.encoding import column_of
-from clusterjury.records.profiles import values_of
+from clusterjury.records.profiles import cut_open, values_of
 from clusterjury.runtime.arrays import Floats, Ints
 
 OTHER, DAYS = "(rare or withheld)", "days since 1970"
@@ -31,7 +31,8 @@ def profile_rows(
     weights, frequencies = first.weights[rows], first.frequencies[rows]
     p_values = differences([tables[role] for role in TESTED if role in tables], labels, seed)
     listed = set()
-    for role, table in tables.items():
+    for role, given in tables.items():
+        table, starts = cut_open(given, np.maximum(labels, 0), given.weights * (labels >= 0))
         for column in (each for each in table.schema.columns if each.name not in listed):
             listed.add(column.name)
             values = values_of(table, column)[rows]
@@ -40,6 +41,9 @@ def profile_rows(
             if not column.is_coded or (column.type == "ordered" and len(column.values) > 2):
                 found[None] = np.array([_centres(values[part], weights[part]) for part in parts])
                 found[None][:, 2] *= np.nan if column.type == "date" or (values < 0).any() else 1
+                if not column.is_coded and (at := table.schema.places[column.name]) in starts:
+                    found[None] = (found[None] - starts[at]) % column.period + starts[at]
+                    found[None][:, 2] = np.nan
             if column.is_coded:
                 codes = column_of(table, column.name)[rows]
                 found |= _shares(column, codes, weights, frequencies, parts)

@@ -1,7 +1,7 @@
 """What sets each cluster apart, by effect sizes. Tests on clustered columns would be invalid."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -91,7 +91,8 @@ def values_of(table: Table, column: Column, rows: Ints | slice = slice(None)) ->
 def profile_of(table: Table, labels: Ints, k: int) -> Profile:
     """From every row, with its weight. Rows labelled -1 and missing cells are left out."""
     weights, labels = table.weights * (labels >= 0), np.maximum(labels, 0).astype(np.intp)
-    parts = [_number_sums(table, labels, weights, k)]
+    unwrapped, starts = cut_open(table, labels, weights)
+    parts = [_number_sums(unwrapped, labels, weights, k)]
     coded = enumerate(table.schema.coded)
     for found in parallel_map(lambda x: list(_level_sums(table, *x, labels, weights, k)), coded):
         parts += found
@@ -100,7 +101,35 @@ def profile_of(table: Table, labels: Ints, k: int) -> Profile:
         *(np.hstack([getattr(part, name) for part in parts]) for name in _FIGURES),
     )
     rows = np.bincount(labels, table.frequencies * (weights > 0), k)
-    return _abridged(_compared(sums, rows), rows / rows.sum())
+    profile = _compared(sums, rows)
+    features = list(profile.features)
+    for at, start in starts.items():
+        period = table.schema.numeric[at].period
+        for means in (profile.values, profile.elsewhere):
+            means[:, at] = (means[:, at] - start) % period + start
+        features[at] = replace(
+            features[at], overall=(features[at].overall - start) % period + start
+        )
+    return _abridged(replace(profile, features=tuple(features)), rows / rows.sum())
+
+
+def cut_open(table: Table, labels: Ints, weights: Floats) -> tuple[Table, dict[int, float]]:
+    """With each circle cut where it parts the clusters least, so that 23 and 1 average midnight.
+
+    Also, by column, where the user's own values start.
+    """
+    periods = {at: c.period for at, c in enumerate(table.schema.numeric) if c.type != "date"}
+    cyclic, starts = {at: period for at, period in periods.items() if period}, {}
+    numbers = table.numbers.copy() if cyclic else table.numbers
+    for at, period in cyclic.items():
+        starts[at] = -period / 2 if table.extremes[0, at] < 0 else 0.0
+        turns = np.nan_to_num(weights * np.exp(2j * np.pi * numbers[:, at] / period))
+        pulls = np.bincount(labels, turns.real) + 1j * np.bincount(labels, turns.imag)
+        cuts = np.arange(48) / 48
+        nearness = np.exp(4 * np.cos(2 * np.pi * cuts[:, None] - np.angle(pulls))) @ np.abs(pulls)
+        cut = period * cuts[nearness.argmin()]
+        numbers[:, at] = (numbers[:, at] - cut) % period + cut
+    return replace(table, numbers=numbers), starts
 
 
 _FIGURES = ("origins", "known", "totals", "squares")
@@ -109,7 +138,8 @@ _FIGURES = ("origins", "known", "totals", "squares")
 def _number_sums(table: Table, labels: Ints, weights: Floats, k: int) -> _Sums:
     numbers = table.numbers
     some = numbers[:: 1 + len(numbers) // 500]
-    origins = np.nansum(some, axis=0) / np.maximum((~np.isnan(some)).sum(axis=0), 1)
+    middles = (~np.isnan(some)).sum(axis=0, keepdims=True) // 2  # A mean could be wild.
+    origins = np.nan_to_num(np.take_along_axis(np.sort(some, axis=0), middles, 0)[0])
 
     def add_up(rows: slice) -> Floats:
         block = numbers[rows] - origins

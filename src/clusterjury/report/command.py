@@ -46,6 +46,10 @@ def role_options(roles: Roles) -> Iterator[tuple[str, Any]]:
         yield f"--{name}", _listed(every) if every else None
         for column, value in getattr(roles, name).items():
             yield f"--{name}", f"{column}={_listed(value)}"
+    yield "--missing", None if roles.finds_missing else ""
+    yield "--transform", roles.every_transform
+    yield from (("--transform", f"{column}={kind}") for column, kind in roles.transforms.items())
+    yield "--outliers", None if roles.outliers == "assign" else roles.outliers
     for name, values in (("weights", roles.weight_values), ("frequencies", roles.frequency_values)):
         yield f"--{name}", getattr(roles, name) if values is None else "COLUMN"
 

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from clusterjury.data.cells import fold, quoted, spellings
+from clusterjury.data.columns.sets import LISTED, as_text, encode_items
 from clusterjury.data.encoding import encode_numbers, encode_words
 from clusterjury.data.schema import Column
 from clusterjury.models.rules import Split, Tree, paths
@@ -51,11 +52,15 @@ class Written:
         codes = pl.Series(() if self.is_date else column.missing, dtype=pl.String)
         codes = codes.cast(pl.Float64, strict=False)
         self.codes = [numeral(column, code) for code in codes.filter(codes.is_finite())]
+        is_day = re.compile(r"\d{4}-\d\d-\d\d").fullmatch
+        self.codes += [f"'{code}'" for code in column.missing if self.is_date and is_day(code)]
         self.has_nan = cells.dtype.is_float() and bool(cells.is_nan().any())
         is_typed = (
             cells.dtype in (pl.Date, pl.Datetime) if self.is_date else cells.dtype.is_numeric()
         )
-        if self.is_words:
+        if column.source:
+            self._read_sets(cells)
+        elif self.is_words:
             texts = spellings(cells)[0]
             levels = encode_words(column, (texts, np.arange(len(texts))))[0]
             self.spelt = [*zip(texts, levels.tolist(), strict=True)]
@@ -64,6 +69,25 @@ class Written:
                 f"A formula cannot read {quoted(column.name)} as the data writes it. Store it as "
                 f"plain {'dates' if self.is_date else 'numbers'}, and give the option clean."
             )
+
+    def _read_sets(self, cells: pl.Series) -> None:
+        """Find the marks to strip, and check that a search for the item gives what the fit read."""
+        column, texts = self.column, spellings(as_text(cells))[0]
+        self.marks = [(x, "") for x in " []{}'\"" if texts.str.contains(x, literal=True).any()]
+        strip, end = str.maketrans(dict(self.marks)), column.notation
+        self.item = end + column.item.lower().translate(strip) + end
+        found = [self.item in end + text.lower().translate(strip) + end for text in texts]
+        read = encode_items([column.item], end, column.missing, (texts, np.arange(len(texts))))[0]
+        if end == LISTED or not np.array_equal(found, read):
+            raise InputError(
+                f"A formula cannot read {quoted(column.source)} as the data writes it. Store each "
+                "set as text, such as a;b, or as an empty cell."
+            )
+
+    def _holds_item(self, split: Split) -> bool | None:
+        """Whether a test asks for the item or for its absence; None if either passes."""
+        without, held = split.holds(self.column.scores)
+        return None if without == held else bool(held)
 
     def _reads(self, cells: pl.Series) -> bool:
         """Find the blanks, marks and layout, and check that they give what the fit read."""
@@ -106,8 +130,16 @@ class Written:
         return list(dict.fromkeys(x.lower() if is_loose and x.isascii() else x for x in texts))
 
     def sql(self, split: Split) -> str:
-        value = '"' + self.column.name.replace('"', '""') + '"'
+        value = '"' + (self.column.source or self.column.name).replace('"', '""') + '"'
         text = f"TRIM(CAST({value} AS TEXT))"
+        text = text if self.column.blank is None else f"COALESCE({text}, '')"
+        if self.column.source:
+            for mark, _ in self.marks:
+                text = f"REPLACE({text}, {_sql_text(mark)}, '')"
+            end, held = _sql_text(self.column.notation), self._holds_item(split)
+            text = f"{end} || LOWER({text}) || {end}"
+            test = f"REPLACE({text}, {_sql_text(self.item)}, '') {'<>' if held else '='} {text}"
+            return "1 = 1" if held is None else test
         if self.is_words:
             form = "{}" if self.column.cased else "LOWER({})"
             answers = (
@@ -133,6 +165,12 @@ class Written:
 
     def sheet(self, split: Split, cell: str) -> str:
         """A cell that holds no number gives an error, which fails the test."""
+        if self.column.source:
+            for mark, _ in self.marks:
+                cell = f'SUBSTITUTE({cell},{_sheet_text(mark)},"")'
+            end, held = _sheet_text(self.column.notation), self._holds_item(split)
+            place = f"FIND({_sheet_text(self.item)},{end}&LOWER({cell})&{end})"
+            return "TRUE" if held is None else f"{'ISNUMBER' if held else 'ISERROR'}({place})"
         if self.is_words:
             form = "EXACT(TRIM({}),{})" if self.column.cased else "LOWER(TRIM({}))=LOWER({})"
             texts = dict.fromkeys(
@@ -157,7 +195,8 @@ class Written:
             value = (
                 f'IF(ISNUMBER({cell}),{number},IF(TRIM({cell})="",NA(),NUMBERVALUE({text},".")))'
             )
-        tests = [f"{value}<>{code}" for code in self.codes]
+        codes = (f"DATE({x[1:-1].replace('-', ',')})" if self.is_date else x for x in self.codes)
+        tests = [f"{value}<>{code}" for code in codes]
         if split.operator == "known":
             tests.append(f"{value}*0=0")
         else:

@@ -29,6 +29,8 @@ class Rows:
     ids: pl.DataFrame | None = None
     counts: Counts | None = None
     """The words, where the rows are documents."""
+    shown: Table | None = None
+    """The user's own columns, where the rows are a table."""
 
     @property
     def file_name(self) -> str | None:
@@ -45,6 +47,7 @@ class Rows:
         if len(rows) < 3:
             return None
         if isinstance(data, Table):
+            data = self.shown or data
             columns = (columns or [c.name for c in data.schema.columns])[: maps.MOST_COLUMNS]
             return maps.table_map(data.take(rows).select(columns), labels, by_clusters=by_clusters)
         if isinstance(data, Counts):

@@ -9,7 +9,7 @@ from clusterjury.report.text import plain
 Summary = dict[str, Any]
 
 UNITS = {"text": "document", "graph": "node"}
-UNUSABLE = "Rows with no usable value"
+UNUSABLE, OUTLIERS = "Rows with no usable value", "Outliers"
 
 
 def counted(count: float, noun: str) -> str:
@@ -46,6 +46,15 @@ def set_aside_notes(reasons: dict[str, str]) -> list[str]:
 
 def unusable_notes(count: int) -> list[str]:
     return [f"{UNUSABLE} have the label -1 ({count:,} of them)."] if count else []
+
+
+def outlier_note(rows: list[int], *, apart: bool) -> str:
+    fate = "have the label -1" if apart else "go to the cluster that suits them best"
+    return (
+        f"{OUTLIERS}: {counted(len(rows), 'row')} far from all others "
+        f"({joined(row + 1 for row in rows)}, counting from 1). "
+        f"Such rows shape no cluster, and {fate}."
+    )
 
 
 def headline(verdict: str, k: int, origin: str = "chosen", chosen_k: int = 0) -> str:

@@ -17,6 +17,8 @@ _TAGS = {
     "criteria.guarantee": "guarantee",
     "data.counts": "prose vocabulary",
     "data.ids": "id_index",
+    "data.outliers": "fence",
+    "data.recoding": "recoding",
     "data.roles": "roles",
     "data.schema": "column schema",
     "data.text.embedding": "embedding",

@@ -58,7 +58,9 @@ class Weigher:
 
     def encode(self, source: Source) -> Any:
         data = self.reader.encode(source)
-        return data.reweighted(self.weights(source) * data.usable)
+        fence = getattr(self.reader, "fence", None)
+        counts = data.usable & ~fence.outside(data) if fence else data.usable
+        return data.reweighted(self.weights(source) * counts)
 
 
 def over_all_rows(record: Clustering, job: Job, parts: Parts, *, renumber: bool) -> Clustering:
@@ -96,7 +98,9 @@ def counted(record: Clustering, job: Job, parts: Parts) -> Clustering:
     rows, weights, confidence = np.sum(tallies, axis=0)
     totals = Totals(rows[1:].astype(np.int64), weights[1:], confidence[1:], int(rows[0]))
     notes = [note for note in record.notes if not note.startswith(UNUSABLE)]
-    notes += unusable_notes(totals.unassigned)
+    for note in unusable_notes(totals.unassigned):
+        is_apart = record.roles.outliers == "apart"
+        notes.append(note.replace(UNUSABLE, f"{UNUSABLE}, and outliers,") if is_apart else note)
     notes += [
         f"Column {quoted(name)} has values too rare to be in the sample, read as missing ({n:,})."
         for name, n in sum(unseen, Counter()).items()

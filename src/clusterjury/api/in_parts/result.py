@@ -1,5 +1,6 @@
 """Cluster data larger than memory: choose on a sample, then refine and count on all rows."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -22,6 +23,7 @@ from clusterjury.data.export import write_frames
 from clusterjury.data.parts import Parts
 from clusterjury.data.roles import Roles
 from clusterjury.records.clustering import Clustering, View
+from clusterjury.report.wording import OUTLIERS
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.files import PathLike
@@ -42,6 +44,10 @@ def cluster_parts(
     if not is_whole and roles.has_weight_arrays:
         raise InputError("Data in parts takes weights and frequencies only as columns; name them.")
     job = prepare(sample, roles, **reading)
+    if job.kind == "graph" and not is_whole:
+        raise InputError(
+            'A graph cannot be read in parts; pass it in memory, or give kind="table".'
+        )
     if is_whole:
         return Result(replace(fit(job, request, roles), reading=reading), job)
     if request.min_size >= 1:
@@ -75,7 +81,8 @@ def _of_sample(record: Clustering, n_rows: int) -> Clustering:
         f"The clusters were chosen on a random {len(record.view.labels):,} of the {n_rows:,} rows, "
         "which the code length, evidence and profiles describe."
     )
-    return replace(record, notes=(*record.notes, note), is_sampled=True)
+    notes = [re.sub(rf"^({OUTLIERS}: .*?) \(.*?\)", r"\1 in the sample", x) for x in record.notes]
+    return replace(record, notes=(*notes, note), is_sampled=True)
 
 
 def _seeking_rare_clusters(job: Job) -> Job:

@@ -8,9 +8,11 @@ import numpy as np
 import polars as pl
 
 from clusterjury.api.job import Job
+from clusterjury.data.columns.indicators import is_sparse_table
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.loading import is_mostly_prose
 from clusterjury.data.objects import is_networkx
+from clusterjury.data.relations.long import is_edge_list
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import Source, open_source
 from clusterjury.runtime.errors import InputError
@@ -33,6 +35,23 @@ def _detached(source: Source) -> Source:
     return replace(source, content=content[np.arange(source.n_rows)])  # It may wrap NumPy's memory.
 
 
+def _evident_kind(source: Source, roles: Roles) -> tuple[str, tuple[str, ...]]:
+    """And notes on it."""
+    if source.kind == "matrix":
+        if roles.recodes or is_sparse_table(source.matrix):
+            return "table", (
+                'The sparse matrix is read as a table; for counts give kind="counts".',
+            )
+        return "counts", ()
+    if source.kind == "text" and "set" in (roles.every_type, *roles.types.values()):
+        return "table", ()
+    if source.kind == "text" or roles.text or is_mostly_prose(source, roles):
+        return "text", ()
+    if is_edge_list(source, roles):
+        return "graph", ('The rows are read as the edges of a graph; for rows give kind="table".',)
+    return "table", ()
+
+
 @needs_polars
 def prepare(
     data: Any,
@@ -49,15 +68,19 @@ def prepare(
         raise InputError("Ratings are clustered on both sides at once; use cocluster.")
     if kind is not None and kind not in _MODULES:
         raise InputError(f"kind is {kind!r}; choose {', '.join(_MODULES)}.")
+    notes: tuple[str, ...] = ()
     if is_networkx(data):
         source, kind = data, "graph"
     else:
         source = _detached(open_source(data, sheet=sheet, header=header, encoding=encoding))
-        if kind is None and source.kind == "table":
-            kind = "text" if roles.text or is_mostly_prose(source, roles) else "table"
-        kind = kind or ("counts" if source.kind == "matrix" else "text")
+        if kind is None:
+            kind, notes = _evident_kind(source, roles)
     if embed is not None and kind != "text":
         raise InputError("embed applies to documents; name the column that holds them in text.")
+    if kind != "table" and (roles.recodes or roles.outliers == "apart"):
+        raise InputError(f"transform, outliers and haversine apply to tables, not to {kind}.")
     extra = {"embed": embed} if embed else {}
     job: Job = import_module(f"{__name__}.{_MODULES[kind]}").prepare(source, roles, kind, **extra)
-    return job if is_networkx(data) else replace(job, path=source.location)
+    return (
+        job if is_networkx(data) else replace(job, path=source.location, notes=(*notes, *job.notes))
+    )

@@ -1,5 +1,6 @@
 """Type a column of words."""
 
+from collections import Counter
 from dataclasses import replace
 from itertools import compress
 
@@ -7,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from clusterjury.data.cells import (
+    BLANKS,
     NUMBER_BLANKS,
     are_countries,
     are_genotypes,
@@ -21,8 +23,10 @@ from clusterjury.data.cells import (
 )
 from clusterjury.data.columns.clues import CONSTANT, EMPTY, Clues, Guess
 from clusterjury.data.columns.scales import in_order
+from clusterjury.data.columns.sets import is_list, items_in, separator_of
 from clusterjury.data.identifiers import (
     FEW,
+    FEWEST_ROWS,
     are_identifying,
     are_private,
     could_name_people,
@@ -34,10 +38,11 @@ from clusterjury.data.identifiers import (
 from clusterjury.data.ids import digests_of, salt_from
 from clusterjury.data.limits import MAX_LEVEL_LENGTH, MAX_LEVELS
 from clusterjury.data.schema import Column
+from clusterjury.data.source import unique_names
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 
-_MOST_CATEGORIES = 1000
+_MOST_CATEGORIES, _MOST_ITEMS = 1000, 100
 
 
 def type_words(clues: Clues, texts: pl.Series, frequencies: Floats) -> Guess:
@@ -79,6 +84,39 @@ def type_words(clues: Clues, texts: pl.Series, frequencies: Floats) -> Guess:
     column = clues.base("ordered", ordered) if ordered else clues.base("category", levels)
     column = _withholding(replace(column, cased=cased), set(compress(levels, private)))
     return Guess(column, CONSTANT if len(levels) == 1 else None)
+
+
+def type_set(clues: Clues, texts: pl.Series) -> Guess | None:
+    """A yes/no column for each of the commoner items. None if the cells are single answers."""
+    is_declared = clues.declared == "set"
+    if not (separator := separator_of(texts, declared=is_declared, listed=is_list(clues.cells))):
+        return None
+    cells, spelt, place = items_in(texts, separator)
+    keys, gaps = [fold(text) for text in spelt], set(map(fold, clues.missing))
+    rows, forms = Counter[str](), {}
+    counts = np.bincount(place, clues.rows[cells], len(spelt)).tolist()
+    for count, text, key in sorted(zip(counts, spelt, keys, strict=True)):
+        if key not in BLANKS and not has_code(key, gaps) and len(text) <= MAX_LEVEL_LENGTH:
+            rows[key], forms[key] = rows[key] + count, tidy(text)
+    common = sorted((key for key in rows if rows[key] >= FEWEST_ROWS), key=lambda x: (-rows[x], x))
+    items, sizes = [forms[key] for key in common], np.array([rows[key] for key in common])
+    if is_personal(clues.name) or (
+        not is_declared
+        and (level_reason(clues.name, items, sizes) or could_name_people(clues.name, items, sizes))
+    ):
+        return Guess(None, "it lists items that could point at people or are identifiers")
+    if not (items := sorted([*compress(items, ~are_private(items, sizes))][:_MOST_ITEMS])):
+        return Guess(None, "none of its items is in three rows and safe to show")
+    note = f"Column {quoted(clues.name)} is read as sets, with a yes/no column for each of "
+    clues.notes.append(
+        note + f"{len(items)} items{f' out of {len(rows):,}' * (len(items) < len(rows))}."
+    )
+    base = replace(clues.base("category", ("no", "yes")), notation=separator, blank=0)
+    names = unique_names([*clues.source.names, *(f"{clues.name} ({item})" for item in items)])
+    columns = zip(names[-len(items) :], items, strict=True)
+    return Guess(
+        None, None, tuple(replace(base, name=n, source=clues.name, item=x) for n, x in columns)
+    )
 
 
 def _withholding(column: Column, private: set[str]) -> Column:

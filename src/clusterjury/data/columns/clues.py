@@ -22,6 +22,8 @@ class Guess:
     column: Column | None
     reason: str | None = None
     """Why the column should be set aside. A constant column comes with both."""
+    items: tuple[Column, ...] = ()
+    """What stands for a column of sets."""
 
 
 @dataclass

@@ -32,12 +32,25 @@ _BY_ORDER = {
 }
 _AHEAD = 20
 """A date up to so many years ahead is as likely as one a century before it."""
+CLOCK = "clock"
+"""The notation of times of day."""
+_TIME = r"(?i)^\s*([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:\.[0-9]+)?)?\s*(?:([ap])\.?m\.?)?\s*$"
 
 
 def look_like_dates(texts: pl.Series) -> bool:
     return bool(len(texts)) and 2 * texts.head(200).str.contains(_SHAPE).sum() > min(
         len(texts), 200
     )
+
+
+def clock_hours(series: pl.Series) -> pl.Series:
+    """With times of day, such as 13:45 or 1:45 pm, written as hours. Other texts stay."""
+    texts = series.cast(pl.String)
+    parts = texts.str.extract_groups(_TIME).struct.unnest()
+    hour, minute, second = (part.cast(pl.Float64) for part in parts.get_columns()[:3])
+    half = parts.to_series(3).str.to_lowercase()
+    hour = (hour % 12 + 12 * (half == "p").cast(pl.Int8)).fill_null(hour)
+    return (hour + minute / 60 + second.fill_null(0) / 3600).cast(pl.String).fill_null(texts)
 
 
 def temporal_days(series: pl.Series) -> Floats:

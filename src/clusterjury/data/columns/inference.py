@@ -18,9 +18,10 @@ from clusterjury.data.cells import (
     quoted,
 )
 from clusterjury.data.columns import numerals
-from clusterjury.data.columns.categories import type_words
+from clusterjury.data.columns.categories import type_set, type_words
 from clusterjury.data.columns.clues import CONSTANT, EMPTY, Clues, Guess
 from clusterjury.data.columns.dates import (
+    CLOCK,
     first_year_of,
     look_like_dates,
     order_of,
@@ -28,14 +29,28 @@ from clusterjury.data.columns.dates import (
     temporal_days,
 )
 from clusterjury.data.columns.quantities import MOST_COUNTS, type_quantity
+from clusterjury.data.columns.scales import calendar_place
+from clusterjury.data.columns.sets import as_text, is_list
 from clusterjury.data.encoding import mixed_units, number_notation, without_codes
 from clusterjury.data.identifiers import FEW, identifier_reason, is_personal
-from clusterjury.data.roles import date_type
+from clusterjury.data.roles import date_type, period_of
 from clusterjury.data.schema import Column
 from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.errors import InputError
 
 
 def type_column(clues: Clues) -> Guess:
+    if clues.declared in ("latitude", "longitude"):
+        clues.declared = "number"
+    if (period := period_of(clues.declared)) and not getattr(
+        clues.cells.dtype, "is_nested", bool
+    )():
+        return _cyclic(clues, period)
+    may_be_set = clues.declared == "set" or (
+        not clues.declared and is_list(clues.source.cells(clues.name))
+    )
+    if may_be_set and (guess := type_set(clues, clues.spell(as_text(clues.cells))[0])):
+        return guess
     as_numbers = not (clues.wants_levels or clues.wants_dates)
     if clues.tally and as_numbers and not clues.missing:
         return _from_tally(clues, clues.tally, clues.base("number"))
@@ -51,6 +66,25 @@ def type_column(clues: Clues) -> Guess:
     if holds_numbers(cells) and as_numbers:
         return _from_numbers(clues, as_floats(cells), clues.frequencies, clues.base("number"))
     return _from_texts(clues, *clues.spell(cells))
+
+
+def _cyclic(clues: Clues, period: float) -> Guess:
+    """Numbers, times of day, dates, or the names of weekdays or months."""
+    texts = pl.Series(clues.cells).drop_nulls().head(50).cast(pl.String)
+    if texts.str.contains(r"^\s*\d\d?:\d\d").any():
+        return Guess(replace(clues.base("number"), period=period, notation=CLOCK))
+    is_named = any(calendar_place(text) is not None for text in texts)
+    kind = "category" if is_named else "date" if look_like_dates(texts) else "number"
+    guess = type_column(replace(clues, declared=kind))
+    if (column := guess.column) is None:
+        return guess
+    if any(
+        calendar_place(x) is None for at, x in enumerate(column.levels) if at not in column.withheld
+    ):
+        raise InputError(f"Cyclic column {quoted(clues.name)} has words that are no day or month.")
+    days = {24: 1.0, 12: 365.2425, 365: 365.2425}.get(int(period), period)
+    period = days if column.type == "date" else period
+    return replace(guess, column=replace(column, period=period))
 
 
 def _varying(column: Column, numbers: Floats) -> Guess:
@@ -93,6 +127,8 @@ def _from_tally(clues: Clues, tally: Tally, column: Column) -> Guess:
 
 
 def _from_texts(clues: Clues, texts: pl.Series, frequencies: Floats) -> Guess:
+    if not clues.declared and (guess := type_set(clues, texts)):
+        return guess
     if (
         not clues.declared
         and len(texts) <= SHORT

@@ -62,6 +62,13 @@ _RANGES = (
     (re.compile(rf"{_AMOUNT} ?(?:\+|(?:or|and) (?:more|over|older|above))(?: ?[a-z%]+)?"), 1),
     (re.compile(_AMOUNT), 0),
 )
+_CALENDAR = ("mon tue wed thu fri sat sun", "jan feb mar apr may jun jul aug sep oct nov dec")
+_CALENDAR_PLACES = {name: at for names in _CALENDAR for at, name in enumerate(names.split())}
+
+
+def calendar_place(level: str) -> int | None:
+    """Of an English weekday or month, from 0."""
+    return _CALENDAR_PLACES.get(fold(level)[:3])
 
 
 def in_order(levels: Sequence[str]) -> tuple[str, ...] | None:

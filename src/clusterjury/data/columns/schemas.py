@@ -9,17 +9,18 @@ import numpy as np
 import polars as pl
 
 from clusterjury.data.blocks import block_reader, tallies
-from clusterjury.data.cells import Spelled
-from clusterjury.data.columns.clues import Clues
+from clusterjury.data.cells import BLANKS, Spelled, is_among, listed, spellings, tidy
+from clusterjury.data.columns.clues import CONSTANT, Clues, Guess
 from clusterjury.data.columns.inference import type_column
 from clusterjury.data.columns.quantities import are_measurements
 from clusterjury.data.roles import Roles
 from clusterjury.data.schema import Column, Schema
 from clusterjury.data.source import Source
 from clusterjury.data.table import Table
-from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.arrays import Bools, Floats
 
 _HEAD_ROWS = 64
+_UNTICKED = "not ticked"
 
 
 def infer_schema(
@@ -63,15 +64,51 @@ def infer_schema(
         name: Column(name, "number", declared=bool(every_type), checked=True) for name in measured
     }
     kept |= {name: each.column for name, each in guesses.items() if each.column and not each.reason}
-    if clustered and not kept:  # Rows that are all alike are one cluster, not an error.
+    boxes = _tick_boxes([each for each in clues if guesses[each.name].reason == CONSTANT], guesses)
+    kept |= boxes
+    sets = {name: guess.items for name, guess in guesses.items() if guess.items}
+    if clustered and not (kept or sets):  # Rows that are all alike are one cluster, not an error.
         kept = {name: guess.column for name, guess in guesses.items() if guess.column}
-    set_aside = {name: str(guess.reason) for name, guess in guesses.items() if name not in kept}
-    columns = tuple(_with_mark(kept[name], source) for name in names if name in kept)
+    used = {name: (_with_mark(column, source),) for name, column in kept.items()} | sets
+    set_aside = {name: str(guess.reason) for name, guess in guesses.items() if name not in used}
+    columns = tuple(column for name in names for column in used.get(name, ()))
+    notes = [note for each in clues for note in each.notes]
+    if boxes:
+        notes.append(f"A blank in {listed(boxes)} is read as {_UNTICKED}.")
     return (
         Schema(columns, set_aside, source.names, source.named),
-        [note for each in clues for note in each.notes],
+        notes,
         {each.name: each.spelled for each in clues if each.spelled and counted is None},
     )
+
+
+def _tick_boxes(constant: list[Clues], guesses: dict[str, Guess]) -> dict[str, Column]:
+    """Of the columns with a single answer, those that are often blank, and their fellows."""
+    boxes, blank, rows = {}, 0.0, None
+    for clues in constant:
+        column = guesses[clues.name].column
+        if column is None or column.type != "category" or clues.declared:
+            continue
+        texts, place = clues.spelled or spellings(clues.cells)
+        if not (is_blank := is_among(texts, BLANKS)[place]).any():
+            continue
+        rows = clues.frequencies * _filled(clues) if rows is None else rows
+        # Numbers are codes of options, and not a constant measurement with gaps.
+        label = tidy(str(column.values[0])) if column.values else column.levels[0]
+        if (share := rows @ is_blank / rows.sum()) and (not column.values or label.isdecimal()):
+            levels, blank = (label, _UNTICKED), max(blank, share)
+            boxes[clues.name] = replace(column, levels=levels, values=(), blank=1, notation="")
+    return boxes if blank >= 0.1 else {}
+
+
+def _filled(clues: Clues) -> Bools:
+    """Which of the rows that count are not wholly empty."""
+    if clues.source.array is not None:
+        filled = np.array(~np.isnan(clues.source.array).all(axis=1))
+    else:
+        frame = clues.source.frame.fill_nan(None)
+        filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy()
+    return filled if clues.counted is None else filled[clues.counted]
 
 
 def _with_mark(column: Column, source: Source) -> Column:

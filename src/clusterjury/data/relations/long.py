@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 
 from clusterjury.data.cells import listed, quoted
+from clusterjury.data.columns.dates import look_like_dates
 from clusterjury.data.forks import needs_polars
+from clusterjury.data.identifiers import FEW
 from clusterjury.data.ids import Ids, code_ids
 from clusterjury.data.ratings import Ratings
 from clusterjury.data.relations.relation import (
@@ -33,6 +35,7 @@ _ROWS = re.compile(r"(user|customer|row|doc|document)s?[ _]?(id)?", re.IGNORECAS
 _COLUMNS = re.compile(r"(item|movie|product|col|column|word|term)s?[ _]?(id)?", re.IGNORECASE)
 _SOURCES = re.compile(r"(source|src|from)([ _]?(id|node))?|node[ _]?[1a]", re.IGNORECASE)
 _TARGETS = re.compile(r"(target|dst|to)([ _]?(id|node))?|node[ _]?[2b]", re.IGNORECASE)
+_INDEX = re.compile(r"unnamed[:_ ]+0|index|row ?names|_*index_level_0_*|\.\.\.1", re.IGNORECASE)
 _COUNTS = re.compile(r"n|counts?|freq|frequency|quantity|plays|clicks|views", re.IGNORECASE)
 _RATINGS = re.compile(r"ratings?|stars|score", re.IGNORECASE)
 _TIMES = re.compile(r".*(time|date|year|day).*|t|ts|id|type|key", re.IGNORECASE)
@@ -43,7 +46,7 @@ def evident_axes(source: Source, roles: Roles, kind: Kind | None) -> tuple[str, 
     """The id columns of a long table that was not described, or none for a matrix."""
     if source.kind == "matrix" or roles.id:
         return ()
-    names = roles.clustered(source.names)
+    names = _without_index(source, roles)
     for patterns in ((_SOURCES, _TARGETS), (_ROWS, _COLUMNS)):
         found = [[name for name in names if pattern.fullmatch(name)] for pattern in patterns]
         if all(found) and (len(names) <= 2 * NARROW or not holds_numbers(source, found[1][0])):
@@ -60,6 +63,42 @@ def evident_axes(source: Source, roles: Roles, kind: Kind | None) -> tuple[str, 
             "and value; for a matrix name its id column, or pass an array."
         )
     return ()
+
+
+def _without_index(source: Source, roles: Roles) -> tuple[str, ...]:
+    """The columns, less a first one that only numbers the lines, as a saved index does."""
+    names = roles.clustered(source.names)
+    if 2 < len(names) < source.n_rows and _INDEX.fullmatch(names[0]):
+        ids = code_ids(source.cells(names[0]))[1]
+        return names[1:] if ids.dtype != object and len(ids) == source.n_rows else names
+    return names
+
+
+@needs_polars
+def is_edge_list(source: Source, roles: Roles) -> bool:
+    """Whether columns named as the ends of edges hold ids, beside little else or of one kind."""
+    if roles.id or roles.types or roles.every_type or roles.recodes or not source.named:
+        return False
+    if roles.describe or roles.covariates or roles.target or roles.has_weight_arrays:
+        return False
+    if len(names := roles.clustered(source.names)) > 2 * NARROW:
+        return False
+    ends = [name for end in (_SOURCES, _TARGETS) for name in [*filter(end.fullmatch, names)][:1]]
+    if len(ends) < 2:
+        return False
+    texts = [source.column(name).drop_nulls().unique().sort() for name in ends]
+    if any(each.dtype.is_nested() or len(each) <= 2 for each in texts):
+        return False
+    texts = [each.cast(pl.String).str.strip_suffix(".0") for each in texts]
+    if any(
+        look_like_dates(x) or 2 * x.str.contains(r"^-?\d+[.,:]\d+$").sum() > len(x) for x in texts
+    ):
+        return False
+    others = set(_without_index(source, roles)) - set(ends)
+    shared, fewer = texts[0].is_in(texts[1].implode()).sum(), min(map(len, texts))
+    if all(_VALUES.fullmatch(name) or _TIMES.fullmatch(name) for name in others):
+        return shared > 0 or fewer > FEW
+    return fewer > FEW and shared > fewer / 2
 
 
 def _holds_ids(source: Source, name: str) -> bool:
@@ -118,7 +157,7 @@ def _kind_of_long(axes: Sequence[str], value: str | None, values: Floats) -> Kin
 
 def evident_value(source: Source, roles: Roles, axes: Sequence[str]) -> str | None:
     """The column with a value's name, or else the one column of numbers that is no time."""
-    others = [name for name in roles.clustered(source.names) if name not in axes]
+    others = [name for name in _without_index(source, roles) if name not in axes]
     if named := [name for name in others if _VALUES.fullmatch(name)]:
         return named[0]
     others = [name for name in others if not _TIMES.fullmatch(name) and holds_numbers(source, name)]
