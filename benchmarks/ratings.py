@@ -70,9 +70,8 @@ def accuracy(splits, step):
             model = Model(loss=loss).fit(pairs, values)
             row = *errors(model.predict(new), truth), model.bound_, model.published_bound_
             figures.setdefault(f"ours, {loss} loss", []).append(row)
-            if loss == "absolute":
-                row = errors(cell_means(model.result_, new, values.mean()), truth)
-                figures.setdefault("ours, the shown grid's means", []).append(row)
+            row = *errors(cell_means(model.result_, new, values.mean()), truth), model.grid_bound_
+            figures.setdefault(f"the shown grid's means, {loss} loss", []).append(row)
         for name in ("CoClustering", "SVD", "SVDpp", "KNNBaseline"):
             guesses = surprise_fit(name, pairs, values)[1](new)
             figures.setdefault(name, []).append(errors(guesses, truth))
@@ -165,6 +164,9 @@ def bounds(_):
         model = Model((2, 3), beta=2.0, ensemble=False, n_init=1).fit(cells[drawn], values)
         true = costs[np.arange(len(cells)), model.predict(cells).astype(int) - 1].mean()
         figures.setdefault("Ratings, held out", []).append((model.bound_, true, 2.0))
+        shown = cell_means(model.result_, cells, 3.0)
+        true = np.vdot(chances, np.abs(np.arange(1, 6) - shown[:, None])) / len(cells)
+        figures.setdefault("Ratings, the shown grid", []).append((model.grid_bound_, true, 2.0))
         grid, rows = model.result_.model.published, model.result_.model.rows
         left, right = (grid.memberships[axis][rows[axis]] for axis in (0, 1))
         if len(left) == len(right) == 150:

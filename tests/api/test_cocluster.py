@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 import clusterjury as cj
+from clusterjury.api import cofitting
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.ratings import Ratings
 from clusterjury.models.grid import model as rating_model
@@ -64,7 +65,7 @@ def test_classes_without_order_on_three_axes():
     model = cj.RatingCoClustering(loss="zero_one").fit(ids, noisy)
     assert model.n_clusters_ == (2, 2, 2)
     np.testing.assert_array_equal(model.predict(ids), classes)
-    assert model.bound_ < 0.25
+    assert model.bound_ < 0.25 and model.grid_bound_ is None
 
 
 def test_noise_is_one_cell_and_its_bound_proves_no_gain():
@@ -103,6 +104,58 @@ def test_held_out_ratings_leave_no_trace_in_the_predictor(monkeypatch):
         np.abs(first.predict(pairs) - values)[held].mean()
     )
     assert second.bound_ > 2 * first.bound_
+
+
+def test_the_shown_grid_has_a_bound_of_its_own(result, tmp_path):
+    pairs, values = rated(5400, seed=1)
+    error = np.abs(
+        result.means[result.labels[pairs[:, 0]], result.column_labels[pairs[:, 1]]] - values
+    )
+    assert error.mean() < result.grid_bound < 1.3 * error.mean()
+    result.save(tmp_path / "m.cj")
+    result.report(tmp_path / "r.html")
+    for shown in (str(cj.load(tmp_path / "m.cj")), (tmp_path / "r.html").read_text("utf-8")):
+        assert f"by the mean of its cell is at most {result.grid_bound:.4g}." in shown
+        assert "of predict() on new pairs is at most" in shown and "read off the grid" not in shown
+    assert result.to_dict()["grid_guarantee"]["bound"] == result.grid_bound
+
+
+@pytest.mark.parametrize("loss", ["absolute", "squared"])
+def test_the_grids_bound_holds_even_where_the_grid_fits_noise(loss):
+    """Eight clusters a side for a few hundred ratings, which are 1 or 5 by the toss of a coin."""
+    failures = 0
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        model = cj.RatingCoClustering(8, loss=loss, beta=5.0, ensemble=False, n_init=1, delta=0.2)
+        result = model.fit(rng.integers(30, size=(500, 2)), rng.choice([1, 5], 500)).result_
+        guesses = np.nan_to_num(result.means, nan=3)[np.ix_(result.labels, result.column_labels)]
+        true = 2 if loss == "absolute" else np.sqrt(4 + np.mean((guesses - 3) ** 2))
+        failures += model.grid_bound_ < true
+    assert failures <= 8
+
+
+def test_held_out_ratings_move_no_id_and_the_bound_pays_for_the_means(monkeypatch):
+    seen, certify = [], cofitting.certify_means
+    monkeypatch.setattr(cofitting, "certify_means", lambda *x: seen.append(x) or certify(*x))
+    pairs, values = rated()
+    first = cj.RatingCoClustering().fit(pairs, values)
+    held = np.isin(pairs @ [60, 1], np.column_stack(seen[0][2].codes) @ [60, 1])
+    second = cj.RatingCoClustering().fit(pairs, np.where(held, 6 - values, values))
+    np.testing.assert_array_equal(first.result_.confidence, second.result_.confidence)
+    np.testing.assert_array_equal(first.column_labels_, second.column_labels_)
+    gaps = [x.grid_bound_ - x.result_.grid_guarantee.observed for x in (first, second)]
+    assert 0 < 5 * gaps[0] < gaps[1]
+
+
+def test_an_id_whose_ratings_were_all_held_out_is_placed_but_not_covered():
+    pairs, values = rated(noise=0.1)
+    once = np.column_stack([90 + 3 * np.arange(40), np.zeros(40, int)])
+    model = cj.RatingCoClustering((3, 4)).fit(
+        np.vstack([pairs, once]), np.append(values, np.ones(40))
+    )
+    assert set(model.row_labels_[90:]) == {model.row_labels_[0]}
+    late = np.sum(model.result_.model.rows[0] == 0)
+    assert f"bar {late} whose ratings were all held out" in str(model.result_)
 
 
 def test_the_ratings_of_one_pair_are_held_out_together():

@@ -58,6 +58,8 @@ class CoClusters:
     reason: str = ""
     """For a graph, why this many clusters."""
     input_path: Path | None = transient()
+    grid_guarantee: Guarantee | None = None
+    """For ratings, on guessing `means[row cluster, column cluster]`."""
 
     @property
     def k(self) -> int:
@@ -102,6 +104,11 @@ class CoClusters:
     def bound(self) -> float:
         """On the error of `predict`, not of the grid. `guarantee` has its units and assumptions."""
         return self.guarantee.bound
+
+    @property
+    def grid_bound(self) -> float | None:
+        """For ratings: a PAC-Bayes bound on the error of guessing by the grid's `means`."""
+        return self.grid_guarantee.bound if self.grid_guarantee else None
 
     @property
     def published_bound(self) -> float | None:
@@ -184,9 +191,9 @@ class CoClusters:
         theirs = ratings.take(is_new[ratings.codes[side]]).recoded(places, sizes)
         axes = list(self.axes)
         axes[side] = axis.extended(ids[side][is_new], *model.assign(side, theirs, axis.sources))
-        assumptions = model.guarantee.assumptions.removesuffix(_PLACED) + _PLACED
-        model = replace(model, guarantee=replace(model.guarantee, assumptions=assumptions))
-        return replace(self, axes=tuple(axes), model=model.extended(side, theirs))
+        model = replace(model, guarantee=_without_placed(model.guarantee)).extended(side, theirs)
+        of_grid = self.grid_guarantee and _without_placed(self.grid_guarantee)
+        return replace(self, axes=tuple(axes), model=model, grid_guarantee=of_grid)
 
     def label_frame(self, *, columns: bool = False) -> pl.DataFrame:
         """Each row id, or each column id, with its cluster and confidence."""
@@ -223,7 +230,7 @@ class CoClusters:
 
     def _report(self, command: str | None = None) -> GridReport:
         remarks = tuple(filter(None, (self.reason, *self.notes)))
-        figures = self.means, self.counts, self.meaning, self.guarantee
+        figures = self.means, self.counts, self.meaning, self.guarantee, self.grid_guarantee
         return GridReport(self.kind, self.axes, *figures, remarks, command)
 
     def to_dict(self) -> dict[str, Any]:
@@ -233,7 +240,9 @@ class CoClusters:
             "k": self.k,
             "k_columns": self.k_columns,
             "bound": self.bound,
-            "guarantee": asdict(self.guarantee) | {"vacuous": self.guarantee.vacuous},
+            "guarantee": _plain(self.guarantee),
+            "grid_bound": self.grid_bound,
+            "grid_guarantee": self.grid_guarantee and _plain(self.grid_guarantee),
             "published_bound": self.published_bound,
             "axes": [{"name": axis.name, "sizes": axis.sizes.tolist()} for axis in self.axes],
             "grid": {"meaning": self.meaning, "means": self.means, "counts": self.counts},
@@ -243,10 +252,19 @@ class CoClusters:
         return plain_data(summary)
 
     def __str__(self) -> str:
-        lines = grid_lines(self.kind, self.axes, self.means, self.meaning, self.guarantee)
+        bounds = self.guarantee, self.grid_guarantee
+        lines = grid_lines(self.kind, self.axes, self.means, self.meaning, *bounds)
         return "\n".join(filter(None, [self.reason, *lines]))
 
     __repr__ = __str__
+
+
+def _plain(guarantee: Guarantee) -> dict[str, Any]:
+    return asdict(guarantee) | {"vacuous": guarantee.vacuous}
+
+
+def _without_placed(guarantee: Guarantee) -> Guarantee:
+    return replace(guarantee, assumptions=guarantee.assumptions.removesuffix(_PLACED) + _PLACED)
 
 
 @needs_polars

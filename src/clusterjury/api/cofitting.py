@@ -12,6 +12,7 @@ from scipy import sparse
 
 from clusterjury.api.coclusters import CoClusters
 from clusterjury.api.kinds.graphs import checked_graph
+from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.criteria.labels import ranks_by_size
 from clusterjury.data.cells import quoted
 from clusterjury.data.graph import Graph
@@ -20,8 +21,9 @@ from clusterjury.data.ratings import Ratings
 from clusterjury.data.relations.relation import Relation
 from clusterjury.models.blocks.edges import EdgeModel, cell_figures
 from clusterjury.models.grid import counting
+from clusterjury.models.grid.cell_means import certify_means
 from clusterjury.models.grid.density import Density, hold_out
-from clusterjury.models.grid.model import fit_ratings
+from clusterjury.models.grid.model import RatingModel, fit_ratings
 from clusterjury.models.grid.options import Options
 from clusterjury.records.axis import Axis
 from clusterjury.runtime.arrays import Bools, Floats, Ints
@@ -50,12 +52,17 @@ def _axis(
     return Axis(relation.names[side], IdIndex.of(ids, seed), numbers, confidence, sources, ids)
 
 
-def _totals(entries: Ratings, axes: Sequence[Axis], values: Floats | None) -> Floats:
-    shape, cells = [axis.k for axis in axes], np.zeros(len(entries), np.intp)
+def _cells(entries: Ratings, axes: Sequence[Axis]) -> Ints:
+    cells = np.zeros(len(entries), np.intp)
     for axis, codes in zip(axes, entries.codes, strict=True):
         cells *= axis.k
         cells += axis.labels[codes]
-    return np.bincount(cells, values, math.prod(shape)).reshape(shape).astype(float)
+    return cells
+
+
+def _totals(entries: Ratings, axes: Sequence[Axis], values: Floats | None) -> Floats:
+    shape = [axis.k for axis in axes]
+    return np.bincount(_cells(entries, axes), values, math.prod(shape)).reshape(shape).astype(float)
 
 
 def _within_reach(options: Options, sizes: Sequence[int]) -> Options:
@@ -90,17 +97,47 @@ def _size_notes(axes: Sequence[Axis], allowed: Sequence[range | None], widest: i
 
 def fit_rated(relation: Relation, options: Options) -> CoClusters:
     ratings = relation.entries.in_order()
-    model = fit_ratings(ratings, _within_reach(options, ratings.sizes))
+    model, fitted, held = fit_ratings(ratings, _within_reach(options, ratings.sizes))
     axes = []
-    for side in range(len(relation.ids)):
-        (labels, sure), used = model.assign(side, ratings), ratings.counts(side) > 0
+    for side, rows in enumerate(model.rows):
+        # The grid's bound would pay several nats for each id that the held-out ratings moved.
+        (labels, sure), used = model.assign(side, fitted), ratings.counts(side) > 0
+        if (late := used & (rows == 0)).any():
+            labels[late], sure[late] = (found[late] for found in model.assign(side, held))
         axes.append(_axis(relation, side, labels, sure, used, options.seed))
     counts = _totals(ratings, axes, None)
     means = _totals(ratings, axes, ratings.values) / np.where(counts, counts, np.nan)
     notes = [*relation.notes, *_size_notes(axes, options.allowed, options.widest)]
     if repeats := len(ratings) - ratings.n_cells:
         notes.append(f"Some ratings repeat a pair ({repeats:,} of them); each one counts.")
-    return CoClusters("ratings", tuple(axes), relation.value, model, means, counts, tuple(notes))
+    result = CoClusters("ratings", tuple(axes), relation.value, model, means, counts, tuple(notes))
+    if options.loss == "zero_one":  # A mean is no guess at a class.
+        return result
+    return replace(result, grid_guarantee=_grid_guarantee(result, model, fitted, held))
+
+
+def _grid_guarantee(
+    result: CoClusters, model: RatingModel, fitted: Ratings, held: Ratings
+) -> Guarantee:
+    axes, values = result.axes, np.append(fitted.values, held.values)
+    sides = list(zip(axes, model.rows, held.codes, strict=True))
+    late = sum(np.count_nonzero((axis.labels >= 0) & (rows == 0)) for axis, rows, _ in sides)
+    covered = np.all([rows[codes] > 0 for _, rows, codes in sides], axis=0)
+    found = certify_means(
+        result.means,
+        (_cells(fitted, axes), fitted.values),
+        held,
+        _cells(held, axes),
+        covered,
+        (values.min(), values.max()),
+        model.forecast.grid.loss,
+        model.guarantee,
+    )
+    scope = " The grid's bound is for ids that have a cluster"
+    scope += f", bar {late:,} whose ratings were all held out." if late else "."
+    if np.isnan(result.means).any():
+        scope += " An empty cell guesses the middle of the scale."
+    return replace(found, assumptions=found.assumptions + scope)
 
 
 def fit_counts(relation: Relation, options: Options) -> CoClusters:

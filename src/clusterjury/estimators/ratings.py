@@ -49,6 +49,8 @@ class RatingCoClustering(RegressorMixin, BaseEstimator):
         On the mean absolute error, root mean squared error or error rate of `predict`.
     guarantee_ : Guarantee
         The bound's assumptions, and whether it is vacuous.
+    grid_bound_ : float or None
+        On guessing a rating by the mean of its cell. None under "zero_one".
     published_bound_ : float
         Seldin and Tishby's bound, on the predictor that `randomized_loss` scores.
     row_labels_, column_labels_ : arrays, one label for each of `row_ids_` and `column_ids_`
@@ -116,7 +118,7 @@ class RatingCoClustering(RegressorMixin, BaseEstimator):
         assert isinstance(result.model, RatingModel)
         self.result_, self._model = result, result.model
         self.bound_, self.guarantee_ = result.bound, result.guarantee
-        self.published_bound_ = result.published_bound
+        self.grid_bound_, self.published_bound_ = result.grid_bound, result.published_bound
         self.row_labels_, self.column_labels_ = result.labels, result.column_labels
         self.n_clusters_ = tuple(axis.k for axis in result.axes)
         self.beta_, self.levels_ = result.model.published.beta, result.levels

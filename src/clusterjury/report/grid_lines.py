@@ -15,7 +15,12 @@ NOT_THE_GRID = "The bound does not cover guesses read off the grid, which can er
 
 
 def grid_lines(
-    kind: str, axes: Sequence[Axis], means: Floats, meaning: str, guarantee: Guarantee
+    kind: str,
+    axes: Sequence[Axis],
+    means: Floats,
+    meaning: str,
+    guarantee: Guarantee,
+    of_grid: Guarantee | None,
 ) -> Iterator[str]:
     for axis in axes[:1] if kind == "graph" else axes:
         sizes = [*map(str, axis.sizes[:PRINTED_CLUSTERS]), *["..."] * (axis.k > PRINTED_CLUSTERS)]
@@ -27,8 +32,8 @@ def grid_lines(
         width = max(len(cell) for row in cells for cell in row)
         for row in cells:
             yield "  " + " ".join(cell.rjust(width) for cell in row)
-    yield f"{guarantee} {NOT_THE_GRID}"
-    yield f"Assumptions: {guarantee.assumptions}"
+    yield from [str(of_grid), str(guarantee)] if of_grid else [f"{guarantee} {NOT_THE_GRID}"]
+    yield f"Assumptions: {(of_grid or guarantee).assumptions}"
 
 
 def _figure(mean: float) -> str:

@@ -28,6 +28,7 @@ class GridReport:
     all_counts: Floats
     meaning: str
     guarantee: Guarantee
+    grid_guarantee: Guarantee | None
     remarks: tuple[str, ...]
     command: str | None = None
 

@@ -94,8 +94,8 @@ class RatingModel:
         return replace(self, forecast=forecast, published=published, rows=tuple(rows))
 
 
-def fit_ratings(ratings: Ratings, options: Options) -> RatingModel:
-    """`ratings` are in order."""
+def fit_ratings(ratings: Ratings, options: Options) -> tuple[RatingModel, Ratings, Ratings]:
+    """With the ratings that were fitted, and those held out. `ratings` are in order."""
     n_cells = ratings.n_cells
     if n_cells < FEWEST_CELLS:
         raise InputError(f"There are {n_cells} rated pairs; give at least {FEWEST_CELLS}.")
@@ -110,11 +110,11 @@ def fit_ratings(ratings: Ratings, options: Options) -> RatingModel:
     seen = [fitted.counts(axis) > 0 for axis in range(len(ratings.codes))]
     rows = tuple(np.cumsum(mask, dtype=np.int32) * mask for mask in seen)
     sizes = [int(mask.sum()) + 1 for mask in seen]
-    fitted = fitted.recoded(rows, sizes)
-    forecast, published = train(fitted, options)
+    recoded = fitted.recoded(rows, sizes)
+    forecast, published = train(recoded, options)
     guarantee = _certify(forecast, held.recoded(rows, sizes), ends, options.delta, rng)
-    bound = published.published_bound(fitted, ends[1] - ends[0], options.delta)
-    return RatingModel(forecast, rows, guarantee, published, bound)
+    bound = published.published_bound(recoded, ends[1] - ends[0], options.delta)
+    return RatingModel(forecast, rows, guarantee, published, bound), fitted, held
 
 
 def _certify(
