@@ -318,6 +318,8 @@ EXAMPLES = {
     "faint": (faint, 600, clustered(kind="graph")),
     "weighted": (weighted, 80, clustered(kind="graph")),
     "gains": (table, 200, clustered(target="q0")),
+    "margins": (table, 120, clustered()),
+    "co_grid_bound": (ratings, 600, coclustered(**PAIRS, ensemble=False)),
     "survey": (typed, 200, surveyed),
     "co_graph": (edges, 40, coclustered()),
     "co_directed": (arrows, 40, coclustered(kind="graph")),

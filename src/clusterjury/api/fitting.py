@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from clusterjury.api.drift import margins_of
 from clusterjury.api.job import Job
 from clusterjury.api.labelling import views_of
 from clusterjury.data.counts import Counts
@@ -128,4 +129,5 @@ def fit(job: Job, request: Request, roles: Roles) -> Clustering:
         request=request,
         roles=roles,
         column_bounds=selection.columns if isinstance(selection, TargetSelection) else (),
+        margins=margins_of(job),
     )

@@ -15,6 +15,7 @@ from clusterjury.data.roles import find_columns
 from clusterjury.data.schema import Column
 from clusterjury.data.source import Source
 from clusterjury.data.table import Table
+from clusterjury.records.margins import Margins
 from clusterjury.runtime.arrays import Bools, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection.outcome import Selection
@@ -43,6 +44,8 @@ class Job(Sides):
     """A table in the user's own columns and units, where `data` is as it is clustered."""
     far: Bools | None = None
     """Which rows are outliers."""
+    margins: Margins | None = None
+    """Of embeddings, which are not kept whole."""
 
     @cached_property
     def counted(self) -> Ints:

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from clusterjury.api.drift import Drift, drift_of
-from clusterjury.api.labelling import assign
+from clusterjury.api.drift import Drift, NewRows
 from clusterjury.data.dataset import by_blocks
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.loading import row_ids
@@ -26,6 +25,8 @@ class Labelled:
     """One row for each row of the input."""
     ids: pl.DataFrame | None = None
     notes: tuple[str, ...] = ()
+    alarms: tuple[str, ...] = ()
+    """How new rows differ from the fitted ones."""
 
     @property
     def with_ids(self) -> pl.DataFrame:
@@ -62,9 +63,8 @@ def for_predicting(record: Clustering) -> Clustering:
 
 
 def predicted(record: Clustering, new: Any) -> tuple[Ints, Drift]:
-    data = record.reader.encode(new)
-    ((labels, _),) = assign([record.view.level], data)
-    return labels, drift_of(record, data, labels, quick=True)
+    rows = NewRows.of(record, new)
+    return rows.labels, rows.drift(quick=True)
 
 
 def labelled(model: Any, source: Source, id: list[str] | None = None) -> Labelled:
@@ -73,13 +73,13 @@ def labelled(model: Any, source: Source, id: list[str] | None = None) -> Labelle
     record = getattr(classes or model, "record", None)
     if isinstance(record, Clustering):
         with distrusting():
-            frame, notes = _label(record, source, as_classes=classes is not None)
+            found = _label(record, source, as_classes=classes is not None)
         id = id or _ids_at_hand(record, source)
     elif hasattr(model, "predict_frame"):
-        frame, notes = model.predict_frame(source), []
+        found = Labelled(model.predict_frame(source))
     else:
         raise InputError("This file holds no model that can label new rows; name a model.cj.")
-    return Labelled(frame, row_ids(source, Roles.of(id=id)), (*source.notes, *notes))
+    return replace(found, ids=row_ids(source, Roles.of(id=id)), notes=(*source.notes, *found.notes))
 
 
 def _ids_at_hand(record: Clustering, source: Source) -> list[str]:
@@ -91,12 +91,12 @@ def _named(key: str, source: Source) -> list[str]:
     return [name for name in parts if name in source.names]
 
 
-def _label(record: Clustering, source: Source, as_classes: bool) -> tuple[pl.DataFrame, list[str]]:
-    data = record.reader.encode(source)
-    ((labels, confidence),) = assign([record.view.level], data)
-    notes = list(drift_of(record, data, labels, quick=True).sentences)
+def _label(record: Clustering, source: Source, as_classes: bool) -> Labelled:
+    rows = NewRows.of(record, source)
+    data, labels, notes = rows.data, rows.labels, rows.notes
+    alarms = rows.drift(quick=True).sentences[len(notes) :]
     notes += unusable_notes(int(np.sum(labels < 0)) - getattr(data, "n_apart", 0))
-    frame = labels_frame(labels, confidence, record.view.names)
+    frame = labels_frame(labels, rows.confidence, record.view.names)
     if as_classes:
         frame = classes_frame(frame, by_blocks(record.view.level.predictor.proba, data))
-    return frame, notes
+    return Labelled(frame, None, tuple(notes), alarms)

@@ -10,12 +10,11 @@ import numpy as np
 import polars as pl
 
 from clusterjury.api import editing, handover
-from clusterjury.api.drift import Drift, DriftWarning, drift_of
+from clusterjury.api.drift import Drift, DriftWarning, NewRows
 from clusterjury.api.editing import Cluster, find_cluster
 from clusterjury.api.figures import Figures
 from clusterjury.api.fitting import select, views_with_bounds
 from clusterjury.api.job import Job
-from clusterjury.api.labelling import assign
 from clusterjury.api.prediction import Labelled, for_predicting, labels_frame, predicted
 from clusterjury.api.refitting import refitted, same_rows
 from clusterjury.api.showing import names_of, offered_segments, rows_of
@@ -107,9 +106,11 @@ class Result(Figures):
         task = partial(predicted, for_predicting(self.record))
         with self._running():
             labels, drifts = zip(*for_each_part(task, new), strict=True)
-        if drift := next((drift for drift in drifts if not drift.resembles), None):
-            where = "In a part of the data: " * (len(drifts) > 1)
-            warnings.warn(where + " ".join(drift.sentences), DriftWarning, stacklevel=2)
+        if not all(each.resembles for each in drifts):
+            # A part of sorted data differs even where the whole does not.
+            drift = self.drift(new) if len(drifts) > 1 else drifts[0]
+            if not drift.resembles:
+                warnings.warn(" ".join(drift.sentences), DriftWarning, stacklevel=2)
         return np.concatenate(labels, dtype=np.int64)
 
     def predict_proba(self, new: Any) -> Floats:
@@ -123,8 +124,7 @@ class Result(Figures):
         """How the new rows differ from the fitted ones."""
         with self._running():
             parts = open_parts(new)
-            data = self.record.reader.encode(parts.sample(0)[0] if parts else new)
-            return drift_of(self.record, data, assign([self.record.view.level], data)[0][0])
+            return NewRows.of(self.record, parts.sample(0)[0] if parts else new).drift()
 
     def merge(self, *clusters: Cluster | Iterable[Cluster]) -> "Result":
         """Join clusters, given by number or name. The union takes the lowest of their numbers."""

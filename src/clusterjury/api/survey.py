@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from clusterjury.api import handover
+from clusterjury.api.drift import margins_of
 from clusterjury.api.fitting import anomaly_scores
 from clusterjury.api.job import Job
 from clusterjury.api.kinds import prepare
@@ -236,5 +237,6 @@ def survey_of(
         request,
         roles or Roles(),
         reading=reading or {},
+        margins=margins_of(job),
     )
     return _with_posterior(replace(record, notes=(*record.notes, *job.notes)), Result(classes, job))

@@ -58,7 +58,7 @@ def predict(
         whole = beside_input(source, found.frame)
         writers[path] = output.table_writer(whole, value_names(source, found.ids))
     output.write_all(writers)
-    output.tell(*found.notes)
+    output.tell(*found.notes, *found.alarms)
     if json:
         output.emit(to_json(found.with_ids.to_dict(as_series=False)) + "\n")
     elif not writers:

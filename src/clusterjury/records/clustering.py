@@ -1,6 +1,9 @@
 """The whole outcome of clustering rows, as it is saved. It holds no ids and no rows."""
 
+import math
 from dataclasses import field, replace
+
+from scipy.special import entr
 
 from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.data.dataset import Reader
@@ -9,6 +12,7 @@ from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.targets import ColumnBound
 from clusterjury.models.predictor import Predictor
 from clusterjury.records.gains import Gains
+from clusterjury.records.margins import Margins
 from clusterjury.records.profiles import Profile
 from clusterjury.records.topics import Topic
 from clusterjury.runtime.arrays import Floats, Ints
@@ -44,7 +48,8 @@ class View:
     code_length: float
     """Bits."""
     savings: dict[str, float] = field(default_factory=dict)
-    """Bits a row that knowing the cluster saves on each column, largest first."""
+    """Bits a row that knowing the cluster saves on each column, largest first.
+    None exceeds the entropy of the labels."""
     evidence: Evidence | None = None
     """None until it is asked for, except at the headline."""
     guarantee: Guarantee | None = None
@@ -73,6 +78,11 @@ class View:
         parts += [self.profile.names if self.profile else (), *(x.order for x in self.gains)]
         if any(len(part) not in (0, self.level.k) for part in parts):
             raise ValueError("names or profiles do not match the clusters")
+        # A poor model of the whole column can make a cluster seem to say more than a label holds.
+        most = float(entr(self.sizes / max(self.sizes.sum(), 1e-300)).sum() / math.log(2))
+        object.__setattr__(
+            self, "savings", {x: min(bits, most) for x, bits in self.savings.items()}
+        )
 
 
 @stored("clustering")
@@ -100,6 +110,8 @@ class Clustering:
     """What measured `strangeness`. Both start as the headline's."""
     is_sampled: bool = False
     """Whether the arrays with a value for each row cover only a sample of the input."""
+    margins: Margins | None = None
+    """What new rows are tested against. Graphs have none, and nor has format 1."""
 
     def __post_init__(self) -> None:
         if all(view.level.k != self.k for view in self.views):

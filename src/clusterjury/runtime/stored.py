@@ -50,6 +50,7 @@ _TAGS = {
     "records.axis": "cocluster_axis",
     "records.clustering": "totals view clustering",
     "records.gains": "gains",
+    "records.margins": "margins",
     "records.profiles": "feature profile",
     "records.survey": "survey.fit survey.figures survey",
     "records.topics": "topic",

@@ -14,6 +14,7 @@ from clusterjury.data.text.columns import new_texts
 from clusterjury.data.text.embedding import Embedding, embed
 from clusterjury.data.weights import row_weights
 from clusterjury.models.mixture.code_length import table_accountant
+from clusterjury.records.margins import Margins
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.stored import stored
 from clusterjury.selection.outcome import Selection
@@ -27,8 +28,14 @@ class EmbeddingReader:
     embedding: Embedding
 
     def encode(self, data: Any) -> Table:
-        vectors = embed(self.embedding.model, new_texts(self.prose, open_source(data)))
-        return Table.of_numbers(self.embedding.points(vectors))
+        return self.recode(self.read(data))
+
+    def read(self, data: Any) -> Table:
+        texts = new_texts(self.prose, open_source(data))
+        return Table.of_numbers(embed(self.embedding.model, texts))
+
+    def recode(self, vectors: Table) -> Table:
+        return Table.of_numbers(self.embedding.points(vectors.numbers))
 
 
 def _select(job: Job, request: Request) -> Selection:
@@ -54,4 +61,8 @@ def embedded(job: Job, source: Source, roles: Roles, model: Any) -> Job:
         select=_select,
         accountant=table_accountant,
         counts=job.data,
+        margins=Margins.of(
+            replace(Table.of_numbers(vectors), weights=weights, frequencies=frequencies),
+            "Dimension",
+        ),
     )

@@ -37,7 +37,14 @@ class TableReader:
     """Whether the rows outside the fence get no cluster."""
 
     def encode(self, data: Any) -> Table:
-        table = recoded(with_empty_rows(encode(self.schema, data)), self.steps)
+        return self.recode(self.read(data))
+
+    def read(self, data: Any) -> Table:
+        """In the user's own columns and units."""
+        return with_empty_rows(encode(self.schema, data))
+
+    def recode(self, table: Table) -> Table:
+        table = recoded(table, self.steps)
         return self.fence.blanked(table) if self.apart and self.fence else table
 
 
