@@ -92,7 +92,10 @@ def test_labels_of_any_type_with_noise():
     finding = cj.audit(POINTS, names)["labels"]
     assert finding.clusters == ("apple", "fig", "pear") and finding.noise == pytest.approx(0.1)
     assert finding.stability.min() > 0.95 and np.isnan(finding.evidence.stability.rows[:30]).all()
-    assert "Clusters apple, fig and pear recur in 100% of 10 resamples." in finding.sentences
+    assert (
+        "Clusters apple, fig and pear are stable: each came back in 10 of 10"
+        in finding.sentences[2]
+    )
     assert cj.audit(POINTS, np.full(300, -1)).verdict == "none"
     assert cj.audit(POINTS[:9], TRUTH[:9]).verdict == "too_little_data"
 

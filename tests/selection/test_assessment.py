@@ -35,7 +35,9 @@ def test_fifteen_plain_blobs_recur():
     evidence = assess_level(Table.of_numbers(points), level_of(points, 15), Request())
     assert evidence.stability.jaccard.min() > 0.95 > evidence.null.jaccard
     assert evidence.held_out.gain > 2
-    assert evidence.sentences[0] == "Clusters 0 to 14 recur in 100% of 4 resamples."
+    assert evidence.sentences[0] == (
+        "Clusters 0 to 14 are stable: each came back in 4 of 4 reruns on half of the rows."
+    )
 
 
 def test_one_cluster_is_not_called_stable():

@@ -96,12 +96,11 @@ class Audit:
         best, lines = self.findings[0], []
         if len(self.findings) > 1:
             width = max(len(plain(name, 30)) for name in [*self.ranking, "labeling"])
-            lines = [f"{'labeling':{width}}     k  bits saved a row  stability  verdict"]
+            lines = [f"{'labeling':{width}}     k  bits saved a row     stable  verdict"]
             for each in self.findings:
-                stable = each.evidence.stability
                 lines.append(
                     f"{plain(each.name, 30):{width}}  {each.k:4}  {each.saving:16.3f}  "
-                    f"{format(stable.mean, '.2f') if stable.resamples else '-':>9}  {each.verdict}"
+                    f"{each.stable:>9}  {each.verdict}"
                 )
             lines.append("")
         clusters = counted(best.k, "cluster")

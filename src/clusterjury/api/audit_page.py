@@ -20,7 +20,7 @@ from clusterjury.selection.request import Request
 
 _VERDICTS = {
     "separated": "{name} marks {k}, with gaps between them",
-    "overlapping": "{name} marks {k} that overlap",
+    "overlapping": "{name} marks {k} that are not clearly separated",
     "none": "{name} does not mark real clusters",
     "too_little_data": "Too little data to judge {name}",
 }
@@ -63,7 +63,7 @@ def audit_report(
     summary |= {
         "headline": _VERDICTS[best.verdict].format(name=name, k=k),
         "noise": best.noise,
-        "labelings": [finding.to_dict() for finding in findings],
+        "labelings": findings,
         "evidence": {"sentences": list(best.sentences), "surrogate": best.evidence.surrogate},
     }
     rows = rows_of(job)

@@ -15,7 +15,8 @@ from clusterjury.criteria.partitions import likeness, variation_of_information
 from clusterjury.data.table import Table
 from clusterjury.evidence.certificates import UNCOVERED_WEIGHTS, DensityCertificate
 from clusterjury.evidence.resampling import Refit, Units
-from clusterjury.records.audit import Finding
+from clusterjury.evidence.wording import NOT_SEPARATED
+from clusterjury.records.audit import POOR_RECOVERY, Finding
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
@@ -87,13 +88,18 @@ class Auditor:
         refit, surrogate, recovery = self._method(labels, clusterer)
         evidence = gather(self.data, labels, refit, self.request.budget(ROUNDS), seed, surrogate)
         plain_numbers = names == tuple(map(str, range(k)))
-        evidence = replace(evidence, names=() if plain_numbers else names)
+        is_poor = surrogate is not None and (recovery or 0) < POOR_RECOVERY
+        evidence = replace(
+            evidence, names=() if plain_numbers else names, surrogate_is_poor=is_poor
+        )
         groups = np.where(labels < 0, k, labels)
         bits = self.code_length(groups)
         saving = float((self._single - bits) / weights.sum())
         verdict, reason = judging.verdict_on(
             labels, weights, saving, evidence, self.search, self.found
         )
+        if verdict == "separated" and evidence.wavers:
+            verdict, reason = "overlapping", f"{reason} {NOT_SEPARATED}"
         enough = verdict != "too_little_data" and k > 1
         return Finding(
             name=name,

@@ -111,7 +111,7 @@ def _changes(ancestors: Ints, overlap: Any, old_k: int) -> list[str]:
         if ancestor >= 0 and overlap[cluster] <= DISSOLVES:
             notes.append(
                 f"Cluster {cluster} has changed much: it overlaps its old self by "
-                f"{overlap[cluster]:.2f} (Jaccard)."
+                f"{overlap[cluster]:.0%}."
             )
     gone = np.setdiff1d(np.arange(old_k), ancestors).tolist()
     return notes + [f"The old cluster {cluster} has no counterpart." for cluster in gone]

@@ -7,7 +7,7 @@ import numpy as np
 
 from clusterjury.evidence import wording
 from clusterjury.evidence.held_out import HeldOut
-from clusterjury.evidence.stability import RECURS, Stability
+from clusterjury.evidence.stability import RECURS, Grade, Stability
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.stored import stored
 
@@ -33,6 +33,23 @@ class Evidence:
     """What the sentences call the clusters, if not by their numbers."""
     second_look: float | None = None
     """For clusters that fail on halves: `Stability.mean` with nine rows in ten kept."""
+    on_halves: bool = False
+    """Each rerun had half of the rows, and not a smaller sample."""
+    surrogate_is_poor: bool = False
+    """It cannot recover the labels even from all rows, so its reruns say little about them."""
+
+    def grade(self, cluster: int) -> Grade | None:
+        """Stable, shaky or unstable, with the counts. None where reruns cannot tell."""
+        return None if self.surrogate_is_poor else self.stability.grade(cluster)
+
+    @property
+    def grades(self) -> tuple[Grade | None, ...]:
+        return tuple(map(self.grade, range(len(self.stability.jaccard))))
+
+    @property
+    def wavers(self) -> bool:
+        """Whether some cluster is graded less than stable, which rules out "separated"."""
+        return any(each and each.grade != "stable" for each in self.grades)
 
     @property
     def sentences(self) -> tuple[str, ...]:
@@ -71,6 +88,7 @@ class Evidence:
         ]
         return {
             "sentences": list(self.sentences),
+            "grades": [each and each._asdict() for each in self.grades],
             "vetoed": self.vetoed,
             "second_look": self.second_look,
             "surrogate": self.surrogate,

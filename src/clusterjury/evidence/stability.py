@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +18,15 @@ DISSOLVES = 0.5
 _SLIGHT = 0.05
 """Two clusterings are the same answer if the clusters that they dispute hold less than this."""
 _MOST_RIVALS = 3
+
+
+class Grade(NamedTuple):
+    """The one judgement of a cluster, wherever it is shown."""
+
+    grade: Literal["stable", "shaky", "unstable"]
+    came_back: int
+    """The reruns in which it recurred."""
+    reruns: int
 
 
 @stored("rival")
@@ -56,6 +65,16 @@ class Stability:
     def unmeasured(cls, k: int, n_rows: int) -> Self:
         clusters, rows = np.full(k, np.nan), np.full(n_rows, np.nan, np.float32)
         return cls(0, clusters, clusters, clusters, rows, np.nan, np.nan)
+
+    def grade(self, cluster: int) -> Grade | None:
+        """The count and the mean overlap must agree on "stable"; either can say "unstable"."""
+        if not self.resamples or cluster >= len(self.jaccard):
+            return None
+        overlap, recurs = self.jaccard[cluster], self.recurs[cluster]
+        counts = round(recurs * self.resamples), self.resamples
+        if overlap <= DISSOLVES or self.dissolves[cluster] >= 0.5:
+            return Grade("unstable", *counts)
+        return Grade("stable" if overlap >= RECURS and recurs >= 0.75 else "shaky", *counts)
 
     def for_rows(self, place: Ints) -> Self:
         """Spread the figures of distinct rows over the input's. A place of -1 has no figure."""

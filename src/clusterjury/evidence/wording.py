@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from clusterjury.evidence.held_out import HeldOut
-from clusterjury.evidence.stability import RECURS, Stability
-from clusterjury.runtime.arrays import Bools
+from clusterjury.evidence.stability import Stability
 
 if TYPE_CHECKING:
     from clusterjury.evidence.record import Evidence
@@ -16,16 +15,21 @@ if TYPE_CHECKING:
 _USUALLY = 0.8
 _MOST_NAMED = 8
 
+NOT_SEPARATED = "But not every cluster comes back in reruns, so they do not count as separated."
+NOT_AT_THIS_K = "But at the k that you allowed, not every cluster comes back in reruns."
+
 
 def sentences(evidence: "Evidence") -> tuple[str, ...]:
     stability, names = evidence.stability, evidence.names
     if len(stability.jaccard) < 2:
         return ("There is one cluster, so there is no division whose stability could be tested.",)
-    if stability.resamples:
-        said = [_recurrence(stability, names), _rows(stability), _null(evidence)]
-        said.append("" if evidence.surrogate else _rivals(stability, names))
-    else:
+    if not stability.resamples:
         said = ["Stability was not measured, as this clustering could not be fitted afresh."]
+    elif evidence.surrogate_is_poor:
+        said = ["Its reruns say little about these labels, so the clusters get no grade."]
+    else:
+        said = [_recurrence(evidence), _rows(stability), _null(evidence)]
+        said.append("" if evidence.surrogate else _rivals(stability, names))
     if evidence.surrogate and stability.resamples:
         said.insert(
             0,
@@ -33,8 +37,10 @@ def sentences(evidence: "Evidence") -> tuple[str, ...]:
             "They have seen every row, so no figure here is a bound.",
         )
     if evidence.held_out is not None:
-        said.append(_prediction(evidence.held_out, steady=stability.mean >= RECURS))
-    return tuple(sentence[0].upper() + sentence[1:] for sentence in said if sentence)
+        said.append(
+            _prediction(evidence.held_out, steady=any(evidence.grades) and not evidence.wavers)
+        )
+    return tuple(filter(None, said))
 
 
 def _clusters(chosen: Sequence[int], names: Sequence[str]) -> str:
@@ -53,76 +59,70 @@ def _clusters(chosen: Sequence[int], names: Sequence[str]) -> str:
     return ("cluster " if len(chosen) == 1 else "clusters ") + ", ".join(parts)
 
 
-def _recurrence(stability: Stability, names: Sequence[str]) -> str:
-    def subject(chosen: Bools, verb: str) -> str:
-        numbers = np.flatnonzero(chosen).tolist()
-        return f"{_clusters(numbers, names)} {verb}{'s' if len(numbers) == 1 else ''}"
-
-    firm = stability.recurs >= _USUALLY
-    frail = ~firm & (stability.dissolves >= 0.3)
-    loose = ~firm & ~frail
-    clauses = []
-    if firm.any():
-        clauses.append(f"{subject(firm, 'recur')} in {stability.recurs[firm].mean():.0%}")
-    if loose.any():
-        share = 1 - stability.recurs[loose].mean()
-        clauses.append(f"{subject(loose, 'shift')} markedly in {share:.0%}")
-    if frail.any():
-        clauses.append(f"{subject(frail, 'dissolve')} in {stability.dissolves[frail].mean():.0%}")
-    clauses[0] += f" of {stability.resamples} resamples"
-    advice = ""
-    if frail.any():
-        advice = f" Do not build on {'it' if frail.sum() == 1 else 'those'} without more data."
-    return "; ".join(clauses) + "." + advice
+def _recurrence(evidence: "Evidence") -> str:
+    said, grades = list[str](), evidence.grades
+    reruns = f" reruns on {'half' if evidence.on_halves else 'a sample'} of the rows"
+    for word in ("stable", "shaky", "unstable"):
+        counts = {at: x.came_back for at, x in enumerate(grades) if x and x.grade == word}
+        if not counts:
+            continue
+        named = _clusters(list(counts), evidence.names)
+        claim = f"is {word}: it" if len(counts) == 1 else f"are {word}: each"
+        span = " to ".join(map(str, sorted({min(counts.values()), max(counts.values())})))
+        said.append(
+            f"{named[0].upper()}{named[1:]} {claim} came back in {span} of "
+            f"{evidence.stability.resamples}{'' if said else reruns}."
+        )
+        if word == "unstable":
+            named = named if named.startswith("cluster") else "the clusters graded unstable"
+            said.append(f"Do not build on {named} without more data.")
+    return " ".join(said)
 
 
 def _rows(stability: Stability) -> str:
-    measured = stability.rows[~np.isnan(stability.rows)]
-    share = float(np.mean(measured < _USUALLY - 1e-6))
+    n, measured = stability.resamples, stability.rows[~np.isnan(stability.rows)]
+    often = n // 5 + 1
+    share = float(np.mean(np.rint((1 - measured) * n) >= often))
     if share < 0.01:
         return ""
-    return f"{share:.0%} of the rows leave their cluster in more than one resample in five."
+    return f"{share:.0%} of the rows leave their cluster in {often} or more of the {n} reruns."
 
 
 def _null(evidence: "Evidence") -> str:
-    if evidence.null is None:
+    if evidence.null is None or evidence.stability.mean >= evidence.null.jaccard + 0.03:
         return ""
-    mean, null = evidence.stability.mean, evidence.null
-    said = (
-        f"The clusters overlap their refits by {mean:.2f} (Jaccard), "
-        f"against {null.jaccard:.2f} for {null.description}"
-    )
+    said = "Together the clusters come back little or no better than arbitrary groups do"
     if evidence.vetoed:
-        return f"{said}: treat these clusters as arbitrary cuts."
+        return f"{said}: treat them all as arbitrary cuts."
     if evidence.second_look is not None:
         return (
-            f"{said}. With nine rows in ten kept the overlap is {evidence.second_look:.2f}, "
+            f"{said}. They do better with nine rows in ten kept, "
             "so there are only just enough rows to find them."
         )
-    if mean < null.jaccard + 0.03 and mean >= RECURS:
-        return f"{said}, so stability alone does not show that they are real."
-    return f"{said}."
+    return f"{said}, so reruns alone do not show that they are real."
 
 
 def _rivals(stability: Stability, names: Sequence[str]) -> str:
     if stability.wins >= _USUALLY or not stability.rivals:
         return ""
-    rival = stability.rivals[0]
+    n, rival = stability.resamples, stability.rivals[0]
     change = f"redraws {_clusters(rival.disputed, names)} ({rival.moved:.0%} of the rows)"
     if rival.wins >= _USUALLY:
-        return f"In {rival.wins:.0%} of the resamples the method prefers an answer that {change}."
+        return f"In {rival.wins * n:.0f} of {n} reruns the method prefers an answer that {change}."
     return (
-        f"The best clustering is not unique: this one wins {stability.wins:.0%} of the resamples, "
-        f"and a rival that {change} wins {rival.wins:.0%}."
+        f"The best clustering is not unique: this one wins {stability.wins * n:.0f} of {n} reruns, "
+        f"and a rival that {change} wins {rival.wins * n:.0f}."
     )
 
 
 def _prediction(held_out: HeldOut, *, steady: bool) -> str:
-    figure = f"{abs(held_out.gain):.2f} bits a row (standard error {held_out.error:.2f})"
+    """The rival is one simple model. The verdict's "one population" may have any shape."""
+    lead = "On rows left out of the fit, a simple model of each cluster predicts"
+    rival = "than one such model of all rows"
+    figure = f"by {abs(held_out.gain):.2f} bits a row (standard error {held_out.error:.2f})"
     if held_out.gain > 2 * held_out.error:
-        return f"On held-out rows the clusters save {figure} over one population."
+        return f"{lead} better {rival}, {figure}."
     excuse = " Such a model does not suit curved or nested shapes." * steady
-    lead = "On held-out rows a simple model of each cluster predicts"
     if held_out.gain < -2 * held_out.error:
-        return f"{lead} worse than one population, by {figure}.{excuse}"
-    return f"{lead} no better than one population.{excuse}"
+        return f"{lead} worse {rival}, {figure}.{excuse}"
+    return f"{lead} neither clearly better nor worse {rival}.{excuse}"

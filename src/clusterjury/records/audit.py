@@ -9,6 +9,8 @@ from clusterjury.runtime.arrays import Floats
 from clusterjury.selection.outcome import Verdict
 from clusterjury.selection.structures import Structures
 
+POOR_RECOVERY = 0.8
+
 
 @dataclass(frozen=True, eq=False)
 class Finding:
@@ -43,12 +45,19 @@ class Finding:
         return self.evidence.stability.jaccard[: self.k]
 
     @property
+    def stable(self) -> str:
+        """Such as "3 of 4": the clusters that are graded stable."""
+        grades = [each.grade for each in self.evidence.grades if each]
+        return f"{grades.count('stable')} of {self.k}" if grades else "-"
+
+    @property
     def sentences(self) -> tuple[str, ...]:
         said = list(self.evidence.sentences)
         if self.recovery is not None:
             who = "That stand-in" if self.evidence.surrogate else "A fresh fit"
             figure = f"{who} recovers the labels with an adjusted Rand index of {self.recovery:.2f}"
-            doubt = ", so the figures below may understate them" if self.recovery < 0.8 else ""
+            is_doubted = self.recovery < POOR_RECOVERY and not self.evidence.surrogate
+            doubt = ", so the figures below may understate them" * is_doubted
             said.insert(bool(self.evidence.surrogate), f"{figure}{doubt}.")
         if self.structures is not None:
             said.append(self.structures.sentence)

@@ -9,11 +9,13 @@ import numpy as np
 import clusterjury
 from clusterjury.data.schema import Schema
 from clusterjury.evidence.record import Evidence
+from clusterjury.evidence.stability import Grade
 from clusterjury.records.clustering import Clustering, Totals, View
 from clusterjury.records.profiles import Profile
 from clusterjury.report.naming import figure, word_order
 from clusterjury.report.text import plain_data
 from clusterjury.report.wording import Summary, headline
+from clusterjury.selection.assessment import is_pinned
 
 
 def summarize(record: Clustering, evidence: Evidence, names: Sequence[str]) -> Summary:
@@ -24,7 +26,7 @@ def summarize(record: Clustering, evidence: Evidence, names: Sequence[str]) -> S
         "kind": record.kind,
         "verdict": record.verdict,
         "k": record.k,
-        "headline": headline(record.verdict, record.k, _origin(record), record.chosen_k),
+        "headline": _headline(record, evidence),
         "reason": record.reason,
         "method": view.level.method,
         "n_rows": totals.rows.sum() + totals.unassigned,
@@ -48,10 +50,16 @@ def summarize(record: Clustering, evidence: Evidence, names: Sequence[str]) -> S
     return plain_data(summary)
 
 
-def _origin(record: Clustering) -> str:
-    if record.view.edits or record.k != record.chosen_k:
-        return "view"
-    return "asked" if len(record.request.ks or ()) == 1 else "chosen"
+def _headline(record: Clustering, evidence: Evidence) -> str:
+    request, k = record.request, record.k
+    if len(request.ks or ()) == 1:
+        origin = "asked"
+    elif record.view.edits or k != record.chosen_k:
+        origin = "view"
+    else:
+        is_limited = record.verdict == "separated" and is_pinned(request, k) and evidence.wavers
+        origin = "asked" if is_limited else "chosen"
+    return headline(record.verdict, k, origin, record.chosen_k)
 
 
 def _totals(view: View) -> Totals:
@@ -74,6 +82,7 @@ def describe_clusters(view: View, evidence: Evidence, names: Sequence[str]) -> l
             "share": totals.weights[cluster] / totals.weights.sum(),
             "confidence": confidence[cluster],
             "stability": stability[cluster],
+            **dict(zip(Grade._fields, evidence.grade(cluster) or (None,) * 3, strict=True)),
             "traits": traits(view.profile, cluster),
             "words": _words(view, cluster),
         }
@@ -164,6 +173,7 @@ def _columns(record: Clustering) -> dict[str, Any]:
     schema, savings = getattr(record.reader, "schema", None), record.view.savings
     if not isinstance(schema, Schema):
         return {"columns": [], "set_aside": {}}
-    used = sorted(schema.columns, key=lambda column: -savings.get(column.name, 0))
+    ranks = {name: rank for rank, name in enumerate(savings) if savings[name]}
+    used = sorted(schema.columns, key=lambda column: ranks.get(column.name, len(savings)))
     columns = [{"name": c.name, "type": c.type, "relevance": savings.get(c.name)} for c in used]
     return {"columns": columns, "set_aside": schema.set_aside}

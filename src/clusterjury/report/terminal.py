@@ -13,7 +13,9 @@ def render(summary: Summary) -> str:
         summary["reason"],
     ]
     if summary["k"] > 1:
-        lines += ["", *_clusters(summary["clusters"]), "", *summary["evidence"]["sentences"][:2]]
+        evidence = summary["evidence"]
+        on_reruns = evidence["sentences"][: -1 if evidence["held_out"] else None]
+        lines += ["", *_clusters(summary["clusters"]), "", *on_reruns[:2]]
     elif summary["verdict"] == "none":
         lines.append("For plain segments all the same, give k.")
     for title, table in gain_tables(summary).items():
@@ -49,11 +51,13 @@ def gain_tables(summary: Summary) -> dict[str, list[list[str]]]:
 
 
 def _clusters(clusters: list[Summary]) -> list[str]:
-    lines = ["cluster       size  share  stability  name"]
+    lines = ["cluster       size  share  stability  grade     came back  name"]
     for each in clusters[:_MOST_CLUSTERS]:
         stability = "-" if each["stability"] is None else f"{each['stability']:.2f}"
         figures = f"{each['cluster']:7} {each['size']:10,} {percent(each['share']):>6}"
-        lines.append(f"{figures} {stability:>10}  {plain(each.get('name', ''), 70)}".rstrip())
+        count = f"{each['came_back']} of {each['reruns']}" if each["grade"] else "-"
+        figures += f" {stability:>10}  {each['grade'] or '-':8} {count:>10}"
+        lines.append(f"{figures}  {plain(each.get('name', ''), 70)}".rstrip())
     if len(clusters) > _MOST_CLUSTERS:
         lines.append(f"and {counted(len(clusters) - _MOST_CLUSTERS, 'more cluster')}")
     return lines

@@ -78,7 +78,7 @@ def headline(verdict: str, k: int, origin: str = "chosen", chosen_k: int = 0) ->
 MEANINGS = {
     "separated": "The groups have gaps between them.",
     "overlapping": "The groups explain the data better than one population does, but they shade "
-    "into each other, so rows near a border could go either way.",
+    "into each other or do not all come back in reruns, so some rows could go either way.",
     "none": "Nothing shows more than one population. It can still be cut into segments, but their "
     "borders are a convenience and not a finding.",
     "too_little_data": "There are too few rows to tell clusters from chance.",

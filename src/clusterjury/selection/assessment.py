@@ -13,6 +13,7 @@ from clusterjury.evidence.held_out import Part, held_out
 from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.resampling import Fit, Refit, Scheme, Units, resample
 from clusterjury.evidence.stability import RECURS, Comparison, Stability, compare, summarize
+from clusterjury.evidence.wording import NOT_AT_THIS_K, NOT_SEPARATED
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import derive, generator
@@ -45,14 +46,32 @@ def assess(
     `data` holds the rows that the search was given, and `labels` are the headline's, if at hand.
     A vetoed headline gives way to a coarser level that recurs, or else to one population.
     A k that the user gave or capped stands, and its evidence says what is wrong with it.
+    At any other k, "separated" needs every cluster to be stable.
     """
+    selection, evidence = _after_veto(data, selection, request, labels)
+    if selection.verdict != "separated" or not evidence.wavers:
+        return selection, evidence
+    if is_pinned(request, selection.k):
+        return replace(selection, reason=f"{selection.reason} {NOT_AT_THIS_K}"), evidence
+    reason = f"{selection.reason} {NOT_SEPARATED}"
+    return replace(selection, verdict="overlapping", reason=reason), evidence
+
+
+def is_pinned(request: Request, k: int) -> bool:
+    """Whether the user ruled out a neighbouring number of clusters."""
+    return not request.allows(k + 1) or (k > 2 and not request.allows(k - 1))
+
+
+def _after_veto(
+    data: Dataset, selection: Selection, request: Request, labels: Ints | None
+) -> tuple[Selection, Evidence]:
     levels = {level.k: level for level in selection.levels}
     evidence = assess_level(data, levels[selection.k], request, labels)
     # At the limit of k a headline may merge real groups, and which ones can be a toss-up.
     given = not request.allows(1) or not request.allows(selection.k + 1)
     if not evidence.vetoed or 1 not in levels or given:
         return selection, evidence
-    failure = f"The search's {selection.k} clusters did not recur under resampling"
+    failure = f"The search's {selection.k} clusters did not come back in reruns"
     coarser = [k for k in sorted(levels, reverse=True) if 1 < k < selection.k and request.allows(k)]
     for k in coarser[-_COARSER_TRIES:]:
         evidence = assess_level(data, levels[k], request)
@@ -140,7 +159,7 @@ def gather(
     stability, parts = refits.stability(halves, rounds)
     draws = 1 if stability.mean >= ALIKE else 2
     null = null_reference(data, labels, units, draws, seed) if stability.resamples else None
-    evidence = Evidence(stability, null, surrogate=surrogate)
+    evidence = Evidence(stability, null, surrogate=surrogate, on_halves=most >= units.total // 2)
     if evidence.fails_on_halves:
         kept = min(round(0.9 * units.total), 4 * most)
         again, _ = refits.stability(lambda rng: units.disjoint(rng, kept), _SECOND_LOOKS)
