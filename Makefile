@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint installs
+.PHONY: demo test lint installs jury
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -28,6 +28,11 @@ installs:
 		NUMBA_CACHE_DIR=kernels env/bin/clusterjury cluster customers.csv --out out | grep "k = 4"; \
 		rm out/labels.csv out/result.json out/report.html out/model.cj; \
 	done
+
+# Scored tables are kept in out/jury, so remove that folder after changing what the jury sees.
+jury: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable ".[training]"
+	$(BIN)/python -m training.fit
 
 lint: .venv/installed
 	$(BIN)/ruff check .

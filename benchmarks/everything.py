@@ -22,8 +22,7 @@ from benchmarks.limits import kernels
 from benchmarks.peers import PEER_SECONDS, K, gaussian_mixture
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.table import Table
-from clusterjury.selection.points import readings
-from clusterjury.selection.points.forced import FITTERS
+from clusterjury.selection.methods import FITTERS, view_for
 from clusterjury.selection.request import Request
 
 MOST_RUNS, SECONDS_EACH = 15, 1.0
@@ -155,8 +154,8 @@ def wrapping(n_rows=4_000):
     }
 
     def method(name):
-        view = readings.scales(Table.of_numbers(points), Request(method=name), n_rows, None)[0]
-        return FITTERS[name](view, K, 0)
+        view = view_for(name, Table.of_numbers(points), Request(), "", None)
+        return FITTERS[name](view, K, Request())
 
     print_row("Method", "Library, s", "Our method, s", "Ratio", "Whole call, s", "Ratio")
     for name, library in libraries.items():

@@ -1,6 +1,6 @@
 """Validity, power and cost of the evidence."""
 
-import time
+import warnings
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -8,16 +8,17 @@ import polars as pl
 
 import clusterjury as cj
 from benchmarks import bound_checks, drawn_shapes, planted, planted_labels, structureless
-from benchmarks.common import arguments, print_row, suite, timed
+from benchmarks.common import arguments, print_row, timed
+from benchmarks.real_tables import real_tables, score
 from clusterjury import diagnostics as dx
 from clusterjury.api import fitting
 from clusterjury.api.kinds import prepare
 from clusterjury.api.labelling import views_of
-from clusterjury.criteria.partitions import adjusted_rand, cluster_jaccard, mismatch
+from clusterjury.criteria.partitions import best_matching, cluster_jaccard
 from clusterjury.data.roles import Roles
+from clusterjury.evidence.stability import compare
 from clusterjury.models.kmeans.refit import KMeansRefit
 from clusterjury.runtime.tasks import running
-from clusterjury.selection.assessment import assess
 from clusterjury.selection.request import Request
 from clusterjury.selection.surrogates import points_of
 
@@ -68,22 +69,121 @@ def noise(_):
         print_row(kind, f"{sum(said)} of {len(said)}")
 
 
+def calibration_error(confidence, is_right, bins=10):
+    """The gap between confidence and accuracy within bins of confidence, averaged over the rows."""
+    place = np.minimum((confidence * bins).astype(int), bins - 1)
+    return float(np.abs(np.bincount(place, confidence - is_right)).sum() / len(place))
+
+
+def _awkward(rng):
+    """Two to six groups that overlap, with dependent columns, skew and a bend."""
+    k, width, rows = rng.integers(2, 7), rng.integers(3, 13), round(300 * 10 ** rng.random())
+    labels = rng.integers(k, size=rows)
+    centres = rng.normal(size=(k, width)) * rng.uniform(2.2, 4.5) / np.sqrt(width)
+    shared = rng.standard_t(5, (rows, 2)) @ rng.normal(0, 0.5, (2, width))
+    points = centres[labels] + shared + rng.normal(0, 0.8, (rows, width))
+    points[:, 1] += 0.3 * (points[:, 0] - centres[labels, 0]) ** 2
+    points[:, ::2] = np.exp(0.4 * points[:, ::2])
+    return "dependent, skewed and bent", pl.DataFrame(points), labels
+
+
 def calibration(_):
-    """Mean confidence less the share of rows placed correctly, at the planted k."""
-    gaps = defaultdict(list)
+    """At the planted k, on tables of kinds that the judge was not fitted to."""
+    found = defaultdict(list)
     cases = [
-        *planted_labels.draws(planted_labels.MIXTURES, 20, 1),
-        *map(planted.planted, range(40)),
+        *(_awkward(np.random.default_rng([1, index])) for index in range(60)),
+        *planted_labels.draws((*planted_labels.MIXTURES, planted_labels.not_gaussian), 20, 1),
+        *(("weak columns of all types", *planted.planted(index)[1:]) for index in range(40)),
     ]
-    for turn, (kind, frame, labels) in enumerate(cases):
-        result = cj.cluster(frame, int(labels.max()) + 1, n_jobs=1)
-        gap = result.confidence.mean() - 1 + mismatch(labels, result.labels)
-        gaps[kind if turn < 60 else "weak columns of all types"].append(gap)
-    print_row("kind", "cases", "mean gap", "mean absolute gap", "within 0.05")
-    for kind, each in gaps.items():
+    for kind, frame, labels in cases:
+        result = cj.cluster(frame, int(labels.max()) + 1)
+        is_right = best_matching(result.labels, labels)[result.labels] == labels
+        found[kind].append(np.array([result.confidence, is_right]))
+    print_row("Kind", "Tables", "Accuracy", "Confidence", "Error, pooled", "Error, mean of tables")
+    for kind, tables in found.items():
+        pooled, own = np.hstack(tables), [calibration_error(*each) for each in tables]
         print_row(
-            kind, len(each), np.mean(each), np.abs(each).mean(), np.mean(np.abs(each) <= 0.05)
+            kind, len(own), *pooled.mean(axis=1)[::-1], calibration_error(*pooled), np.mean(own)
         )
+
+
+def real_reruns(data, k, runs=10, **options):
+    """Each run's labels for all rows, after the same call on a random half of them."""
+    n = data.shape[0] if hasattr(data, "shape") else len(data)
+    halves = (np.sort(np.random.default_rng(run).permutation(n)[: n // 2]) for run in range(runs))
+    parts = ([data[i] for i in half] if isinstance(data, list) else data[half] for half in halves)
+    return [cj.cluster(part, k, **options).predict(data) for part in parts]
+
+
+def against_reruns(result, reruns):
+    """Each cluster's stability less that of the reruns, and how often its surest rows stay."""
+    known, labels = result.labels >= 0, result.labels
+    seen = [compare(labels[known], each[known] + 1, np.ones(known.sum())) for each in reruns]
+    stays = np.mean([each.stays for each in seen], axis=0)[result.confidence[known] > 0.99]
+    return result.stability - np.mean([each.jaccard for each in seen], axis=0), stays
+
+
+def print_reruns(name, found):
+    gaps, stays = (np.concatenate(each) for each in zip(*found, strict=True))
+    by_result = np.mean([np.abs(each).mean() for each, _ in found])
+    figures = gaps.mean(), np.abs(gaps).mean(), by_result, np.mean(np.abs(gaps) > 0.25)
+    print_row(name, len(found), len(gaps), *figures, len(stays), stays.mean())
+
+
+def reruns(data):
+    print_row(
+        "k", "Results", "Clusters", "Bias", "Gap", "Gap by result", "Over 0.25", "Sure rows", "Stay"
+    )
+    found = defaultdict(list)
+    for table in real_tables(data):
+        frame, (truth, *_) = table.read()
+        result = cj.cluster(frame)
+        for how, k in {"found": result.k, "given": len(np.unique(truth[truth >= 0]))}.items():
+            if k > 1 and not table.suite.startswith("older"):
+                found[how].append(against_reruns(result.at(k), real_reruns(frame, k)))
+    for how, each in found.items():
+        print_reruns(how, each)
+
+
+def _peer_labelings(points, k):
+    from sklearn import cluster
+    from sklearn.mixture import GaussianMixture
+
+    models = {
+        f"k-means, {each}": cluster.KMeans(each, n_init=3, random_state=0) for each in {2, k, 2 * k}
+    }
+    models |= {
+        "Ward": cluster.AgglomerativeClustering(k),
+        "average": cluster.AgglomerativeClustering(k, linkage="average"),
+        "single": cluster.AgglomerativeClustering(k, linkage="single"),
+        "full mixture": GaussianMixture(k, random_state=0),
+        "diagonal mixture": GaussianMixture(k + 2, covariance_type="diag", random_state=0),
+        "spectral": cluster.SpectralClustering(k, affinity="nearest_neighbors", random_state=0),
+        "HDBSCAN": cluster.HDBSCAN(max(5, len(points) // 100), copy=True),
+    }
+    return {name: model.fit_predict(points) for name, model in models.items()}
+
+
+def peers(data):
+    """The ARI that a first choice among ten peers' labelings loses against the best of them."""
+    from sklearn.decomposition import PCA
+    from sklearn.metrics import silhouette_score
+
+    losses = defaultdict(list)
+    for table in (each for each in real_tables(data) if not each.suite.startswith("older")):
+        frame, (truth, *_) = table.read()
+        rows = np.random.default_rng(0).permutation(len(frame))[:3000]
+        frame, truth, points = frame[rows], truth[rows], _points(frame[rows])
+        points = PCA(50, random_state=0).fit_transform(points) if points.shape[1] > 50 else points
+        labelings = _peer_labelings(points, len(np.unique(truth[truth >= 0])))
+        quality = {name: score([truth], each) for name, each in labelings.items()}
+        widths = {name: silhouette_score(points, x) for name, x in labelings.items() if x.max() > 0}
+        choices = cj.audit(frame, labelings).ranking[0], max(widths, key=widths.get)
+        for name in (table.suite, "all"):
+            losses[name].append([max(quality.values()) - quality[each] for each in choices])
+    print_row("Suite", "Tables", "audit", "Silhouette")
+    for name, rows in losses.items():
+        print_row(name, len(rows), *np.mean(rows, axis=0).tolist())
 
 
 def _fifteen_blobs(rng):
@@ -145,43 +245,35 @@ def _path(data, folder, name):
     return next((data / folder).glob(f"{name}.csv*"))
 
 
-def _cost(job, truth):
-    """CPU seconds of the search and of the evidence, and the ARI before and after the veto."""
-    request = Request()
-    with running(1):
-        start = time.thread_time()
-        selection = fitting.select(job, request)
-        views = {view.level.k: view for view in views_of(job, selection.levels, renumber=False)}
-        searched = time.thread_time()
-        labels = views[selection.k].labels[job.first_copies].astype(np.intp)
-        final, _ = assess(job.rows, selection, request, labels)
-        done = time.thread_time()
-    scores = [adjusted_rand(truth, views[k].labels.astype(int) + 1) for k in (selection.k, final.k)]
-    return searched - start, done - searched, *scores, final.k != selection.k
+def _cost(frame):
+    """Seconds for the search alone, with its labels, and for the whole call."""
+
+    def search():
+        with running():
+            job = prepare(frame, Roles.of())
+            views_of(job, fitting.select(job, Request()).levels)
+
+    return timed(search, 2)[0], timed(lambda: cj.cluster(frame), 2)[0]
 
 
 def cost(data):
-    print_row(
-        "suite", "sets", "search s", "evidence s", "median", "worst", "ARI", "after", "vetoes"
-    )
-    folders = {"categorical": "categorical", "mixed": "mixed"}
-    cj.cluster(next(planted_labels.draws([planted_labels.mixed], 1))[1])
-    cj.cluster(next(planted_labels.draws([planted_labels.gaussian], 1))[1])
-    for name in ("categorical", "mixed", "measurements", "shapes"):
-        rows = []
-        for each in suite(data, name):
-            job = prepare(_path(data, folders.get(name, "numeric"), each), Roles.of(ignore="label"))
-            truth = np.unique(job.source.column("label").fill_null(""), return_inverse=True)[1]
-            rows.append(np.min([_cost(job, truth) for _ in range(2)], axis=0))
-        search, evidence, before, after, vetoes = np.array(rows).T
-        ratios = 1 + evidence / search
-        totals = search.sum(), evidence.sum(), np.median(ratios), ratios.max()
-        print_row(name, len(rows), *totals, before.mean(), after.mean(), int(vetoes.sum()))
+    ratios = defaultdict(list)
+    for table in real_tables(data):
+        search, whole = _cost(table.read()[0])
+        for name in (table.suite, "all"):
+            ratios[name].append(whole / search)
+    print_row("Suite", "Tables", "Median", "Worst")
+    for name, each in ratios.items():
+        print_row(name, len(each), np.median(each), max(each))
 
 
-PARTS = {p.__name__: p for p in (bounds, ranking, noise, calibration, blobs, bootstrap, cost)}
+PARTS = {
+    p.__name__: p
+    for p in (bounds, ranking, noise, calibration, reruns, peers, blobs, bootstrap, cost)
+}
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore")
     options = arguments(__doc__, PARTS)
     for part in options.parts:
         PARTS[part](options.data)

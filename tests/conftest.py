@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -18,3 +19,8 @@ def segments(shop):
     import clusterjury as cj
 
     return cj.cluster(shop, id="customer_id", describe="region")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

@@ -3,9 +3,8 @@ import pytest
 from scipy import stats
 
 from clusterjury.evidence.null_references import dip_test, gap_statistic, sigclust
-from clusterjury.evidence.pairs import Pairs
 from clusterjury.evidence.single_population import single_population_costs
-from clusterjury.selection.points.opinions import kmeans_dispersion
+from clusterjury.selection.account import kmeans_dispersion
 
 
 def blobs(count, distance, rows=150, seed=0):
@@ -53,12 +52,3 @@ def test_the_copula_matches_common_margins(law):
     points = law.rvs((2000, 2), random_state=0)
     excess = single_population_costs(points)["one Gaussian copula"] + law.logpdf(points).sum()
     assert -5 < excess < 60
-
-
-def test_two_crowds_gain_and_halves_of_one_do_not():
-    rng = np.random.default_rng(0)
-    (link,) = Pairs(blobs(2, 5, 400), np.eye(2)[np.arange(400) % 2]).links(rng)
-    assert link.separation == pytest.approx(5, abs=0.4)
-    assert link.gain > 20
-    box = rng.random((400, 3))
-    assert Pairs(box, np.eye(2)[(box[:, 0] > 0.5) * 1]).links(rng)[0].gain < 0

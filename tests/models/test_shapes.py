@@ -12,22 +12,17 @@ from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.table import Table
 from clusterjury.models.forests import forest_of
 from clusterjury.models.shapes import classic, pieces
-from clusterjury.models.shapes.axes import principal_axes, relevant_features
+from clusterjury.models.shapes.axes import principal_axes
 from clusterjury.models.shapes.curves import STRETCH, along_curves
 from clusterjury.models.shapes.graph import Graph, walk_from
 from clusterjury.models.shapes.landmarks import Landmarks
 from clusterjury.models.shapes.neighbours import nearest
 from clusterjury.models.shapes.prototypes import fit_prototypes, squared_distances
 from clusterjury.models.shapes.regions import find_regions
-from clusterjury.models.shapes.regrouping import regrouped
-from clusterjury.models.shapes.sample import draw_sample
 from clusterjury.models.shapes.space import Space
+from clusterjury.selection.methods import regrouped
+from clusterjury.selection.sample import draw_sample
 from tests.naive import shapes as naive
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
 
 
 @pytest.mark.parametrize("columns", [2, 9])
@@ -120,22 +115,16 @@ def test_gaps_are_filled_from_similar_rows(rng):
     side = np.arange(400) % 2 * 10.0
     values = rng.normal(size=(400, 3)) + side[:, None]
     values[:100, 0] = np.nan
-    filled = draw_sample(Table.of_numbers(values), 400, rng).values[:100, 0]
+    sample = draw_sample(Table.of_numbers(values), 400, rng)
+    filled = sample.values[np.argsort(sample.rows)[:100], list(sample.features).index(0)]
     assert np.std(filled - side[:100]) == pytest.approx(1, abs=0.3)
-
-
-def test_noise_columns_are_not_relevant(rng):
-    points = rng.exponential(size=(600, 8))
-    points[:, :2] = drawn_shapes.rings(rng, 600)[0]
-    points[:, 2] = rng.normal(size=600) + 5 * rng.integers(2, size=600)
-    assert relevant_features(points).tolist() == [True] * 3 + [False] * 5
 
 
 @pytest.mark.parametrize("rows", [60, 280, 400])
 def test_principal_axes_keep_the_factors_above_the_noise(rng, rows):
-    points = rng.normal(size=(rows, 3)) @ rng.normal(size=(3, 300)) + rng.normal(size=(rows, 300))
+    points = rng.normal(size=(rows, 6)) @ rng.normal(size=(6, 300)) + rng.normal(size=(rows, 300))
     axes = principal_axes(points)
-    assert axes.T @ axes == pytest.approx(np.eye(3), abs=1e-5)
+    assert axes.T @ axes == pytest.approx(np.eye(6), abs=1e-5)
 
 
 @pytest.mark.parametrize("method", classic.LINKAGES)

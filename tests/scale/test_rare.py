@@ -10,22 +10,27 @@ from clusterjury.data.sources import open_source
 from clusterjury.data.table import Table
 from clusterjury.models.predictor import OnePopulation
 from clusterjury.models.rare import WithRare
-from clusterjury.selection.outcome import Level, Selection
+from clusterjury.selection.outcome import Level, Offer, Selection
 from clusterjury.selection.rare import with_rare_clusters
 from clusterjury.selection.request import Request
+from clusterjury.selection.tables import select_table
 
 N_ROWS = 60_000
 
 
 def blind_search(table, request):
+    """It sees only clusters that hold a fiftieth of the weight."""
+    if table.weights.max() > 10:
+        return select_table(table, request)
     level = Level("none", OnePopulation(), np.zeros(1, int), lambda w, seed: np.zeros(len(w), int))
-    return Selection((level,), 1, "none", "One population.", ())
+    return Selection((level,), 1, "none", "", (), offer=Offer((1,), lambda k: level))
 
 
 def test_a_cluster_of_one_row_in_a_thousand_is_found_and_recurs():
     frame, truth = mixed_rows(N_ROWS, 0, [0.999, 0.001])
     table = load_table(open_source(frame), Roles()).table
-    selection = with_rare_clusters(blind_search, table, Request())
+    selection = with_rare_clusters(blind_search, table, Request()).with_all_levels()
+    assert selection.chance_of_clusters > 0.5
     assert (selection.k, selection.verdict) == (2, "separated")
     assert [level.k for level in selection.levels] == [1, 2]
     assert np.sum(selection.levels[1].proba(table).argmax(axis=1) != truth) <= 2

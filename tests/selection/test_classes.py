@@ -45,7 +45,7 @@ def test_the_range_widens_by_itself():
     assert adjusted_rand(cj.cluster(frame).labels, classes) > 0.98
     limited = cj.cluster(frame, max_k=12)
     assert max(limited.levels) <= 12
-    assert any("limit" in note for note in limited.notes)
+    assert "the options allow" in limited.reason
 
 
 @pytest.mark.parametrize("agreement", [1.0, 0.9])

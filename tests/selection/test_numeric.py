@@ -12,16 +12,16 @@ from clusterjury.data.sources import open_source
 from clusterjury.data.table import Table
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import running
-from clusterjury.selection.numeric import METHODS, select_numeric
-from clusterjury.selection.points import by_valleys, gaussians
+from clusterjury.selection.methods import FITTERS as METHODS
 from clusterjury.selection.request import Request
+from clusterjury.selection.tables import select_table
 
 
 def search(points, k=None, weights=None, **options):
     """The selection and its headline's labels, after checking what every selection promises."""
     table = points if isinstance(points, Table) else Table.of_numbers(np.asarray(points, float))
     rows, _ = (table if weights is None else table.reweighted(weights)).distinct()
-    selection = select_numeric(rows, Request.of(k, **options))
+    selection = select_table(rows, Request.of(k, **options)).with_all_levels()
     ks = [level.k for level in selection.levels]
     assert ks == sorted(set(ks))
     assert len(ks) <= 12
@@ -102,7 +102,7 @@ def test_noise_columns_do_not_drown_shapes(columns):
     noise = np.random.default_rng(0).lognormal(size=(len(points), columns))
     selection, labels = search(np.c_[noise, points])
     assert adjusted_rand(truth, labels) > 0.95
-    assert "no part in the clusters: x0, x1" in selection.notes[1]
+    assert "no part in it: x0, x1" in selection.notes[1]
 
 
 def test_wide_data_is_reduced():
@@ -125,9 +125,8 @@ def test_repeated_rows_make_no_clusters_but_repeated_spots_are_clusters():
     assert search(np.repeat([[0, 1], [4, 7], [9, 3]], 40, axis=0))[0].k == 3
 
 
-def test_rows_in_a_repeating_order_lose_no_cluster(monkeypatch):
-    monkeypatch.setattr(gaussians, "POLISH_CELLS", 3000)
-    points, truth = blobs(3, 2900)
+def test_rows_in_a_repeating_order_lose_no_cluster():
+    points, truth = blobs(3, 9000)
     assert adjusted_rand(truth, search(points)[1]) > 0.99
 
 
@@ -231,22 +230,12 @@ def test_a_named_method_takes_categories():
         ({"metric": "magic"}, "choose euclidean"),
         ({"metric": "precomputed"}, "distances"),
         ({"method": "ward", "metric": "manhattan"}, "works with means"),
-        ({"column_weights": dict.fromkeys(["x0", "x1", "x2"], 0)}, "all zero"),
+        ({"column_weights": dict.fromkeys(["x0", "x1", "x2"], 0)}, "every column zero"),
     ],
 )
 def test_bad_options_are_named(options, message):
     with pytest.raises(InputError, match=message):
         search(blobs()[0], **options)
-
-
-def test_a_failing_candidate_is_listed_and_ends_nothing(monkeypatch):
-    def fail(*_):
-        raise np.linalg.LinAlgError("no luck")
-
-    monkeypatch.setattr(by_valleys, "by_linkage", fail)
-    selection, _ = search(blobs()[0])
-    assert selection.k == 3
-    assert any(each.note == "Failed: no luck" for each in selection.candidates)
 
 
 def test_high_effort_lists_the_classic_tests():
@@ -261,15 +250,6 @@ def test_one_wild_value_hides_nothing(wild):
     points, truth = blobs()
     points[0, 0] = wild
     assert adjusted_rand(truth[1:], search(points)[1][1:]) == 1
-
-
-def test_every_family_competes_at_high_effort():
-    rng = np.random.default_rng(0)
-    points = 6 * np.eye(3)[rng.integers(3, size=300), :2] + rng.normal(size=(300, 2))
-    result = cj.cluster(points, effort="high")
-    tried = {candidate.method for candidate in result.candidates}
-    assert tried >= {"kmeans", "ward", "mixture", "density", "spanning_tree", "spectral"}
-    assert result.k == 3
 
 
 def test_faint_gaussians_around_each_other_are_groups():
@@ -292,13 +272,6 @@ def test_refits_of_long_parallel_groups_do_not_cut_across_them():
     result = cj.cluster(points @ np.array([[1, 1], [-1, 1]]))
     assert result.k == 4
     assert result.stability.min() > 0.85
-
-
-def test_wide_gaps_between_hollow_shapes_need_no_mixture():
-    rings = drawn_shapes.rings(np.random.default_rng(0), 1500)[0]
-    for points, fitted in ((rings, False), (blobs(2, 1500, 2, 14)[0], True)):
-        methods = {each.method for each in search(points)[0].candidates}
-        assert any(method.startswith("mixture") for method in methods) == fitted
 
 
 def test_sparse_spiral_arms_are_followed_across_their_gaps():

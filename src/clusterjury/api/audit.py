@@ -13,7 +13,7 @@ from clusterjury.evidence.record import Evidence
 from clusterjury.records.audit import Finding
 from clusterjury.report import html
 from clusterjury.report.text import plain, plain_data
-from clusterjury.report.wording import counted
+from clusterjury.report.wording import counted, number
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.files import PathLike, check_not_input
@@ -28,7 +28,7 @@ class Audit:
 
     findings: tuple[Finding, ...]
     ranking: list[Any]
-    """The labelings' names by rising code length."""
+    """The labelings' names by falling agreement with the jury."""
     notes: tuple[str, ...]
     subject: Subject | None
     """None after pickling, which leaves the rows behind."""
@@ -96,11 +96,11 @@ class Audit:
         best, lines = self.findings[0], []
         if len(self.findings) > 1:
             width = max(len(plain(name, 30)) for name in [*self.ranking, "labeling"])
-            lines = [f"{'labeling':{width}}     k  bits saved a row     stable  verdict"]
+            lines = [f"{'labeling':{width}}     k  agreement  bits saved a row     stable  verdict"]
             for each in self.findings:
                 lines.append(
-                    f"{plain(each.name, 30):{width}}  {each.k:4}  {each.saving:16.3f}  "
-                    f"{each.stable:>9}  {each.verdict}"
+                    f"{plain(each.name, 30):{width}}  {each.k:4}  {number(each.agreement, 2):>9}  "
+                    f"{each.saving:16.3f}  {each.stable:>9}  {each.verdict}"
                 )
             lines.append("")
         clusters = counted(best.k, "cluster")
@@ -171,7 +171,7 @@ def audit(
         clusterers = _by_name(clusterer, list(subject.labelings))
         auditor = Auditor(subject, request)
         findings = [auditor.examine(name, clusterers.get(name)) for name in subject.labelings]
-    ranked = sorted(findings, key=lambda finding: finding.code_length)
+    ranked = sorted(findings, key=lambda each: (-round(each.agreement or 0, 9), each.code_length))
     keys = {str(key): key for key in labels} if isinstance(labels, Mapping) else {}
     ranking = [keys.get(finding.name, finding.name) for finding in ranked]
     return Audit(tuple(ranked), ranking, (*subject.job.notes, *auditor.notes), subject, request)

@@ -1,6 +1,5 @@
 """Examine labelings of one data set, sharing the work that they have in common."""
 
-import math
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,8 +9,7 @@ import numpy as np
 from clusterjury.api.fitting import select
 from clusterjury.api.labelling import assign
 from clusterjury.api.subject import Subject
-from clusterjury.criteria.labels import without_gaps
-from clusterjury.criteria.partitions import likeness, variation_of_information
+from clusterjury.criteria.partitions import likeness
 from clusterjury.data.table import Table
 from clusterjury.evidence.certificates import UNCOVERED_WEIGHTS, DensityCertificate
 from clusterjury.evidence.resampling import Refit, Units
@@ -20,7 +18,7 @@ from clusterjury.records.audit import POOR_RECOVERY, Finding
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
-from clusterjury.selection import judging, ranking, structures
+from clusterjury.selection import judging, structures
 from clusterjury.selection.assessment import gather
 from clusterjury.selection.certification import Examination, mixture_within
 from clusterjury.selection.judging import Surrogate
@@ -44,39 +42,22 @@ class Auditor:
     @cached_property
     def search(self) -> Selection:
         """Only a search of its own can say whether the data holds any clusters."""
-        return select(self.subject.job, self.request)
+        return select(self.subject.job, self.request).with_all_levels()
 
     @cached_property
     def found(self) -> dict[int, Ints]:
         return self._labels_of(self.search)
 
-    def code_length(self, groups: Ints) -> float:
-        """The shorter of two codes for the data and the labels.
-
-        One fits a model within each cluster. The other suits curved shapes: it codes the search's
-        clusters with a free mixture, and pays for every way in which the labels differ from them.
-        """
-        weights = self.data.weights
-        # Doubt under one Gaussian for each cluster means nothing among rings and arms.
-        curved = self._shaped is not None and self.search.headline.method != "mixture"
-        refund = 0 if curved else ranking.bits_refunded(self.data, groups, self.request.seed)
-        bits = self.account(groups)[0] - refund * float(weights.sum())
-        if self._shaped is None:
-            return bits
-        apart = variation_of_information(groups, self.found[self.search.k], weights)
-        return min(bits, self._shaped + float(weights.sum()) * apart / math.log(2))
-
     @cached_property
     def _single(self) -> float:
-        return self.code_length(np.zeros(self.data.n_rows, np.intp))
+        return self.account(np.zeros(self.data.n_rows, np.intp))[0]
 
-    @cached_property
-    def _shaped(self) -> float | None:
-        if self.search.k == 1:
+    def _agreement(self, groups: Ints) -> float | None:
+        if not (self.search.offer and self.search.offer.agreement):
             return None
-        groups = without_gaps(self.found[self.search.k])
-        saved = ranking.bits_saved_by_shape(self.data, groups, self.request.seed)
-        return self.account(groups)[0] - saved * float(self.data.weights.sum()) if saved else None
+        labels = np.zeros(self.subject.job.rows.n_rows, np.intp)
+        labels[self.subject.merged_place] = groups
+        return self.search.offer.agreement(labels)
 
     def _labels_of(self, selection: Selection) -> dict[int, Ints]:
         applied = zip(selection.levels, assign(selection.levels, self.data), strict=True)
@@ -93,7 +74,7 @@ class Auditor:
             evidence, names=() if plain_numbers else names, surrogate_is_poor=is_poor
         )
         groups = np.where(labels < 0, k, labels)
-        bits = self.code_length(groups)
+        bits = self.account(groups)[0]
         saving = float((self._single - bits) / weights.sum())
         verdict, reason = judging.verdict_on(
             labels, weights, saving, evidence, self.search, self.found
@@ -110,6 +91,7 @@ class Auditor:
             reason=reason,
             code_length=bits,
             saving=saving,
+            agreement=self._agreement(groups),
             recovery=recovery,
             evidence=evidence.for_rows(self.subject.place),
             structures=self._structures(groups) if enough else None,

@@ -59,6 +59,11 @@ class Figures:
         return self.record.verdict
 
     @property
+    def chance_of_clusters(self) -> float | None:
+        """The jury's, from 0 to 1. None where it did not sit, as with `target` or too few rows."""
+        return self.record.chance_of_clusters
+
+    @property
     def reason(self) -> str:
         """Why this verdict and this k."""
         return self.record.reason
@@ -132,7 +137,7 @@ class Figures:
     @property
     def levels(self) -> tuple[int, ...]:
         """The numbers of clusters that `at` has ready, from coarse to fine."""
-        return tuple(view.level.k for view in self.record.views)
+        return self.record.ks
 
     @contextmanager
     def _running(self) -> Iterator[None]:

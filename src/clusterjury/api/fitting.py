@@ -73,7 +73,13 @@ def select(job: Job, request: Request) -> Selection:
             selection = _one_cluster("too_little_data", reason)
         else:
             selection = job.select(job, replace(request, ks=(request.min_k,)))
-            selection = replace(selection, verdict="too_little_data", reason=reason)
+            selection = replace(
+                selection,
+                verdict="too_little_data",
+                reason=reason,
+                chance_of_clusters=None,
+                segments_k=0,
+            )
     elif job.rows.n_rows == 1:
         selection = _one_cluster("none", "All the rows are alike.")
     else:
@@ -110,6 +116,30 @@ def _assessed(job: Job, request: Request) -> tuple[Selection, tuple[View, ...]]:
     return selection, tuple(views.values())
 
 
+def with_level(record: Clustering, job: Job, k: int) -> Clustering:
+    """Showing the level of k clusters, or of as many as the rows allow."""
+    if record.offer and k <= job.rows.n_rows and (k in record.ks or not record.request.min_size):
+        new = views_of(job, [record.offer.level(k)])[0]
+    else:
+        selection = select(job, replace(record.request, ks=(k,), max_k=None))
+        new = views_with_bounds(job, selection, [selection.headline])[0]
+    return record.showing(next((v for v in record.views if v.level.k == new.level.k), new))
+
+
+def completed(record: Clustering, job: Job | None) -> Clustering:
+    """With every level and alternative on offer made."""
+    if record.offer is None or job is None:
+        return record
+    known = {view.level.k: view for view in record.views}
+    levels = [record.offer.level(k) for k in record.ks if k not in known]
+    known = {view.level.k: view for view in views_of(job, levels)} | known
+    note = ("This is an alternative: another grouping of the rows that the jury supports.",)
+    others = tuple(replace(v, edits=note) for v in views_of(job, record.offer.alternatives()))
+    return replace(
+        record, views=tuple(known[k] for k in sorted(known)), alternatives=others, offer=None
+    )
+
+
 def fit(job: Job, request: Request, roles: Roles) -> Clustering:
     with unthreaded(is_small(job.rows)):
         selection, views = _assessed(job, request)
@@ -128,6 +158,9 @@ def fit(job: Job, request: Request, roles: Roles) -> Clustering:
         strangeness=anomaly_scores(headline, job),
         request=request,
         roles=roles,
+        chance_of_clusters=selection.chance_of_clusters,
+        segments_k=selection.segments_k,
+        offer=selection.offer,
         column_bounds=selection.columns if isinstance(selection, TargetSelection) else (),
         margins=margins_of(job),
     )

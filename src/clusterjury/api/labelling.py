@@ -50,9 +50,11 @@ def views_of(job: Job, levels: Sequence[Level], *, renumber: bool = True) -> tup
     kept = job.counted if len(job.counted) < job.data.n_rows else slice(None)
     weights, account = job.data.weights[kept], job.accountant(job.rows)
 
+    order = getattr(job.rows, "order", slice(None))
+
     def view(level: Level, labels: Ints, confidence: Floats, tied: Bools) -> View:
         if renumber:
-            ranks = ranks_by_size(labels[kept], weights)
+            ranks = ranks_by_size(labels[job.first_copies[order]], job.rows.weights[order])
             ranks = np.append(ranks, np.arange(len(ranks), level.k))
             level = replace(level, groups=ranks[level.groups])
             labels[:] = np.append(ranks, -1).astype(labels.dtype)[labels]

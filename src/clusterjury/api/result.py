@@ -13,7 +13,7 @@ from clusterjury.api import editing, handover
 from clusterjury.api.drift import Drift, DriftWarning, NewRows
 from clusterjury.api.editing import Cluster, find_cluster
 from clusterjury.api.figures import Figures
-from clusterjury.api.fitting import select, views_with_bounds
+from clusterjury.api.fitting import completed, with_level
 from clusterjury.api.job import Job
 from clusterjury.api.prediction import Labelled, for_predicting, labels_frame, predicted
 from clusterjury.api.refitting import refitted, same_rows
@@ -51,19 +51,29 @@ class Result(Figures):
     def at(self, k: int) -> "Result":
         """The view with k clusters. One that is not among `levels` is fitted afresh."""
         (k,) = Request.of([k]).ks or ()
-        views = self.record.views
-        if k not in self.levels:
-            if self.job is None:
-                raise InputError(
-                    f"This saved result has the levels {self.levels}; cluster the data with k={k}."
-                )
-            with self._running():
-                selection = select(self.job, replace(self.record.request, ks=(k,), max_k=None))
-                k = selection.k
-                new = [level for level in selection.levels if level.k == k not in self.levels]
-                views += views_with_bounds(self.job, selection, new)
-                views = tuple(sorted(views, key=lambda view: view.level.k))
-        return Result(replace(self.record, views=views, k=k), self.job)
+        if any(view.level.k == k for view in self.record.views):
+            return Result(replace(self.record, k=k), self.job)
+        if self.job is None:
+            raise InputError(
+                f"This saved result has the levels {self.levels}; cluster the data with k={k}."
+            )
+        with self._running():
+            return Result(with_level(self.record, self.job, k), self.job)
+
+    @cached_property
+    def segments(self) -> "Result":
+        """Under "none" the best plain segmentation, and otherwise this result."""
+        if self.verdict != "none" or self.k > 1:
+            return self
+        small = [k for k in self.levels if 1 < k <= 7]
+        k = self.record.segments_k or min(small, key=lambda k: abs(k - 4.1), default=1)
+        return self.at(k) if k > 1 else self
+
+    @cached_property
+    def alternatives(self) -> tuple["Result", ...]:
+        """Well-supported results that group the rows in another way than the search's own."""
+        record = replace(self._complete, alternatives=())
+        return tuple(Result(record.showing(view), self.job) for view in self._complete.alternatives)
 
     def survey(
         self, *, bootstrap: int = 99, compare: bool = True, ordinal: bool = False
@@ -87,7 +97,7 @@ class Result(Figures):
     def by_k(self) -> pl.DataFrame:
         """The figures by which to choose among `levels`, with null for what is not known."""
         with self._running():
-            return handover.by_k_frame(self._shown, self.job)
+            return handover.by_k_frame(self._complete, self.job)
 
     def gains(self) -> pl.DataFrame:
         """With `target`: each cluster's rate or mean, lift and cumulative gain on held-out rows."""
@@ -169,13 +179,17 @@ class Result(Figures):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickled result holds what a saved one does: no rows, and no way to refit them."""
-        views = tuple(replace(v, level=v.level.without_refit()) for v in self._shown.views)
-        return Result, (replace(self.record, views=views),)
+        record = self._complete
+        views, others = (
+            tuple(replace(view, level=view.level.without_refit()) for view in each)
+            for each in (record.views, record.alternatives)
+        )
+        return Result, (replace(record, views=views, alternatives=others, offer=None),)
 
     def save(self, path: PathLike) -> None:
         """Write the model, without ids or rows. `clusterjury.load` opens it."""
         self._spare_input(path)
-        archive.write(path, self._shown)
+        archive.write(path, self._complete)
 
     def to_frame(self) -> pl.DataFrame:
         """The ids if any, `cluster` and `confidence`, with one row for each row of the input."""
@@ -246,12 +260,18 @@ class Result(Figures):
         return self.record.showing(replace(self._profiled, evidence=self.evidence))
 
     @cached_property
+    def _complete(self) -> Clustering:
+        """The same, with every level and alternative."""
+        with self._running():
+            return completed(self._shown, self.job)
+
+    @cached_property
     def _report(self) -> ClusteringReport:
         rows = rows_of(self.job) if self.job else None
         survey = self._covariates.record if self._covariates else None
-        segments = offered_segments(self.record, self.job)
+        segments = offered_segments(self._complete, self.job)
         summary = self._summary(self.names)
-        return ClusteringReport(self._shown, summary, rows, survey=survey, segments=segments)
+        return ClusteringReport(self._complete, summary, rows, survey=survey, segments=segments)
 
     @cached_property
     def _covariates(self) -> "Survey | None":

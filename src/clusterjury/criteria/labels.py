@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, for_kernel
+from clusterjury.runtime.jit import kernel
 
 
 def without_gaps(labels: Ints) -> Ints:
@@ -50,3 +51,18 @@ def weighted_members(labels: Ints, weights: Floats, k: int | None = None) -> Any
     """[cluster, row], sparse: multiplying by it gives each cluster's weighted sum of the rows."""
     shape = None if k is None else (k, len(labels))
     return sparse.csr_array((weights, (labels, np.arange(len(labels)))), shape)
+
+
+@kernel
+def _add_rows(points: Floats, labels: Ints, sums: Floats) -> None:
+    for row in range(len(points)):
+        for axis in range(points.shape[1]):
+            sums[labels[row], axis] += points[row, axis]
+
+
+def means_of(points: Floats, labels: Ints) -> tuple[Floats, Floats]:
+    """[cluster, axis] means, and the clusters' sizes."""
+    sizes = np.bincount(labels).astype(float)
+    sums = np.zeros((len(sizes), points.shape[1]))
+    _add_rows(for_kernel(points), labels.astype(np.int64, copy=False), sums)
+    return sums / sizes.clip(1)[:, None], sizes

@@ -87,7 +87,8 @@ class Column:
         """This column as a plain number, if its cells were numbers and its type was inferred."""
         if self.declared or not (self.values or self.type == "count"):
             return self
-        return replace(self, type="number", levels=(), values=(), origin=0.0, step=1.0)
+        bare = replace(self, withheld=(), digests=())
+        return replace(bare, type="number", levels=(), values=(), origin=0.0, step=1.0)
 
 
 @stored("schema")

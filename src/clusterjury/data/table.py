@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clusterjury.data.equal_rows import group_equal_rows
+from clusterjury.data.row_order import content_order
 from clusterjury.data.schema import Schema
 from clusterjury.runtime.arrays import Bools, Floats, Ints, read_only
 from clusterjury.runtime.jit import kernel
@@ -77,6 +78,11 @@ class Table:
             else:
                 out[:] = self.numbers[:, place]
         return values
+
+    @cached_property
+    def order(self) -> Ints:
+        """The rows' positions in an order that shuffling the table would not change."""
+        return content_order(self.schema.coded, self.codes, self.numbers, self.extremes)
 
     @property
     def has_sampling_weights(self) -> bool:

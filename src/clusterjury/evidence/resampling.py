@@ -1,7 +1,7 @@
 """The one resampling engine. A sample is a vector of row weights, so no row is ever copied."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self, TypeVar
 
@@ -38,6 +38,8 @@ class Units:
     weights: Floats
     counts: Ints
     """How many units each row holds."""
+    order: Ints | None = None
+    """Of the rows. Units are drawn along it, so that their order in the input changes nothing."""
 
     @classmethod
     def whole(cls, weights: Floats) -> Self:
@@ -46,10 +48,14 @@ class Units:
     @classmethod
     def of(cls, data: Dataset) -> Self:
         """The units of distinct rows. Copies stay together unless chance explains them."""
-        if not isinstance(data, Table) or not _copies_are_coincidences(data):
+        if not isinstance(data, Table):
             return cls.whole(data.weights)
+        if not _copies_are_coincidences(data):
+            return replace(cls.whole(data.weights), order=data.order)
         counts = data.frequencies * min(1.0, _MOST_UNITS / data.frequencies.sum())
-        return cls(data.weights, np.maximum(counts.round(), 1).astype(np.int64) * (counts > 0))
+        return cls(
+            data.weights, np.maximum(counts.round(), 1).astype(np.int64) * (counts > 0), data.order
+        )
 
     @cached_property
     def total(self) -> int:
@@ -63,7 +69,11 @@ class Units:
     def _rows(self) -> Ints | None:
         """The row of each unit, unless the units are too many to list."""
         few = self.total <= 4 * len(self.counts)
-        return np.repeat(np.arange(len(self.counts)), self.counts) if few else None
+        return np.repeat(self._order, self.counts[self._order]) if few else None
+
+    @cached_property
+    def _order(self) -> Ints:
+        return np.arange(len(self.counts)) if self.order is None else self.order
 
     @cached_property
     def _one_each(self) -> bool:
@@ -71,12 +81,13 @@ class Units:
 
     def disjoint(self, rng: np.random.Generator, *sizes: int) -> list[Floats]:
         """Samples of so many units each, no two of which share a unit."""
-        if (units := self.total if self._one_each else self._rows) is not None:
-            drawn = rng.choice(units, sum(sizes), replace=False)
+        if self._rows is not None:
+            drawn = rng.choice(self._rows, sum(sizes), replace=False)
             return [self._weigh(part) for part in np.split(drawn, np.cumsum(sizes)[:-1])]
         left, samples = self.counts, []
         for size in sizes:
-            taken = rng.multivariate_hypergeometric(left, size)
+            taken = np.empty_like(left)
+            taken[self._order] = rng.multivariate_hypergeometric(left[self._order], size)
             left = left - taken
             samples.append(taken * self._each)
         return samples
@@ -91,7 +102,7 @@ class Units:
         """One sample of full size, drawn with replacement."""
         if self._rows is not None:
             drawn = rng.integers(self.total, size=self.total)
-            return [self._weigh(drawn if self._one_each else self._rows[drawn])]
+            return [self._weigh(self._rows[drawn])]
         return [rng.multinomial(self.total, self.counts / self.total) * self._each]
 
     def independent_size(self, sample: Floats) -> float:

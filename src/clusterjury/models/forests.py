@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clusterjury.criteria.labels import without_gaps
-from clusterjury.runtime.arrays import Ints
+from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import helper, kernel
 
 
@@ -44,3 +44,26 @@ def forest_of(n: int, tails: Ints, heads: Ints) -> Forest:
         np.array(tails, np.int64), np.array(heads, np.int64), parents, np.ones(n, np.int64), smaller
     )
     return Forest(without_gaps(parents), smaller)
+
+
+@kernel
+def _weigh_sides(cores: Floats, tails: Ints, heads: Ints, lengths: Floats, masses: Floats) -> None:
+    parents, sizes = np.arange(len(cores)), np.ones(len(cores))
+    for edge in range(len(tails)):
+        first, second = _root(parents, tails[edge]), _root(parents, heads[edge])
+        if first != second:
+            own, other = cores[first] / lengths[edge], cores[second] / lengths[edge]
+            masses[edge] = max(min(sizes[first] - own, sizes[second] - other), 0.0)
+            parents[second] = first
+            sizes[first] += sizes[second]
+            cores[first] += cores[second]
+
+
+def excess_masses(cores: Floats, tails: Ints, heads: Ints, lengths: Floats) -> Floats:
+    """For ascending edges: the mass above each in the lesser part that it joins, or -1 in a loop.
+
+    A point counts by how much shorter its core distance is than the edge.
+    """
+    masses = np.full(len(tails), -1.0)
+    _weigh_sides(cores.astype(float), tails, heads, lengths + 1e-300, masses)
+    return masses

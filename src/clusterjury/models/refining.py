@@ -11,6 +11,7 @@ import numpy as np
 from clusterjury.criteria.labels import weighted_members
 from clusterjury.data.table import Table
 from clusterjury.models.bottleneck.topics import Topics
+from clusterjury.models.calibrated import Calibrated
 from clusterjury.models.kmeans import Centres
 from clusterjury.models.mixture.design import design_of
 from clusterjury.models.mixture.em import Fit, Form, Scorer, estimate
@@ -28,7 +29,7 @@ Statistics = list[Any]
 def can_refine(model: Any) -> bool:
     """Prototypes of free shapes have no such statistics. Those of counts differ in layout."""
     match model:
-        case Placed():
+        case Placed() | Calibrated():
             return can_refine(model.model)
         case MixtureModel():
             return not any(isinstance(feature, Events) for feature in model.encoding.coded)
@@ -41,6 +42,8 @@ def statistics(model: Any, data: Any) -> Statistics:
         case MixtureModel():
             design = design_of(data, model.encoding)
             return [Scorer.under(design, *model.fit_on(design)).statistics()[0]]
+        case Calibrated():
+            return statistics(model.model, data)
         case Placed():
             placed = Table.of_numbers(model.space.coordinates(data))
             return statistics(model.model, placed.reweighted(data.weights))
@@ -64,6 +67,8 @@ def updated(model: Any, sums: Statistics, example: Any) -> Any:
     match model:
         case MixtureModel():
             return _updated_mixture(model, sums[0], example)
+        case Calibrated():
+            return replace(model, model=updated(model.model, sums, example))
         case Placed():
             placed = Table.of_numbers(model.space.coordinates(example))
             return replace(model, model=updated(model.model, sums, placed))

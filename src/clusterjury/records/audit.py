@@ -28,6 +28,8 @@ class Finding:
     """Bits for the data and the labels, with noise as one more cluster. Fewer is better."""
     saving: float
     """Bits a row by which that is shorter than the code of one population."""
+    agreement: float | None
+    """The mean adjusted Rand index with the jury's candidates, by their support. It ranks."""
     recovery: float | None
     """The adjusted Rand index of the labels against a fit of the clusterer or the surrogate."""
     evidence: Evidence
@@ -78,6 +80,7 @@ class Finding:
             "noise": self.noise,
             "code_length": self.code_length,
             "saving": self.saving,
+            "agreement": self.agreement,
             "recovery": self.recovery,
             "stability": evidence["stability"]["jaccard"][: self.k],
             "sentences": list(self.sentences),

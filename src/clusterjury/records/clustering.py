@@ -16,8 +16,8 @@ from clusterjury.records.margins import Margins
 from clusterjury.records.profiles import Profile
 from clusterjury.records.topics import Topic
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.stored import stored
-from clusterjury.selection.outcome import Candidate, Level, Verdict
+from clusterjury.runtime.stored import stored, transient
+from clusterjury.selection.outcome import Candidate, Level, Offer, Verdict
 from clusterjury.selection.request import Request
 
 
@@ -112,12 +112,18 @@ class Clustering:
     """Whether the arrays with a value for each row cover only a sample of the input."""
     margins: Margins | None = None
     """What new rows are tested against. Graphs have none, and nor has format 1."""
+    chance_of_clusters: float | None = None
+    segments_k: int = 0
+    """Under "none", the level that is the best plain segmentation."""
+    alternatives: tuple[View, ...] = ()
+    offer: Offer | None = transient()
+    """The levels and alternatives that have not been made yet."""
 
     def __post_init__(self) -> None:
         if all(view.level.k != self.k for view in self.views):
             raise ValueError("the headline is not among the levels")
         n_rows, ids = len(self.strangeness), getattr(self.reader, "index", self.strangeness)
-        if {len(ids), *(len(view.labels) for view in self.views)} != {n_rows}:
+        if {len(ids), *(len(view.labels) for view in self.views + self.alternatives)} != {n_rows}:
             raise ValueError("the levels do not cover the same rows")
         if self.yardstick is None:
             object.__setattr__(self, "chosen_k", self.k)
@@ -127,6 +133,13 @@ class Clustering:
         """With `view` as the headline, in place of any other of as many clusters."""
         views = {each.level.k: each for each in (*self.views, view)}
         return replace(self, views=tuple(views[k] for k in sorted(views)), k=view.level.k)
+
+    @property
+    def ks(self) -> tuple[int, ...]:
+        """Of the levels, made or not."""
+        return tuple(
+            sorted({*(view.level.k for view in self.views), *(self.offer.ks if self.offer else ())})
+        )
 
     @property
     def view(self) -> View:

@@ -14,7 +14,7 @@ from clusterjury.records.clustering import Clustering, Totals, View
 from clusterjury.records.profiles import Profile
 from clusterjury.report.naming import figure, word_order
 from clusterjury.report.text import plain_data
-from clusterjury.report.wording import Summary, headline
+from clusterjury.report.wording import Summary, close_call, headline
 from clusterjury.selection.assessment import is_pinned
 
 
@@ -26,7 +26,8 @@ def summarize(record: Clustering, evidence: Evidence, names: Sequence[str]) -> S
         "kind": record.kind,
         "verdict": record.verdict,
         "k": record.k,
-        "headline": _headline(record, evidence),
+        "headline": _headline(record, evidence) + close_call(record.chance_of_clusters),
+        "chance_of_clusters": record.chance_of_clusters,
         "reason": record.reason,
         "method": view.level.method,
         "n_rows": totals.rows.sum() + totals.unassigned,
@@ -42,7 +43,7 @@ def summarize(record: Clustering, evidence: Evidence, names: Sequence[str]) -> S
         "guarantee": view.guarantee and asdict(view.guarantee) | {"sentence": str(view.guarantee)},
         "gains": gains(view, names),
         "column_bounds": [asdict(column) for column in record.column_bounds],
-        "levels": [each.level.k for each in record.views],
+        "levels": record.ks,
         "candidates": [asdict(candidate) for candidate in record.candidates],
         "notes": (*record.notes, *view.edits),
         "seed": record.request.seed,

@@ -75,6 +75,14 @@ def headline(verdict: str, k: int, origin: str = "chosen", chosen_k: int = 0) ->
     return f"{k} {verdict} clusters"
 
 
+def close_call(chance_of_clusters: float | None) -> str:
+    return (
+        ", but it is a close call"
+        if chance_of_clusters and 0.25 < chance_of_clusters < 0.75
+        else ""
+    )
+
+
 MEANINGS = {
     "separated": "The groups have gaps between them.",
     "overlapping": "The groups explain the data better than one population does, but they shade "

@@ -31,6 +31,7 @@ _TAGS = {
     "models.blocks.predictor": "block_model",
     "models.bottleneck.emphasis": "emphasis",
     "models.bottleneck.topics": "topics",
+    "models.calibrated": "calibrated",
     "models.grid.density": "density",
     "models.grid.ensemble": "stage grid_ensemble",
     "models.grid.forecast": "rating_spread rating_forecast",

@@ -69,7 +69,8 @@ def _after_veto(
     evidence = assess_level(data, levels[selection.k], request, labels)
     # At the limit of k a headline may merge real groups, and which ones can be a toss-up.
     given = not request.allows(1) or not request.allows(selection.k + 1)
-    if not evidence.vetoed or 1 not in levels or given:
+    # Where the jury sat, stability was one of its scores.
+    if not evidence.vetoed or 1 not in levels or given or selection.offer:
         return selection, evidence
     failure = f"The search's {selection.k} clusters did not come back in reruns"
     coarser = [k for k in sorted(levels, reverse=True) if 1 < k < selection.k and request.allows(k)]

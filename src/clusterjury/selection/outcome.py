@@ -1,7 +1,8 @@
 """What every search returns, whatever the kind of data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -78,6 +79,18 @@ class Level:
         return labels
 
 
+class Offer(NamedTuple):
+    """What a search can still give without searching again. Each is made when first asked for."""
+
+    ks: tuple[int, ...]
+    """The levels that it recommends."""
+    level: Callable[[int], Level]
+    """At any k, or as near as the rows allow."""
+    alternatives: Callable[[], tuple[Level, ...]] = tuple
+    agreement: Callable[[Ints], float] | None = None
+    """Of any labels of the rows, with the clusterings that the jury supports."""
+
+
 @dataclass(frozen=True)
 class Selection:
     levels: tuple[Level, ...]
@@ -90,7 +103,18 @@ class Selection:
     """Why this verdict and this k, in a sentence or two."""
     candidates: tuple[Candidate, ...]
     notes: tuple[str, ...] = ()
+    chance_of_clusters: float | None = None
+    segments_k: int = 0
+    """Under "none", the level that is the best plain segmentation."""
+    offer: "Offer | None" = None
 
     @property
     def headline(self) -> Level:
         return next(level for level in self.levels if level.k == self.k)
+
+    def with_all_levels(self) -> "Selection":
+        levels = {level.k: level for level in self.levels}
+        for k in self.offer.ks if self.offer else ():
+            if self.offer and k not in levels:
+                levels.setdefault((level := self.offer.level(k)).k, level)
+        return replace(self, levels=tuple(levels[k] for k in sorted(levels)))

@@ -20,16 +20,17 @@ from clusterjury.models.mixture.em import Fit, Form, fit_within, labels_of, post
 from clusterjury.models.mixture.layout import Layout
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.mixture.scoring import shortest_code
-from clusterjury.models.mixture.search import default_covariances, sweep
+from clusterjury.models.mixture.search import affordable_covariances, sweep
 from clusterjury.models.rare import WithRare
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import scattered
-from clusterjury.selection.outcome import Candidate, Level, Selection
+from clusterjury.selection.outcome import Candidate, Level, Offer, Selection
 from clusterjury.selection.request import Request
 
 STRANGEST = 0.01
 FEWEST_ROWS = 15
 MOST_RARE = 12
+RARE_SHARE = 0.04
 MOST_ROWS = 200_000
 """A larger table is looked through on a sample, which holds 200 rows of a 0.1% cluster."""
 
@@ -41,7 +42,11 @@ def with_rare_clusters(search: Search, table: Table, request: Request) -> Select
     selection = search(table, request)
     if request.method is not None or request.column_weights:
         return selection
-    sample = table if table.n_rows <= MOST_ROWS else table.take(scattered(table.n_rows, MOST_ROWS))
+    sample = (
+        table
+        if table.n_rows <= MOST_ROWS
+        else table.take(table.order[scattered(table.n_rows, MOST_ROWS)])
+    )
     least = request.min_size * sample.weights.sum() / table.weights.sum()
     found = _find(sample, _labels(selection.headline, sample), least, request.seed)
     if found is None:
@@ -53,26 +58,39 @@ def with_rare_clusters(search: Search, table: Table, request: Request) -> Select
     if not request.allows(k):
         return selection
     refit = partial(_refit, table, is_rare, request.min_size)
-    levels = [level for level in selection.levels if level.k <= n_rare] + [
-        Level(
-            level.method,
-            WithRare(level.predictor, gate, n_rare),
-            np.append(level.groups, level.k + np.arange(n_rare)),
-            level.refit and partial(refit, level),
-        )
-        for level in common.levels
-        if level.k == common.k or request.max_k is None or level.k + n_rare <= request.max_k
-    ]
+    first, rest = selection.offer, common.offer
+    assert first is not None and rest is not None
+
+    def beside(level: Level) -> Level:
+        groups = np.append(level.groups, level.k + np.arange(n_rare))
+        model = WithRare(level.predictor, gate, n_rare)
+        return Level(level.method, model, groups, level.refit and partial(refit, level))
+
+    def level(k: int) -> Level:
+        return first.level(k) if k <= n_rare else beside(rest.level(k - n_rare))
+
+    ks = [1, *(each + n_rare for each in rest.ks if each + n_rare <= (request.max_k or np.inf))]
+    chance = common.chance_of_clusters
+    if common.verdict == "none":
+        # The jury's own sample would hardly hold them, so it is shown one that holds more.
+        boost = RARE_SHARE * table.weights.sum() / table.weights[is_rare].sum()
+        boosted = table.reweighted(table.weights * np.where(is_rare, boost, 1))
+        chance = search(boosted, replace(request, ks=None)).chance_of_clusters
+        if not chance or chance < 0.5:
+            return selection
     share = table.weights[is_rare].sum() / table.weights.sum()
     apart = f"{share:.2%} of the rows lie apart, in {n_rare} small cluster{'s' * (n_rare > 1)}."
     candidates = [replace(candidate, chosen=False) for candidate in common.candidates]
+    of_others = common.reason if common.verdict != "none" else "they are one population."
     return Selection(
-        tuple(levels),
+        (beside(common.headline),),
         k,
         "separated" if common.verdict == "none" else common.verdict,
-        f"{apart} Of the other rows: {common.reason}",
+        f"{apart} Of the other rows: {of_others}",
         (*candidates, Candidate(common.headline.method, k, chosen=True, note=apart)),
         common.notes,
+        chance,
+        offer=Offer(tuple(ks), level, agreement=first.agreement),
     )
 
 
@@ -114,7 +132,7 @@ def _find(
     if count < 2 * FEWEST_ROWS:
         return None
     design = plain_design(table)
-    form = Form.free(design.layout, default_covariances(design)[-1])
+    form = Form.free(design.layout, affordable_covariances(design)[-1])
     known = fit_within(design, form, labels)
     # Each row is ranked within its own component, since a wide one makes all its rows unlikely.
     chances, densities = posterior(design, known)

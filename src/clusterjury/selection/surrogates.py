@@ -16,7 +16,7 @@ from clusterjury.models.kmeans.refit import KMeansRefit
 from clusterjury.models.mixture import moves
 from clusterjury.models.mixture.design import plain_design
 from clusterjury.models.mixture.em import Form, labels_of, run
-from clusterjury.models.shapes.space import features_of
+from clusterjury.models.shapes.space import common_features, features_of
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import derive, generator, scattered
 
@@ -28,7 +28,10 @@ _NULL_CELLS = 1_000_000
 
 def points_of(table: Table, *, standard: bool = True) -> Floats:
     """The table's features with gaps at the mean, and if `standard` its numbers standardized."""
-    points, shares = features_of(table, _COMMON_LEVELS), table.weights / table.weights.sum()
+    points, shares = (
+        features_of(table, common_features(table, _COMMON_LEVELS)),
+        table.weights / table.weights.sum(),
+    )
     if (gaps := np.isnan(points)).any():
         means = shares @ np.where(gaps, 0, points) / np.maximum(shares @ ~gaps, 1e-300)
         points = np.where(gaps, means, points)

@@ -12,10 +12,10 @@ from clusterjury.data.dataset import Dataset
 from clusterjury.data.table import Table
 from clusterjury.evidence.held_out import Coder
 from clusterjury.models.mixture.design import Design, design_of
-from clusterjury.models.mixture.em import Fit, fit_within, posterior
+from clusterjury.models.mixture.em import Fit, Form, fit_within, posterior
 from clusterjury.models.mixture.features import plain_encoding
 from clusterjury.models.mixture.scoring import shortest_code
-from clusterjury.models.mixture.search import default_forms
+from clusterjury.models.mixture.search import affordable_covariances
 from clusterjury.runtime.arrays import Floats, Ints
 
 _SMOOTHING = (0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1.0)
@@ -24,7 +24,8 @@ _SMOOTHING = (0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1.0)
 def best_within(design: Design, labels: Ints) -> Fit:
     """One component for each label, in the form with the shortest code."""
     layout = design.layout
-    fits = [fit_within(design, form, labels) for form in default_forms(design)]
+    forms = [Form.free(layout, each) for each in affordable_covariances(design)]
+    fits = [fit_within(design, form, labels) for form in forms]
     _, form = min((shortest_code(layout, fit) for fit in fits), key=lambda scored: scored[0])
     return fit_within(design, form, labels)
 

@@ -20,9 +20,9 @@ from clusterjury.models.shapes.landmarks import Landmarks
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.stored import stored
-from clusterjury.selection.numeric import select_numeric
 from clusterjury.selection.outcome import Selection
 from clusterjury.selection.request import Request
+from clusterjury.selection.tables import select_table
 
 ROUNDING = 1e-4
 """As a share of the largest distance."""
@@ -110,9 +110,7 @@ def prepare(source: Source, roles: Roles, kind: str = "distances") -> Job:
             raise InputError("metric and column_weights do not apply to distances; leave them out.")
         items = job.first_copies
         pairwise = distances if len(items) == len(distances) else distances[np.ix_(items, items)]
-        selection = select_numeric(
-            job.rows, replace(request, scale="shared", metric=None), pairwise
-        )
+        selection = select_table(job.rows, replace(request, scale="shared", metric=None), pairwise)
         return replace(
             selection, notes=(*selection.notes, "x0, x1, ... are axes fitted to the distances.")
         )

@@ -23,7 +23,7 @@ from clusterjury.selection.request import Request
 from clusterjury.selection.tables import select_table
 from clusterjury.selection.targets import select_for_target
 
-LARGE_ROWS = 50_000
+LARGE_ROWS = 15_000
 """From here on the search's sample is too small a share of the rows to show a rare cluster."""
 
 
@@ -51,7 +51,7 @@ class TableReader:
 def _select(job: Job, request: Request) -> Selection:
     if job.target is not None:
         return select_for_target(job.rows, job.target.take(job.first_copies), request)
-    if job.rows.n_rows >= LARGE_ROWS and job.rows.schema.numeric:
+    if job.rows.n_rows >= LARGE_ROWS:
         return with_rare_clusters(select_table, job.rows, request)
     return select_table(job.rows, request)
 

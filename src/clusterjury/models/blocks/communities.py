@@ -10,7 +10,7 @@ import numpy as np
 
 from clusterjury.data.graph import unpacked
 from clusterjury.models.blocks.network import Blocks, Network, best_of, compacted
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.jit import helper, kernel
 from clusterjury.runtime.tasks import checkpoint
 
@@ -157,13 +157,26 @@ def descend(
     """Move nodes from `labels`, then clusters as wholes, and so on until none merge."""
     checkpoint()
     links, strengths, n = network.undirected, network.strengths, network.n_nodes
-    repulsion, labels = resolution / strengths.sum(), labels.astype(np.uint32)
+    repulsion = resolution / strengths.sum()
     if network.given_edges:
         due = network.due + network.due.T if network.directed else network.due
         links, repulsion = links - resolution * due, 0.0
     counts = np.arange(n + 1.0 if crowding else 0.0)
     worth = crowding * counts * np.log(np.maximum(counts, 1))
+    return louvain(links, strengths, labels, repulsion, worth, rng)
+
+
+def louvain(
+    links: Matrix,
+    strengths: Floats,
+    labels: Ints,
+    repulsion: float,
+    worth: Floats,
+    rng: np.random.Generator,
+) -> Ints:
+    """Two nodes repel by `repulsion` times their strengths. `worth` is by size, or empty."""
     # Nodes are shuffled in runs, whose edges lie together in memory.
+    n, labels = len(labels), labels.astype(np.uint32)
     run = 1 + n // SHUFFLED_RUNS
     order = (rng.permutation(-(-n // run))[:, None] * run + np.arange(run)).ravel()
     _descend(*unpacked(links), strengths, labels, order, repulsion, worth)

@@ -15,6 +15,7 @@ from clusterjury.runtime.seeds import derive, generator
 from clusterjury.runtime.tasks import parallel_map
 
 SAMPLE_ROWS = 16_384
+STRAY_ROWS = 4
 NEARLY_BEST = 0.9
 """A silhouette hardly notices two close clusters being joined, so the code length decides."""
 MARGIN = 0.03
@@ -73,9 +74,12 @@ def _score(points: Floats, weights: Floats, seed: int, k: int) -> Score:
     squares = np.maximum(squares + squared_lengths(points)[:, None], 0)
     own = np.arange(len(points)), fit.labels
     squares += np.bincount(fit.labels, weights * squares[own], len(fit.masses)) / fit.masses
-    if len(fit.centres) == 1:
+    # Beside a few far rows, all the others would look like one fine cluster.
+    is_stray = fit.masses < min(weights.sum() / 20, max(STRAY_ROWS, weights.sum() / 500))
+    if np.count_nonzero(~is_stray) < 2:
         return Score(0.0, math.inf)
     inside, squares[own] = np.sqrt(squares[own]), np.inf
+    squares[:, is_stray] = np.inf
     outside = np.sqrt(squares.min(axis=1))
     widths = (outside - inside) / (np.maximum(inside, outside) + 1e-300)
     n, n_columns, k = weights.sum(), points.shape[1], len(fit.centres)

@@ -14,10 +14,10 @@ from clusterjury.models.mixture.em import Form, Homes, run, statistics_of
 from clusterjury.models.mixture.layout import ENTROPY, SIZE, Layout
 from clusterjury.models.mixture.maximization import SHARED
 from clusterjury.models.mixture.scoring import column_costs, gaussian_costs, level_costs
-from clusterjury.models.mixture.search import default_covariances, rough_tolerance
+from clusterjury.models.mixture.search import affordable_covariances, rough_tolerance
 from clusterjury.runtime.arrays import Floats, Ints
 
-GAP_STEPS = 20
+GAP_STEPS = 4
 
 
 class Account(NamedTuple):
@@ -49,7 +49,7 @@ class TableCoder:
 
     def account(self, labels: Ints) -> Account:
         """`labels` run from 0 without gaps."""
-        layout, correlated = self.design.layout, "full" in default_covariances(self.design)
+        layout, correlated = self.design.layout, "full" in affordable_covariances(self.design)
         plain = statistics = self._statistics(labels, full=correlated)
         if correlated and self.design.has_gaps:
             plain = self._statistics(labels, full=False)

@@ -255,5 +255,5 @@ def fit_within(design: Design, form: Form, labels: Ints) -> Fit:
     """One component for each label. The likelihood is that of the rows and their labels."""
     k = int(labels.max()) + 1
     start = statistics_of(design, form, labels, k)
-    steps = 20 if form.full and design.has_gaps else 1
+    steps = 5 if form.full and design.has_gaps else 1
     return run(design, form, start, 0.1, steps, Homes(labels, np.arange(k)))

@@ -54,6 +54,15 @@ def default_covariances(design: Design, k: int = 1) -> tuple[Covariance, ...]:
     return ("diagonal", "tied", "full")
 
 
+def affordable_covariances(design: Design) -> tuple[Covariance, ...]:
+    """For pricing labels. Integrating out g gaps among correlated numbers takes g^3 steps a row."""
+    if design.has_gaps:
+        gaps = np.isnan(design.take(slice(0, None, 1 + design.n_rows // 2000)).numbers).sum(axis=1)
+        if np.mean(gaps**3.0) > 2 * design.layout.d**2:
+            return ("diagonal",)
+    return default_covariances(design)
+
+
 def default_forms(design: Design) -> list[Form]:
     return [Form.free(design.layout, each) for each in default_covariances(design)]
 

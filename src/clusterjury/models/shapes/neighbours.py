@@ -74,8 +74,30 @@ def nearest(points: Floats, count: int, metric: str = "euclidean") -> Neighbours
         )
         # Among equal points, a point need not come first in its own list.
         own = indices == np.arange(n)[:, None]
-        return Neighbours(distances[:, 1:], np.where(own, indices[:, :1], indices)[:, 1:])
+        indices = np.where(own, indices[:, :1], indices)
+        return Neighbours(distances[:, 1:].copy(), indices[:, 1:].copy())
     squares = squared_lengths(points)
     left, right = np.c_[-2 * points, np.ones(n)], np.vstack([points.T, squares])
     least, indices = nearest_by(lambda rows: left[rows] @ right, n, count)
     return Neighbours(np.sqrt(np.maximum(least + squares[:, None], 0)), indices)
+
+
+@kernel
+def _count_shared(indices: Ints, shared: Floats) -> None:
+    marks = np.full(len(indices), -1)
+    for point in range(len(indices)):
+        marks[point] = point
+        for rank in range(indices.shape[1]):
+            marks[indices[point, rank]] = point
+        for rank in range(indices.shape[1]):
+            count = 1
+            for back in range(indices.shape[1]):
+                count += marks[np.uint64(indices[indices[point, rank], back])] == point
+            shared[point, rank] = count
+
+
+def shared_neighbours(indices: Ints) -> Floats:
+    """[point, rank]: the Jaccard overlap of two neighbourhoods (Jarvis and Patrick)."""
+    shared = np.empty(indices.shape)
+    _count_shared(np.ascontiguousarray(indices, np.int64), shared)
+    return shared / (2 * indices.shape[1] + 2 - shared)

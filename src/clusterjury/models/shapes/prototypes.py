@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from clusterjury.criteria.labels import means_of
 from clusterjury.data.dataset import by_blocks
 from clusterjury.data.table import Table
 from clusterjury.models.kmeans import fit_kmeans
@@ -9,21 +10,18 @@ from clusterjury.models.kmeans.centres import chances_from
 from clusterjury.models.shapes.space import Space
 from clusterjury.runtime.arrays import Floats, Ints, squared_lengths
 from clusterjury.runtime.jit import kernel
-from clusterjury.runtime.lanes import WIDTH, fma, load, minimum, padded, smallest, splat
-from clusterjury.runtime.seeds import derive
+from clusterjury.runtime.lanes import WIDTH, fma, load, minimum, smallest, splat
 from clusterjury.runtime.stored import stored
 from clusterjury.runtime.tasks import row_blocks
 
-ROWS_PER_PROTOTYPE = (24, 4)
+ROWS_PER_PROTOTYPE = (20, 5)
 """Tried in turn, until the prototypes reproduce the labels."""
-MISSES = 0.003
 FEW_MISSES = 0.02
 """Up to this share of the rows, patches take fewer prototypes than finer means do."""
-MOST_PER_CLUSTER = 400
+MOST_PATCHES = 400
 PATCHES = 2
 """Rounds in which each row that is still missed gets a prototype beside it."""
 SOFTNESS = 2.0
-MOST_SOFTENINGS = 12
 
 
 @kernel
@@ -45,16 +43,20 @@ def squared_distances(
     points: Floats, centres: Floats, owners: Ints, metric: str = "euclidean"
 ) -> Floats:
     """[point, cluster]: to the cluster's nearest prototype. A gap adds nothing."""
-    groups = [centres[owners == cluster] for cluster in range(owners.max() + 1)]
     if metric != "euclidean":
         from scipy.spatial.distance import cdist
 
+        groups = (centres[owners == cluster] for cluster in range(owners.max() + 1))
         columns = [cdist(np.nan_to_num(points), group, metric).min(axis=1) for group in groups]
         return np.nan_to_num(np.column_stack(columns)) ** 2
-    groups = [np.resize(group, (padded(len(group)), group.shape[1])) for group in groups]
-    table = np.array(np.vstack(groups).T, np.float32, order="C")
-    starts = np.cumsum([0, *map(len, groups)], dtype=np.int64)
-    out = np.empty((len(points), len(groups)))
+    # Each cluster fills whole lanes, if need be with its last prototype again.
+    counts = np.bincount(owners)
+    starts = np.r_[0, np.cumsum(-(-counts // WIDTH) * WIDTH)]
+    homes = np.repeat(np.arange(len(counts)), np.diff(starts))
+    ranks = np.minimum(np.arange(starts[-1]) - starts[homes], counts[homes] - 1)
+    lanes = np.argsort(owners, kind="stable")[(np.cumsum(counts) - counts)[homes] + ranks]
+    table = np.array(centres[lanes].T, np.float32, order="C")
+    out = np.empty((len(points), len(counts)))
     _closest(np.array(points, np.float32, order="C"), table, starts, out)
     return np.minimum(out, 1e300)
 
@@ -77,18 +79,18 @@ class Prototypes:
         if not len(clusters) or not np.array_equal(clusters, np.arange(len(clusters))):
             raise ValueError("a cluster has no prototype")
 
-    def _distances(self, data: Table) -> Floats:
+    def _distances(self, data: Table, space: Space) -> Floats:
         def measure(block: Table) -> Floats:
-            points = self.space.coordinates(block)
+            points = space.coordinates(block)
             return squared_distances(points, self.centres, self.owners, self.metric)
 
         return by_blocks(measure, data)
 
     def proba(self, data: Table) -> Floats:
-        return chances_from(self._distances(data), self.variance)
+        return chances_from(self._distances(data, self.space), self.variance)
 
     def strangeness(self, data: Table) -> Floats:
-        return np.sqrt(self._distances(data).min(axis=1))
+        return np.sqrt(self._distances(data, self.space.unbounded()).min(axis=1))
 
 
 def _towards_others(rows: Floats, others: Floats, share: float) -> Floats:
@@ -105,17 +107,17 @@ def _towards_others(rows: Floats, others: Floats, share: float) -> Floats:
     return moved
 
 
-def _means(points: Floats, members: Ints, count: int, seed: int) -> Floats:
-    """Up to `count` means of the members, none of which is a row itself."""
-    own = points[members]
-    fit = fit_kmeans(own, count, seed=seed, patience=0, tolerance=1e-2, max_steps=2)
-    centres, steps = fit.centres.copy(), own - fit.centres[fit.labels]
-    strays = squared_lengths(steps)
-    lone = np.bincount(fit.labels, strays, len(centres)) < 1e-12 * strays.max() + 1e-24
+def _means(points: Floats, labels: Ints, count: int, seed: int) -> tuple[Floats, Ints]:
+    """The mean of each cluster's part of `count` k-means cells, and its cluster. None is a row."""
+    cells = fit_kmeans(points, count, seed=seed, patience=0, tolerance=1e-2, max_steps=2).labels
+    parts, members = np.unique(labels * count + cells, return_inverse=True)
+    centres = means_of(points, members)[0]
+    strays = squared_lengths(points - centres[members])
+    lone = np.bincount(members, strays) < 1e-12 * strays.max() + 1e-24
     if lone.any():
         # A quarter of the way to the next row, a prototype still wins its own.
         centres[lone] = _towards_others(centres[lone], points, 1 / 4)
-    return centres
+    return centres, parts // count
 
 
 def fit_prototypes(
@@ -124,38 +126,21 @@ def fit_prototypes(
     labels: Ints,
     seed: int,
     metric: str = "euclidean",
-    doubt: float = 0,
 ) -> Prototypes:
-    """As few as reproduce the labels of the points, refining only the clusters that err.
-
-    Their chances are softened until they expect to misplace the share `doubt` of the points.
-    """
-    members = [np.flatnonzero(labels == cluster) for cluster in range(labels.max() + 1)]
-    groups, erring = [points[:0]] * len(members), np.arange(len(members))
+    """As few as reproduce the labels of the points."""
     for rows_each in ROWS_PER_PROTOTYPE:
-        for cluster in erring.tolist():
-            count = min(-(-len(members[cluster]) // rows_each), MOST_PER_CLUSTER)
-            groups[cluster] = _means(points, members[cluster], count, derive(seed, cluster))
-        centres = np.vstack(groups)
-        owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+        centres, owners = _means(points, labels, -(-len(points) // rows_each), seed)
         squares = squared_distances(points, centres, owners, metric)
         found = squares.argmin(axis=1)
-        missed = np.bincount(labels, found != labels) > MISSES * np.bincount(labels)
-        erring = np.union1d(np.flatnonzero(missed), found[missed[labels]])
-        if not len(erring) or FEW_MISSES * len(points) > np.sum(found != labels):
+        if np.sum(found != labels) < FEW_MISSES * len(points):
             break
     for _ in range(PATCHES):
         wrong = np.flatnonzero(found != labels)
-        if not 0 < len(wrong) <= MOST_PER_CLUSTER:
+        if not 0 < len(wrong) <= MOST_PATCHES:
             break
         centres = np.vstack([centres, _towards_others(points[wrong], points, 1 / 4)])
         owners = np.append(owners, labels[wrong])
         squares = squared_distances(points, centres, owners, metric)
         found = squares.argmin(axis=1)
     variance = np.mean(squares.min(axis=1)) / np.sqrt(points.shape[1]) * SOFTNESS
-    variance = max(float(variance), 1e-30)
-    for _ in range(MOST_SOFTENINGS if doubt else 0):
-        if 1 - chances_from(squares, variance).max(axis=1).mean() >= doubt:
-            break
-        variance *= 1.5
-    return Prototypes(space, centres, owners, variance, metric)
+    return Prototypes(space, centres, owners, max(float(variance), 1e-30), metric)

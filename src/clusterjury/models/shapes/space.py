@@ -1,13 +1,16 @@
 """The coordinates in which rows are compared, frozen with the model."""
 
+from dataclasses import replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
 
+from clusterjury.data.schema import Schema
 from clusterjury.data.table import MISSING, Table
 from clusterjury.models.kmeans import Centres
 from clusterjury.models.mixture.model import MixtureModel
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, squared_lengths
 from clusterjury.runtime.rescaling import rescaled
 from clusterjury.runtime.stored import stored
 from clusterjury.runtime.tasks import row_blocks
@@ -16,24 +19,64 @@ BLOCK_CELLS = 250_000  # A block stays in the cache between scaling and projecti
 FARTHEST = 1e6  # Beyond this a value would swamp the others in single precision.
 
 
-def features_of(table: Table, most_levels: int | None = None) -> Floats:
-    """[row, feature]: the numbers, then an indicator for each level, or for the commonest few."""
+@lru_cache(8)
+def _ranked(schema: Schema) -> Schema:
+    columns = (
+        replace(each, values=tuple(each.scores), declared=False) if each.type == "ordered" else each
+        for each in schema.columns
+    )
+    return replace(schema, columns=tuple(columns))
+
+
+def ranked(table: Table) -> Table:
+    """With every ordered answer as a number: its own, or else its rank."""
+    if not any(column.type == "ordered" for column in table.schema.coded):
+        return table.as_numbers()
+    return replace(table, schema=_ranked(table.schema)).as_numbers()
+
+
+def feature_sources(schema: Schema) -> tuple[Ints, Ints]:
+    """For each feature, its place among the numbers and then the codes, and its level or -1."""
+    arities, n_numbers = [len(column.levels) for column in schema.coded], len(schema.numeric)
+    owners = np.repeat(np.arange(len(schema.columns)), [1] * n_numbers + arities)
+    return owners, np.concatenate([np.full(n_numbers, -1), *map(np.arange, arities)])
+
+
+def features_of(table: Table, wanted: Ints) -> Floats:
+    """[row, feature]: the wanted ones of the numbers and then an indicator for each level."""
     table = table.as_numbers()
-    parts = [table.numbers]
+    if not table.schema.coded:
+        is_all = np.array_equal(wanted, np.arange(table.numbers.shape[1]))
+        return table.numbers if is_all else table.numbers.take(wanted, axis=1)
+    owners, levels = (each[wanted] for each in feature_sources(table.schema))
+    cells = np.hstack([table.numbers, np.where(table.codes == MISSING, np.nan, table.codes)])
+    cells = cells.take(owners, axis=1)
+    return np.where((levels < 0) | np.isnan(cells), cells, cells == levels)
+
+
+def common_features(table: Table, most_levels: int, *, both: bool = True) -> Ints:
+    """All numbers and the commonest levels, of which a pair needs not `both`."""
+    table = table.as_numbers()
+    wanted, start = [np.arange(table.numbers.shape[1])], table.numbers.shape[1]
     for column, codes in zip(table.schema.coded, table.codes.T, strict=True):
-        known, levels = codes != MISSING, np.arange(len(column.levels))
-        if most_levels:
-            sizes = np.bincount(codes[known], table.weights[known])
-            levels = np.argsort(-sizes, kind="stable")[:most_levels]
-        parts.append(np.where(known[:, None], codes[:, None] == levels, np.nan))
-    return np.hstack(parts) if len(parts) > 1 else table.numbers
+        arity = len(column.levels)
+        counts = np.bincount(np.minimum(codes, arity), minlength=arity)[:arity]
+        # A tie at the limit must not be settled by the order of the levels.
+        least = np.sort(counts)[-most_levels - 1] if arity > most_levels else 0
+        levels = np.flatnonzero(counts > least if counts.max() > least else counts == least)
+        wanted.append(start + levels[: 1 if arity == 2 and not both else most_levels])
+        start += arity
+    return np.concatenate(wanted)
 
 
-def owners_of(table: Table) -> list[str]:
-    """The column that each feature comes from."""
-    schema = table.schema.as_numbers
-    levels = [column.name for column in schema.coded for _ in column.levels]
-    return [column.name for column in schema.numeric] + levels
+def warped(features: Floats, warps: Floats | None) -> Floats:
+    """See `Space.warps`."""
+    if warps is None:
+        return features
+    features, bent = features.copy(), np.flatnonzero(warps[1])
+    with np.errstate(over="ignore"):
+        features[:, bent] = np.arcsinh((features[:, bent] - warps[0, bent]) / warps[1, bent])
+    return features
 
 
 @stored("shapes.space")
@@ -49,11 +92,21 @@ class Space:
     """[feature, axis]"""
     angle: str = ""
     """"cosine" or "correlation" puts rows on the unit sphere, the latter after centring each."""
+    ranks: bool = False
+    """Whether ordered answers are numbers, as `ranked` makes them."""
+    warps: Floats | None = None
+    """[origin or bend, feature]: with a bend, a feature is first asinh((x - origin) / bend)."""
+    bounds: Floats | None = None
+    """[low or high, feature]: what a feature is held within, once scaled."""
+    unit_length: bool = False
+    """Whether rows end on the unit sphere, after the projection."""
 
     def __post_init__(self) -> None:
         shapes = {self.features.shape, self.centre.shape, self.factors.shape}
         if self.basis is not None:
             shapes.add(self.basis.shape[:-1])
+        for pair in (self.warps, self.bounds):
+            shapes |= set() if pair is None else {pair.shape[1:] if len(pair) == 2 else ()}
         if len(shapes) > 1 or self.features.ndim != 1 or self.features.dtype.kind != "i":
             raise ValueError("the arrays of the coordinates disagree")
 
@@ -68,8 +121,19 @@ class Space:
         return len(self.features) if self.basis is None else self.basis.shape[1]
 
     def place(self, features: Floats) -> Floats:
-        """[row, axis]. A gap stays one, unless the axes mix features."""
-        points = rescaled(features, self.features, self.centre, self.factors, FARTHEST, np.float64)
+        """[row, axis], from this space's features. A gap stays one, unless the axes mix them."""
+        points = self._projected(features)
+        return (
+            points / np.sqrt(squared_lengths(points) + 1e-300)[:, None]
+            if self.unit_length
+            else points
+        )
+
+    def _projected(self, features: Floats) -> Floats:
+        features, own = warped(features, self.warps), np.arange(len(self.features))
+        points = rescaled(features, own, self.centre, self.factors, FARTHEST, np.float64)
+        if self.bounds is not None:
+            points.clip(*self.bounds, out=points)
         if not self.angle and self.basis is None:
             return points
         if not self.angle and not np.isnan(projected := points @ self.basis).any():
@@ -91,8 +155,14 @@ class Space:
         own = whole.select(self.columns) is whole
         for rows in row_blocks(table.n_rows, 1 + BLOCK_CELLS // len(table.schema.columns)):
             block = table.take(rows)
-            points[rows] = self.place(features_of(block if own else block.select(self.columns)))
+            block = block if own else block.select(self.columns)
+            block = ranked(block) if self.ranks else block
+            points[rows] = self.place(features_of(block, self.features))
         return points
+
+    def unbounded(self) -> "Space":
+        """In which a wild value stays as strange as it is."""
+        return replace(self, bounds=None)
 
 
 @stored("shapes.placed")
@@ -106,4 +176,4 @@ class Placed:
         return self.model.proba(Table.of_numbers(self.space.coordinates(data)))
 
     def strangeness(self, data: Table) -> Floats:
-        return self.model.strangeness(Table.of_numbers(self.space.coordinates(data)))
+        return self.model.strangeness(Table.of_numbers(self.space.unbounded().coordinates(data)))

@@ -39,6 +39,11 @@ class Spreads:
         """The features in which two points share a value."""
         return np.any(self.ordered[:, 1:] == self.ordered[:, :-1], axis=1)
 
+    @property
+    def two_valued(self) -> Bools:
+        ordered = self.ordered
+        return np.all((ordered == ordered[:, :1]) | (ordered == ordered[:, -1:]), axis=1)
+
     def deviations(self, reach: float) -> Floats:
         """Standard deviations, with values held within `reach` extents of the median."""
         offsets, units = self.ordered - self.medians[:, None], self.extents[:, None]

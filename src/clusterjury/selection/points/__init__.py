@@ -1,1 +1,0 @@
-"""The parts of the search over numeric tables, whose rows are points."""

@@ -1,0 +1,98 @@
+"""Put generated tables before the jury, and keep what the judge will learn from."""
+
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from multiprocessing import get_context
+from typing import NamedTuple
+
+import joblib
+import numpy as np
+
+from clusterjury.api.kinds import prepare
+from clusterjury.criteria.partitions import adjusted_rand, mismatch
+from clusterjury.data.roles import Roles
+from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.tasks import running
+from clusterjury.selection.confidence import Doubts
+from clusterjury.selection.judge import Case
+from clusterjury.selection.jury import Jury
+from clusterjury.selection.request import Request
+from clusterjury.selection.tables import Search
+from training.tables import draw_table
+
+BATCH = 250
+
+
+class Example(NamedTuple):
+    family: str
+    case: Case
+    ks: np.ndarray
+    true_k: int
+    quality: np.ndarray
+    """Each candidate's adjusted Rand index with the groups that were drawn."""
+
+
+def rows_behind(job, sample):
+    """For each of the sample's points, a row of the input. Copies of a row may differ in group."""
+    order, counts = np.argsort(job.place, kind="stable"), np.bincount(job.place)
+    copy = np.random.default_rng(0).integers(counts[sample.rows])
+    return job.kept[order[(np.cumsum(counts) - counts)[sample.rows] + copy]]
+
+
+def example_of(family, data, labels, kind="table"):
+    with running(1):
+        job = prepare(data, Roles.of(), kind)
+        jury = Jury.of(job.rows, Request())
+        if not jury.can_judge:
+            return None
+        scores = {name: values.astype(np.float32) for name, values in jury.scores.items()}
+        case = jury.case._replace(scores=scores, rand=jury.case.rand.astype(np.float16))
+    truth = labels[rows_behind(job, jury.sample)]
+    known = truth >= 0
+    quality = [adjusted_rand(truth[known], each.labels[known]) for each in jury.proposals]
+    return Example(family, case, jury.ks, len(np.unique(truth[known])), np.array(quality))
+
+
+def _make_batch(path):
+    examples = []
+    for index in range(start := int(path.stem), start + BATCH):
+        try:
+            examples.append(example_of(*draw_table(index)))
+        except InputError:  # Nothing usable was drawn.
+            continue
+    joblib.dump([each for each in examples if each], path.with_suffix(".part"))
+    path.with_suffix(".part").rename(path)
+    print(f"tables {start:,} to {start + BATCH:,}", flush=True)
+
+
+def examples_in(folder, count, workers=None):
+    """Those of the first `count` tables. Batches that are already in the folder are kept."""
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"{start}.batch" for start in range(0, count, BATCH)]
+    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+        list(pool.map(_make_batch, [path for path in paths if not path.exists()]))
+    return [each for path in paths for each in joblib.load(path)]
+
+
+def _level_accuracy(index):
+    """At the true k, of a table in which the jury sees clusters."""
+    _, frame, labels = draw_table(index, seed=2)
+    k = len(np.unique(labels[labels >= 0]))
+    with running(1), suppress(InputError):
+        job = prepare(frame, Roles.of(), "table") if k > 1 else None
+        search = job and Search(Jury.of(job.rows, Request()), Request())
+        if search and search.chance >= 0.5 and (found := search.outcome(k)):
+            level, sample = search.uncalibrated(*found), search.jury.sample
+            truth, own = labels[rows_behind(job, sample)], level.labels(job.rows.take(sample.rows))
+            wrong = mismatch(own[truth >= 0], truth[truth >= 0])
+            return np.r_[Doubts.of(level, *found).features, 1 - wrong]
+    return None
+
+
+def level_accuracies(count, workers=None):
+    """[level, feature], and the share of each level's labels that are right."""
+    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+        rows = [
+            row for row in pool.map(_level_accuracy, range(count), chunksize=50) if row is not None
+        ]
+    return np.array(rows)[:, :-1], np.array(rows)[:, -1]
