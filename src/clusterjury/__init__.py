@@ -11,7 +11,7 @@ _FIRST_PROCESS = os.getpid()  # Any other was forked.
 _HOMES = {
     "InputError": "runtime.errors",
     "cluster": "api.cluster",
-    "load": "api.load",
+    "load": "api.result",
     "Result": "api.result",
     "DriftWarning": "api.drift",
     "audit": "api.audit",

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 import clusterjury as cj
-from clusterjury.api import cofitting
+from clusterjury.api import cocluster
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.ratings import Ratings
 from clusterjury.models.grid import model as rating_model
@@ -135,8 +135,8 @@ def test_the_grids_bound_holds_even_where_the_grid_fits_noise(loss):
 
 
 def test_held_out_ratings_move_no_id_and_the_bound_pays_for_the_means(monkeypatch):
-    seen, certify = [], cofitting.certify_means
-    monkeypatch.setattr(cofitting, "certify_means", lambda *x: seen.append(x) or certify(*x))
+    seen, certify = [], cocluster.certify_means
+    monkeypatch.setattr(cocluster, "certify_means", lambda *x: seen.append(x) or certify(*x))
     pairs, values = rated()
     first = cj.RatingCoClustering().fit(pairs, values)
     held = np.isin(pairs @ [60, 1], np.column_stack(seen[0][2].codes) @ [60, 1])

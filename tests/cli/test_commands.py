@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 import clusterjury as cj
-from clusterjury.cli import cluster, parsing
+from clusterjury.cli import fit, parsing
 from clusterjury.cli.app import run
 
 COMMAND = [sys.executable, "-m", "clusterjury"]
@@ -55,7 +55,7 @@ def test_the_reported_command_repeats_the_run(here, capsys):
 
 def test_every_keyword_is_an_option():
     keywords = set(inspect.signature(cj.cluster).parameters)
-    assert keywords <= set(inspect.signature(cluster.cluster).parameters)
+    assert keywords <= set(inspect.signature(fit.cluster).parameters)
 
 
 @pytest.mark.parametrize(

@@ -2,28 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from clusterjury.api.audit_page import audit_report
 from clusterjury.api.auditor import Auditor
+from clusterjury.api.outputs import WithPage
 from clusterjury.api.subject import Subject
 from clusterjury.data.cells import listed
 from clusterjury.data.roles import Columns, Outliers, Roles
 from clusterjury.evidence.record import Evidence
 from clusterjury.records.audit import Finding
-from clusterjury.report import html
 from clusterjury.report.text import plain, plain_data
 from clusterjury.report.wording import counted, number
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
-from clusterjury.runtime.files import PathLike, check_not_input
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.outcome import Verdict
 from clusterjury.selection.request import Effort, Request, Scale
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Audit:
+class Audit(WithPage):
     """The findings, best first. Its own figures are the best one's; `audit[name]` has any other."""
 
     findings: tuple[Finding, ...]
@@ -75,13 +75,9 @@ class Audit:
         }
         return dict(plain_data(summary))
 
-    def report(self, path: PathLike) -> None:
-        """Write one HTML file that needs no network."""
-        check_not_input(path, [self.subject.job.path if self.subject else None])
-        html.write_page(self._page(), path)
-
-    def _repr_html_(self) -> str:
-        return html.framed(self._page())
+    @property
+    def _input(self) -> Path | None:
+        return self.subject.job.path if self.subject else None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"subject": None}
@@ -89,10 +85,9 @@ class Audit:
     def _page(self) -> str:
         if self.subject is None:
             raise InputError("A pickled audit holds no rows; audit the data again for a report.")
-        with running():
-            return audit_report(self.subject, self.findings, self.request, self.notes).page()
+        return audit_report(self.subject, self.findings, self.request, self.notes).page()
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         best, lines = self.findings[0], []
         if len(self.findings) > 1:
             width = max(len(plain(name, 30)) for name in [*self.ranking, "labeling"])

@@ -6,6 +6,7 @@ from typing import Any
 
 from clusterjury.api.fitting import fit
 from clusterjury.api.kinds import prepare
+from clusterjury.api.parts import cluster_parts
 from clusterjury.api.result import Result
 from clusterjury.data.parts import open_parts
 from clusterjury.data.roles import Columns, Outliers, Roles
@@ -119,8 +120,7 @@ def cluster(
     reading = {name: value for name, value in options.items() if value is not None}
     with running(n_jobs, progress=progress, client=client):
         if parts := open_parts(data, sheet=sheet, header=header, encoding=encoding):
-            from clusterjury.api.in_parts.result import cluster_parts
-
-            return cluster_parts(parts, request, roles, reading, n_jobs=n_jobs, client=client)
+            workers = {"n_jobs": n_jobs, "client": client}
+            return Result(*cluster_parts(parts, request, roles, reading, **workers))
         job = prepare(data, roles, **reading)
         return Result(replace(fit(job, request, roles), reading=reading), job)

@@ -1,22 +1,43 @@
 """`cocluster`: cluster the rows and columns of ratings, counts or a graph at once."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from scipy import sparse
+
 from clusterjury.api.coclusters import CoClusters
-from clusterjury.api.cofitting import fit_counts, fit_graph, fit_rated
+from clusterjury.api.kinds.graphs import checked_graph
+from clusterjury.criteria.guarantee import Guarantee
+from clusterjury.criteria.labels import ranks_by_size
+from clusterjury.data.cells import quoted
+from clusterjury.data.graph import Graph
+from clusterjury.data.ids import IdIndex
 from clusterjury.data.objects import is_networkx
+from clusterjury.data.ratings import Ratings
 from clusterjury.data.relations.reading import read_relation
 from clusterjury.data.relations.relation import Relation
 from clusterjury.data.relations.wide import from_networkx
 from clusterjury.data.roles import Columns, Roles
 from clusterjury.data.sources import open_source
+from clusterjury.models.blocks.edges import EdgeModel, cell_figures
+from clusterjury.models.grid import counting
+from clusterjury.models.grid.cell_means import certify_means
+from clusterjury.models.grid.density import Density, hold_out
+from clusterjury.models.grid.model import RatingModel, fit_ratings
 from clusterjury.models.grid.options import Options
 from clusterjury.models.grid.scale import Loss
+from clusterjury.records.axis import Axis
+from clusterjury.runtime.arrays import Bools, Floats, Ints
+from clusterjury.runtime.checks import fraction
 from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import running
+from clusterjury.selection.graphs import choose
 from clusterjury.selection.request import Effort, Request
 
 
@@ -117,3 +138,177 @@ def _allowed(request: Request) -> range | None:
     if len(ks) <= ks[-1] - ks[0]:
         raise InputError("k has gaps; give one number, or a range in steps of one.")
     return range(ks[0], ks[-1] + 1)
+
+
+MOST_CLUSTERS = 512
+"""On one side of a grid."""
+MOST_CELLS = 512**2
+MOST_TALLIES = 1 << 29
+
+
+def _axis(
+    relation: Relation, side: int, labels: Ints, sure: Floats, used: Bools, seed: int
+) -> Axis:
+    """With the clusters that win an id renumbered by size."""
+    ranks = ranks_by_size(labels[used])
+    sources = np.argsort(ranks)[: np.count_nonzero(np.bincount(labels[used]))]
+    numbers = np.full(len(labels), -1, np.int32)
+    numbers[used] = ranks[labels[used]]
+    ids, confidence = relation.ids[side], (sure * used).astype(np.float32)
+    return Axis(relation.names[side], IdIndex.of(ids, seed), numbers, confidence, sources, ids)
+
+
+def _cells(entries: Ratings, axes: Sequence[Axis]) -> Ints:
+    cells = np.zeros(len(entries), np.intp)
+    for axis, codes in zip(axes, entries.codes, strict=True):
+        cells *= axis.k
+        cells += axis.labels[codes]
+    return cells
+
+
+def _totals(entries: Ratings, axes: Sequence[Axis], values: Floats | None) -> Floats:
+    shape = [axis.k for axis in axes]
+    return np.bincount(_cells(entries, axes), values, math.prod(shape)).reshape(shape).astype(float)
+
+
+def _within_reach(options: Options, sizes: Sequence[int]) -> Options:
+    """With no more clusters on a side than it has ids."""
+    allowed = [
+        ks and range(min(ks[0], size), min(ks[-1], size) + 1)
+        for ks, size in zip(options.allowed, sizes, strict=True)
+    ]
+    most = [ks[-1] if ks else options.widest for ks in allowed]
+    tallies = max(size * math.prod(most) // k for size, k in zip(sizes, most, strict=True))
+    if any(allowed) and (
+        max(most) > MOST_CLUSTERS or math.prod(most) > MOST_CELLS or tallies > MOST_TALLIES
+    ):
+        raise InputError(
+            f"A grid of {' x '.join(map(str, most))} is too large; ask for at most "
+            f"{MOST_CLUSTERS} clusters a side, and fewer where ids or axes are many."
+        )
+    return replace(options, allowed=tuple(allowed))
+
+
+def _size_notes(axes: Sequence[Axis], allowed: Sequence[range | None], widest: int) -> list[str]:
+    notes = []
+    for axis, ks in zip(axes, allowed, strict=True):
+        if ks and axis.k < ks[0]:
+            notes.append(f"The data fills only {axis.k} of the clusters of {quoted(axis.name)}.")
+        if not ks and axis.k == widest < len(axis.labels):
+            notes.append(
+                f"{quoted(axis.name)} reached the usual {widest} clusters; max_k allows more."
+            )
+    return notes
+
+
+def fit_rated(relation: Relation, options: Options) -> CoClusters:
+    ratings = relation.entries.in_order()
+    model, fitted, held = fit_ratings(ratings, _within_reach(options, ratings.sizes))
+    axes = []
+    for side, rows in enumerate(model.rows):
+        # The grid's bound would pay several nats for each id that the held-out ratings moved.
+        (labels, sure), used = model.assign(side, fitted), ratings.counts(side) > 0
+        if (late := used & (rows == 0)).any():
+            labels[late], sure[late] = (found[late] for found in model.assign(side, held))
+        axes.append(_axis(relation, side, labels, sure, used, options.seed))
+    counts = _totals(ratings, axes, None)
+    means = _totals(ratings, axes, ratings.values) / np.where(counts, counts, np.nan)
+    notes = [*relation.notes, *_size_notes(axes, options.allowed, options.widest)]
+    if repeats := len(ratings) - ratings.n_cells:
+        notes.append(f"Some ratings repeat a pair ({repeats:,} of them); each one counts.")
+    result = CoClusters("ratings", tuple(axes), relation.value, model, means, counts, tuple(notes))
+    if options.loss == "zero_one":  # A mean is no guess at a class.
+        return result
+    return replace(result, grid_guarantee=_grid_guarantee(result, model, fitted, held))
+
+
+def _grid_guarantee(
+    result: CoClusters, model: RatingModel, fitted: Ratings, held: Ratings
+) -> Guarantee:
+    axes, values = result.axes, np.append(fitted.values, held.values)
+    sides = list(zip(axes, model.rows, held.codes, strict=True))
+    late = sum(np.count_nonzero((axis.labels >= 0) & (rows == 0)) for axis, rows, _ in sides)
+    covered = np.all([rows[codes] > 0 for _, rows, codes in sides], axis=0)
+    found = certify_means(
+        result.means,
+        (_cells(fitted, axes), fitted.values),
+        held,
+        _cells(held, axes),
+        covered,
+        (values.min(), values.max()),
+        model.forecast.grid.loss,
+        model.guarantee,
+    )
+    scope = " The grid's bound is for ids that have a cluster"
+    scope += f", bar {late:,} whose ratings were all held out." if late else "."
+    if np.isnan(result.means).any():
+        scope += " An empty cell guesses the middle of the scale."
+    return replace(found, assumptions=found.assumptions + scope)
+
+
+def fit_counts(relation: Relation, options: Options) -> CoClusters:
+    entries = relation.entries
+    if (entries.values < 0).any() or not entries.values.any():
+        raise InputError(
+            'The counts are negative or all zero; for other values give kind="ratings".'
+        )
+    entries = entries.take(entries.values > 0)
+    matrix = sparse.csr_array((entries.values, entries.codes), entries.sizes)
+    fitted, held = hold_out(matrix, generator(options.seed, "holdout"))
+    allowed, repeats = _within_reach(options, entries.sizes).allowed, options.repeats(2, 1, entries)
+    labels = counting.choose_grid(fitted, allowed, repeats, options.seed)
+    model = Density.of(fitted, labels).certified(fitted, held, options.delta)
+    used = [entries.counts(side) > 0 for side in (0, 1)]
+    # Hashed features leave millions of columns empty.
+    core = [own[is_used] for own, is_used in zip(labels, used, strict=True)]
+    placed, axes = counting.place_counts(matrix[used[0]][:, used[1]], core, options.seed), []
+    for side, is_used in enumerate(used):
+        own, sure = np.zeros(len(is_used), np.int32), np.zeros(len(is_used), np.float32)
+        own[is_used], sure[is_used] = placed[side]
+        axes.append(_axis(relation, side, own, sure, is_used, options.seed))
+    counts = _totals(entries, axes, entries.values)
+    lifts = counts / counts.sum(axis=1, keepdims=True) / (counts.sum(axis=0) / counts.sum())
+    notes = [*relation.notes, *_size_notes(axes, options.allowed, counting.WIDEST)]
+    if not len(held[0]):
+        notes.append("There is no bound, since the counts are too few or not whole numbers.")
+    return CoClusters("counts", tuple(axes), relation.value, model, lifts, counts, tuple(notes))
+
+
+@dataclass(eq=False)
+class GraphFit:
+    """A graph's clusters. The predictor of edges and its bound wait until they are asked for."""
+
+    graph: Graph
+    axes: tuple[Axis, Axis]
+    value: str
+    notes: tuple[str, ...]
+    reason: str
+    delta: float
+    input_path: Path | None
+
+    @cached_property
+    def result(self) -> CoClusters:
+        graph, labels = self.graph, self.axes[0].labels
+        with running(1):
+            model, cells = EdgeModel.of(graph, labels, self.delta), cell_figures(graph, labels)
+        parts = (self.axes, self.value, model, *cells, self.notes, self.reason)
+        return CoClusters("graph", *parts, input_path=self.input_path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the finished model, and neither the edges nor the ids."""
+        axes = tuple(replace(axis, ids=None) for axis in self.axes)
+        return {"result": self.result, "axes": axes}
+
+
+def fit_graph(
+    relation: Relation, request: Request, directed: bool | None, delta: float, path: Path | None
+) -> GraphFit:
+    graph, notes = checked_graph(relation, directed)
+    usable = graph.usable
+    choice, sure = choose(graph.take(np.flatnonzero(usable)), request), np.zeros(graph.n_nodes)
+    sure[usable] = choice.confidence
+    nodes = _axis(relation, 0, choice.model.labels, sure, usable, request.seed)
+    axes, notes = (nodes, replace(nodes, name=relation.names[1])), notes + choice.notes
+    return GraphFit(
+        graph, axes, relation.value, notes, choice.reason, fraction("delta", delta), path
+    )

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from clusterjury.api.outputs import WithLabels, WithModel, WithPage
 from clusterjury.api.prediction import labels_frame
 from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.data.forks import needs_polars
@@ -29,7 +30,7 @@ from clusterjury.report.grids import GridReport
 from clusterjury.report.text import plain_data
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
-from clusterjury.runtime.files import PathLike, check_not_input
+from clusterjury.runtime.files import PathLike
 from clusterjury.runtime.stored import stored, transient
 from clusterjury.runtime.tasks import running
 
@@ -42,7 +43,7 @@ _PLACED = " The bound does not cover the ids that place() added."
 
 
 @stored("coclusters")
-class CoClusters:
+class CoClusters(WithLabels, WithPage, WithModel):
     """Clusters of the rows and the columns, and a certified predictor of the value of any pair."""
 
     kind: Kind
@@ -205,19 +206,21 @@ class CoClusters:
             name = "id"
         return _labels_of(axes, name)
 
+    def to_frame(self) -> pl.DataFrame:
+        return self.label_frame()
+
+    @property
+    def tables(self) -> dict[str, pl.DataFrame]:
+        return {"column_labels": self.label_frame(columns=True)}
+
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds what a saved model does."""
         axes = tuple(replace(axis, ids=None) for axis in self.axes)
         return vars(self) | {"axes": axes, "input_path": None}
 
-    def save(self, path: PathLike) -> None:
-        """Write the model, with salted hashes in place of ids. `clusterjury.load` opens it."""
-        check_not_input(path, [self.input_path])
-        archive.write(path, self)
-
     def report(self, path: PathLike, command: str | None = None) -> None:
         """Write one HTML file that needs no network. It ends with `command`, if one is given."""
-        check_not_input(path, [self.input_path])
+        self._spare_input(path)
         with self._running():
             html.write_page(self._report(command).page(), path)
 
@@ -225,8 +228,13 @@ class CoClusters:
         """The reordered grid, as a Matplotlib figure."""
         return self._report().chart()
 
-    def _repr_html_(self) -> str:
-        return html.framed(self._report().page())
+    def _page(self) -> str:
+        with self._running():
+            return self._report().page()
+
+    @property
+    def _input(self) -> Path | None:
+        return self.input_path
 
     def _report(self, command: str | None = None) -> GridReport:
         remarks = tuple(filter(None, (self.reason, *self.notes)))

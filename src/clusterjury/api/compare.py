@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from clusterjury.api.outputs import Output
 from clusterjury.criteria.partitions import adjusted_rand, best_matching, contingency
 from clusterjury.data.export import side_by_side
 from clusterjury.data.forks import needs_polars
@@ -20,7 +21,7 @@ _PRINTED = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Output):
     """Of the rows that have a cluster on both sides. Each counts once, whatever its weight."""
 
     ari: float
@@ -33,6 +34,10 @@ class Comparison:
     """The rows whose cluster in `b` is not the partner of that in `a`, by id or position."""
     n_rows: int
     notes: tuple[str, ...]
+
+    @property
+    def tables(self) -> dict[str, pl.DataFrame]:
+        return {"table": self.table, "matches": self.matches, "moved": self.moved}
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds no ids."""
@@ -56,14 +61,13 @@ class Comparison:
         cut = f"Only the first {_PRINTED} clusters of each side are printed."
         return "\n\n".join(lines + [cut] * (table.shape != self.table.shape))
 
-    __repr__ = __str__
-
 
 def compare(a: Any, b: Any, *, id: Columns = None) -> Comparison:
     """Cross two clusterings, pair their clusters, and list the rows that moved.
 
     Args:
-        a, b: Each a result, a list of labels, a frame or a file such as labels.csv.
+        a, b: Each a result, a list of labels, a frame or a file such as labels.csv. Where a
+            result or its file has one population, its segments are compared.
         id: The id columns of frames and files that we did not write. Where both sides have ids,
             rows are paired by them, and otherwise by position.
 
@@ -84,6 +88,11 @@ def _compared(given: list[Any], ids: tuple[str | int, ...]) -> Comparison:
         f"{counted(len(side.codes) - len(ours), 'row')} of {name} had no match among the ids."
         for name, side in (("a", a), ("b", b))
         if len(side.codes) > len(ours)
+    ]
+    notes += [
+        f"{name} is compared by its column {side.column!r}."
+        for name, side in (("a", a), ("b", b))
+        if side.column and side.column.startswith("segment")
     ]
     both = (a.codes[ours] >= 0) & (b.codes[theirs] >= 0)
     if not both.any():

@@ -9,6 +9,7 @@ import polars as pl
 
 from clusterjury.api.job import Job
 from clusterjury.api.kinds import prepare
+from clusterjury.api.outputs import WithLabels
 from clusterjury.api.prediction import Labelled, labels_frame
 from clusterjury.criteria.labels import without_gaps, without_gaps_keeping_noise
 from clusterjury.criteria.partitions import likeness
@@ -34,7 +35,7 @@ MAX_CLUSTERS = 6_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Consensus:
+class Consensus(WithLabels):
     answers: tuple[Answer, ...]
     """The first has the most labelings behind it."""
     camps: tuple[tuple[str, ...], ...]
@@ -113,8 +114,6 @@ class Consensus:
                 *[f"  Agreement: {agreement} (0 is chance)."] * (not math.isnan(before)),
             ]
         return "\n".join(lines)
-
-    __repr__ = __str__
 
 
 def consensus(

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from clusterjury.api.job import Job
+from clusterjury.api.rules import Rules
 from clusterjury.criteria.partitions import cluster_jaccard
 from clusterjury.data.export import Sheet
 from clusterjury.data.table import Table
@@ -24,9 +25,7 @@ from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
 from clusterjury.selection.surrogates import points_of
 
-if TYPE_CHECKING:
-    from clusterjury.api.rules import Rules
-
+Sheets = Iterator[tuple[str, Sheet]]
 _SAMPLE_ROWS, _REFITTED_ROWS = 1500, 5000
 _BY_K = ["support", "stability", "code_length", "agreement", "silhouette", "smallest_share"]
 _BY_K += ["variance_explained"]
@@ -108,7 +107,8 @@ def by_k_frame(record: Clustering, job: Job | None) -> pl.DataFrame:
             for x in record.candidates
             if x.k == k and {"support", "agreement"} <= set(x.scores)
         ]
-        row: dict[str, Any] = {"k": k, "chosen": k == record.k, "code_length": view.code_length}
+        row: dict[str, Any] = {"k": k, "code_length": view.code_length}
+        row["chosen"] = k == (record.k_of_segments or record.k)
         row["smallest_share"] = view.sizes.min() / view.sizes.sum()
         if scores:
             row["support"] = sum(each["support"] for each in scores)
@@ -170,7 +170,7 @@ def as_sheet(frame: pl.DataFrame) -> Sheet:
     return [[name.replace("_", " ") for name in frame.columns], *rows]
 
 
-def _rules_sheet(rules: "Rules") -> Sheet:
+def _rules_sheet(rules: Rules) -> Sheet:
     sheet: Sheet = [[line] for line in str(rules).splitlines()]
     titles = "SQL", "Spreadsheet formula, for row 2 beside the data"
     for title, write in zip(titles, (rules.to_sql, rules.to_excel), strict=True):
@@ -181,9 +181,7 @@ def _rules_sheet(rules: "Rules") -> Sheet:
     return sheet
 
 
-def sheets_of(
-    result: Any, tables: dict[str, pl.DataFrame] | None = None
-) -> Iterator[tuple[str, Sheet]]:
+def sheets_of(result: Any, tables: dict[str, pl.DataFrame] | None = None) -> Sheets:
     """Those that apply to a result, or to a survey with its `tables`."""
     with suppress(InputError):
         yield "Profiles", side_by_side(result.profile_table())

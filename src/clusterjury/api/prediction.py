@@ -1,22 +1,30 @@
 """Labels as a table, for the rows of a fit or for new ones."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from clusterjury.api.drift import Drift, NewRows
+from clusterjury.api.labelling import assign
 from clusterjury.data.dataset import by_blocks
+from clusterjury.data.export import beside_input
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.loading import row_ids
+from clusterjury.data.parts import Parts
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source, unique_names
 from clusterjury.records.archive import distrusting
 from clusterjury.records.clustering import Clustering
+from clusterjury.records.survey import SavedSurvey
 from clusterjury.report.wording import unusable_notes
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.errors import InputError
+
+LABEL_WAVE, EXPORT_WAVE = 4, 1
+"""How many parts' outcomes are held at once, for each worker."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,14 +46,16 @@ class Labelled:
 
 
 @needs_polars
-def labels_frame(labels: Ints, confidence: Floats, names: tuple[str, ...] = ()) -> pl.DataFrame:
-    """With a `name` column once the user has named a cluster."""
+def labels_frame(
+    labels: Ints, confidence: Floats, names: tuple[str, ...] = (), segments: Ints | None = None
+) -> pl.DataFrame:
+    """With a `name` column once the user has named a cluster, and `segment` under "none"."""
     rounded = np.round(confidence.astype(np.float64), 4)
     frame = pl.DataFrame({"cluster": labels.astype(np.int64), "confidence": rounded})
-    if not names:
-        return frame
-    known = pl.Series("name", [*(name or None for name in names), None], pl.String)
-    return frame.with_columns(known.gather(frame["cluster"]))
+    if names:
+        known = pl.Series("name", [*(name or None for name in names), None], pl.String)
+        frame = frame.with_columns(known.gather(frame["cluster"]))
+    return frame if segments is None else frame.with_columns(segment=segments.astype(np.int64))
 
 
 def classes_frame(labels: pl.DataFrame, chances: Floats | None) -> pl.DataFrame:
@@ -58,8 +68,9 @@ def classes_frame(labels: pl.DataFrame, chances: Floats | None) -> pl.DataFrame:
 
 def for_predicting(record: Clustering) -> Clustering:
     """Without the other levels and the rows held for refitting, so that it is cheap to send."""
-    view = record.view
-    return replace(record, views=(replace(view, level=view.level.without_refit()),))
+    wanted = (view for view in record.views if view.level.k in (record.k, record.k_of_segments))
+    views = tuple(replace(view, level=view.level.without_refit()) for view in wanted)
+    return replace(record, views=views, alternatives=(), offer=None)
 
 
 def predicted(record: Clustering, new: Any) -> tuple[Ints, Drift]:
@@ -68,17 +79,14 @@ def predicted(record: Clustering, new: Any) -> tuple[Ints, Drift]:
 
 
 def labelled(model: Any, source: Source, id: list[str] | None = None) -> Labelled:
-    """What any saved model says of new rows. Ids default to the columns named at the fit."""
-    classes = getattr(model, "_classes", None)
-    record = getattr(classes or model, "record", None)
+    """What any stored model says of new rows. Ids default to the columns named at the fit."""
+    record = model.classes if isinstance(model, SavedSurvey) else model
     if isinstance(record, Clustering):
         with distrusting():
-            found = _label(record, source, as_classes=classes is not None)
+            found = _label(record, source, as_classes=record is not model)
         id = id or _ids_at_hand(record, source)
-    elif hasattr(model, "predict_frame"):
-        found = Labelled(model.predict_frame(source))
     else:
-        raise InputError("This file holds no model that can label new rows; name a model.cj.")
+        found = Labelled(model.predict_frame(source))
     return replace(found, ids=row_ids(source, Roles.of(id=id)), notes=(*source.notes, *found.notes))
 
 
@@ -96,7 +104,41 @@ def _label(record: Clustering, source: Source, as_classes: bool) -> Labelled:
     data, labels, notes = rows.data, rows.labels, rows.notes
     alarms = rows.drift(quick=True).sentences[len(notes) :]
     notes += unusable_notes(int(np.sum(labels < 0)) - getattr(data, "n_apart", 0))
-    frame = labels_frame(labels, rows.confidence, record.view.names)
+    levels = [view.level for view in record.views if view.level.k == record.k_of_segments]
+    segments = assign(levels, data)[0][0] if levels else None
+    frame = labels_frame(labels, rows.confidence, record.view.names, segments)
     if as_classes:
         frame = classes_frame(frame, by_blocks(record.view.level.predictor.proba, data))
     return Labelled(frame, None, tuple(notes), alarms)
+
+
+def label_frames(
+    model: Any,
+    parts: Parts,
+    id: list[str] | None = None,
+    *,
+    with_input: bool = False,
+    tell: Callable[[str], object] | None = None,
+) -> Iterator[pl.DataFrame]:
+    """For each part its labels, after its ids or all its columns. `tell` hears of oddities."""
+    task = partial(_label_part, model, id, with_input)
+    told, is_alarmed, wave = set[str](), False, EXPORT_WAVE if with_input else LABEL_WAVE
+    for frame, notes, differs in parts.stream(task, "Labelling", wave):
+        is_alarmed |= differs
+        for note in notes:
+            kind = "".join(letter for letter in note if letter.isalpha())
+            if tell and kind not in told:
+                told.add(kind)
+                tell(f"In one part, and perhaps in others: {note}")
+        yield frame
+    if tell and is_alarmed:  # A part of sorted data differs even where the whole does not.
+        for alarm in labelled(model, parts.sample(0)[0]).alarms:
+            tell(alarm)
+
+
+def _label_part(
+    model: Any, id: list[str] | None, with_input: bool, source: Source
+) -> tuple[pl.DataFrame, tuple[str, ...], bool]:
+    found = labelled(model, source, id)
+    frame = beside_input(source, found.frame) if with_input else found.with_ids
+    return frame, found.notes, bool(found.alarms)

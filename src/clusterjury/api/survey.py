@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,10 +15,11 @@ from clusterjury.api.job import Job
 from clusterjury.api.kinds import prepare
 from clusterjury.api.labelling import views_of
 from clusterjury.api.latent_classes import Analysis
+from clusterjury.api.model import Model
+from clusterjury.api.outputs import WithLabels, WithModel, WithPage
 from clusterjury.api.prediction import Labelled, classes_frame, labels_frame
-from clusterjury.api.result import Result
+from clusterjury.api.rules import Rules
 from clusterjury.data.dataset import by_blocks
-from clusterjury.data.export import beside_input, value_names, write_frame
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 from clusterjury.data.table import Table
@@ -25,10 +27,8 @@ from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.stability import Stability
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.survey.classes import Variances
-from clusterjury.records import archive
 from clusterjury.records.clustering import Clustering
 from clusterjury.records.survey import SavedSurvey, SurveyRecord
-from clusterjury.report import html
 from clusterjury.report.survey import survey_page, survey_tables, survey_text
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
@@ -37,16 +37,13 @@ from clusterjury.runtime.tasks import running
 from clusterjury.selection.outcome import Level
 from clusterjury.selection.request import Effort, Request
 
-if TYPE_CHECKING:
-    from clusterjury.api.rules import Rules
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Survey:
+class Survey(WithLabels, WithPage, WithModel):
     """Printing it shows every table. It predicts, saves and exports as any result does."""
 
     record: SurveyRecord
-    _classes: Result
+    _classes: Model
     """The same classes as clusters. Its verdict means nothing, since none was sought."""
     posterior: Floats | None = None
     """[row, class] chances. A model file leaves them out, since they can give the answers away."""
@@ -84,7 +81,7 @@ class Survey:
     def predict_proba(self, new: Any) -> Floats:
         return self._classes.predict_proba(new)
 
-    def rules(self, max_columns: int = 6) -> "Rules":
+    def rules(self, max_columns: int = 6) -> Rules:
         return self._classes.rules(max_columns)
 
     def profile_table(self) -> pl.DataFrame:
@@ -105,36 +102,27 @@ class Survey:
         """For each row any ids, its class, its chance of being in each, and any given name."""
         return Labelled(self._frame(), self.ids).with_ids
 
-    def write_labels(self, path: PathLike) -> None:
-        self._classes._spare_input(path)
-        write_frame(self.to_frame(), path)
-
     def _frame(self) -> pl.DataFrame:
         view = self._classes.record.view
         frame = labels_frame(view.labels, view.confidence, view.names)
         return classes_frame(frame, self.posterior)
 
-    def save(self, path: PathLike) -> None:
-        """Write the model and its tables, without ids or rows. `clusterjury.load` opens it."""
-        self._classes._spare_input(path)
-        archive.write(path, SavedSurvey(self.record, self._classes._shown))
+    @property
+    def _saved(self) -> SavedSurvey:
+        return SavedSurvey(self.record, self._classes._shown)
+
+    @property
+    def _input(self) -> Path | None:
+        return self._classes._input
 
     def export(self, path: PathLike, data: Any = None) -> None:
         """Write the input with its classes. A workbook also gets the tables and the rules."""
         whole = self.with_data(data)
-        whole._classes._spare_input(path)
-        job = whole._classes._needed_job("export it")
-        assert job.source is not None
-        frame, values = beside_input(job.source, whole._frame()), value_names(job.source, job.ids)
-        write_frame(frame, path, values, handover.sheets_of(whole, self.tables))
+        whole._spare_input(path)
+        whole._classes._export(path, whole._frame(), handover.sheets_of(whole, self.tables))
 
-    def report(self, path: PathLike) -> None:
-        """Write the tables as one HTML page."""
-        self._classes._spare_input(path)
-        html.write_page(survey_page(self.record, self.names), path)
-
-    def _repr_html_(self) -> str:
-        return html.framed(survey_page(self.record, self.names))
+    def _page(self) -> str:
+        return survey_page(self.record, self.names)
 
     def __str__(self) -> str:
         return survey_text(self.record, self.names)
@@ -143,7 +131,7 @@ class Survey:
         return "\n".join([str(self), "", *self.notes])
 
 
-def _with_posterior(record: SurveyRecord, classes: Result) -> Survey:
+def _with_posterior(record: SurveyRecord, classes: Model) -> Survey:
     with running():
         data = classes._needed_job("give the chances").data
         return Survey(record, classes, by_blocks(classes.record.view.level.predictor.proba, data))
@@ -239,4 +227,4 @@ def survey_of(
         reading=reading or {},
         margins=margins_of(job),
     )
-    return _with_posterior(replace(record, notes=(*record.notes, *job.notes)), Result(classes, job))
+    return _with_posterior(replace(record, notes=(*record.notes, *job.notes)), Model(classes, job))

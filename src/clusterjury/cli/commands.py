@@ -5,17 +5,7 @@ from typing import Annotated
 import typer
 
 import clusterjury
-from clusterjury.cli import (
-    audit,
-    cluster,
-    cocluster,
-    consensus,
-    edit,
-    handover,
-    predict,
-    report,
-    survey,
-)
+from clusterjury.cli import fit, saved
 from clusterjury.cli.output import tell
 from clusterjury.runtime.errors import InputError
 
@@ -27,19 +17,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(cluster.cluster)
-app.command()(audit.audit)
-app.command()(cocluster.cocluster)
-app.command()(consensus.consensus)
-app.command()(predict.predict)
-app.command()(report.report)
-app.command()(edit.edit)
-app.command()(edit.refit)
-app.command()(survey.survey)
-app.command()(handover.rules)
-app.command()(handover.profile)
-app.command()(handover.by_k)
-app.command()(handover.compare)
+for command in (
+    *(fit.cluster, fit.audit, fit.cocluster, fit.consensus, fit.survey),
+    *(saved.predict, saved.report, saved.edit, saved.refit),
+    *(saved.rules, saved.profile, saved.by_k, saved.compare),
+):
+    app.command()(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -15,6 +15,8 @@ from clusterjury.runtime.progress import notice
 
 LABELS, SUMMARY, REPORT, MODEL = "labels.csv", "result.json", "report.html", "model.cj"
 COLUMN_LABELS = "column_labels.csv"
+RUN = LABELS, SUMMARY, REPORT, MODEL
+_METHODS = {LABELS: "write_labels", REPORT: "report", MODEL: "save"}
 _NOT_REPEATED = ("data", "out", "json", "n_jobs", "client", "progress")
 
 Writer = Callable[[Path], object]
@@ -70,6 +72,10 @@ def model_path(given: str, name: str = MODEL) -> Path:
 
 def in_folder(folder: str | None, *names: str) -> list[Path]:
     return [] if folder is None else [Path(folder).expanduser() / name for name in names]
+
+
+def csv_names(tables: Iterable[str]) -> tuple[str, ...]:
+    return tuple(f"{name}.csv" for name in tables)
 
 
 def table_file(given: str | None) -> list[Path]:
@@ -129,23 +135,37 @@ def table_writer(frame: Any, values: Collection[str] = ()) -> Writer:
     return lambda path: write_frame(frame, path, values)
 
 
-def json_writer(result: Any) -> Writer:
-    return lambda path: path.write_text(to_json(result.to_dict()) + "\n", encoding="utf-8")
+class Outputs:
+    """The files of one run. They are checked before the work, and written after it."""
 
+    def __init__(
+        self,
+        folder: str | None,
+        names: Iterable[str],
+        inputs: Iterable[str | Path | None],
+        export: str | None = None,
+    ) -> None:
+        self.folder, self.names, self.exported = folder, tuple(names), table_file(export)
+        check_outputs(in_folder(folder, *self.names) + self.exported, inputs)
 
-def deliver(
-    result: Any,
-    folder: str | None,
-    writers: Mapping[str, Writer],
-    *,
-    as_json: bool,
-    extra: Mapping[Path, Writer] | None = None,
-) -> None:
-    """Write the named files to `folder`, if there is one, and any `extra`. Print the answer."""
-    files = {path: writers[path.name] for path in in_folder(folder, *writers)}
-    write_all({**files, **(extra or {})})
-    show(result, as_json=as_json)
-    if folder is not None:
-        tell(f"Wrote {', '.join(writers)} to {folder}")
-    elif not (as_json or extra):
-        tell(f"Add --out DIR to write {', '.join(writers)}.")
+    def deliver(self, result: Any, *, as_json: bool, report: Writer | None = None) -> None:
+        """Write the files, and print the answer."""
+
+        def writer(name: str) -> Writer:
+            if name == SUMMARY:
+                return lambda path: path.write_text(to_json(result.to_dict()) + "\n", "utf-8")
+            if name == REPORT and report:
+                return report
+            if name in _METHODS:
+                return getattr(result, _METHODS[name])
+            return table_writer(result.tables[name.removesuffix(".csv")])
+
+        files = {path: writer(path.name) for path in in_folder(self.folder, *self.names)}
+        for path in self.exported:
+            files[path] = result.export
+        write_all(files)
+        show(result, as_json=as_json)
+        if self.folder is not None:
+            tell(f"Wrote {', '.join(self.names)} to {self.folder}")
+        elif not (as_json or self.exported):
+            tell(f"Add --out DIR to write {', '.join(self.names)}.")

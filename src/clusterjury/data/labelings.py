@@ -32,8 +32,9 @@ MAX_CLUSTERS = 1000
 """In a labeling to judge."""
 _USUAL_NAMES = ("cluster", "label", "labels")
 _OWN_ENDING = re.compile(
-    r"\n(cluster(?:_\d+)?)\nconfidence(?:_\d+)?(?:\n(?:name|alternative)[_\d]*)*$"
-    r"|\n(class(?:_\d+)?)(?:\n(?:chance|confidence|name)[_\d]*)+$"
+    r"\n(?P<cluster>cluster[_\d]*)\nconfidence[_\d]*(?:\n(?:name|alternative)[_\d]*)*"
+    r"(?:\n(?P<segment>segment[_\d]*))?$"
+    r"|\n(?P<class>class[_\d]*)(?:\n(?:chance|confidence|name)[_\d]*)+$"
 )
 
 
@@ -44,7 +45,7 @@ class Labeling:
     names: tuple[str, ...]
     """Sorted, by value if all are numbers."""
     column: str | None = None
-    """The column of the data that held them."""
+    """The column that held them."""
 
 
 @needs_polars
@@ -52,8 +53,7 @@ def labelings_to_judge(given: Any, source: Source | None, n_rows: int) -> dict[s
     """One labeling, a dict of named ones, or a frame with one in each column."""
     if hasattr(given, "columns"):
         table = open_source(given)
-        own = _own_labels(table.names)
-        given = {name: table.column(name) for name in ([own] if own else table.names)}
+        given = {name: table.column(name) for name in _ids_and_labelings(table)[1]}
     if not isinstance(given, Mapping):
         given = {os.fspath(given) if isinstance(given, str | os.PathLike) else "labels": given}
     if not given:
@@ -69,13 +69,7 @@ def labelings_to_judge(given: Any, source: Source | None, n_rows: int) -> dict[s
             cells = _from_file(Path(each).expanduser(), source, n_rows)
         else:
             cells = _values(each)
-        codes, names = _coded(_checked(name, cells, n_rows), ascending=True)
-        if len(names) > MAX_CLUSTERS:
-            raise InputError(
-                f"The labels take {len(names):,} values and the limit is {MAX_CLUSTERS:,}; "
-                "check that they are clusters, and not ids or scores."
-            )
-        return Labeling(*_unnamed(codes, names), column)
+        return _labeling(name, cells, n_rows, column)
 
     return {str(name): read(str(name), each) for name, each in given.items()}
 
@@ -121,22 +115,33 @@ def labelings_to_combine(
 def labeling_with_ids(
     name: str, given: Any, ids: tuple[str | int, ...]
 ) -> tuple[Labeling, pl.DataFrame | None]:
-    """One labeling, under its own labels, and the id columns of a table."""
-    own, cells = None, None
-    if _is_table(given):
-        own, columns = _ids_and_labelings(source := open_source(given), ids)
-        columns = [x for x in columns if x.casefold() in _USUAL_NAMES][:1] or columns
-        if len(columns) != 1:
-            raise InputError(
-                f"{name} has the columns {listed(source.names)}; name its ids with id, and the "
-                "one with the labels 'cluster'."
-            )
-        cells = source.column(columns[0])
-    cells = _values(given) if cells is None else cells
-    codes, names = _coded(_checked(name, cells, len(cells)), ascending=True)
+    """One labeling and the id columns of a table. Ours gives its segments, where it has some."""
+    if not _is_table(given):
+        cells = _values(given)
+        return _labeling(name, cells, len(cells)), None
+    own, columns = _ids_and_labelings(source := open_source(given), ids)
+    column = _own_ending(source.names).get("segment") or _likeliest(name, source, columns)
+    return _labeling(name, source.column(column), source.n_rows, column), own
+
+
+def _labeling(name: str, cells: pl.Series, n_rows: int, column: str | None = None) -> Labeling:
+    codes, names = _coded(_checked(name, cells, n_rows), ascending=True)
     if len(names) > MAX_CLUSTERS:
-        raise InputError(f"{name} has {len(names):,} labels, and the limit is {MAX_CLUSTERS:,}.")
-    return Labeling(*_unnamed(codes, names)), own
+        raise InputError(
+            f"Labeling {quoted(name)} takes {len(names):,} values and the limit is "
+            f"{MAX_CLUSTERS:,}; check that they are clusters, and not ids or scores."
+        )
+    return Labeling(*_unnamed(codes, names), column)
+
+
+def _likeliest(name: object, table: Source, columns: list[str]) -> str:
+    """The one of some columns that holds the labels."""
+    usual = [x for wanted in _USUAL_NAMES for x in columns if x.casefold() == wanted]
+    if not usual and len(columns) != 1:
+        raise InputError(
+            f"{name} has the columns {listed(table.names)}; name the one with the labels 'cluster'."
+        )
+    return (usual or columns)[0]
 
 
 def in_order_of(given: Any, rows: Any) -> Any:
@@ -174,17 +179,17 @@ def _is_table(given: Any) -> bool:
     return is_frame or isinstance(given, str | os.PathLike | Source)
 
 
-def _own_labels(names: tuple[str, ...]) -> str | None:
-    """The column with the labels, in a table that ends as those that we write do."""
+def _own_ending(names: tuple[str, ...]) -> dict[str, str]:
+    """The columns with labels by their role, in a table that ends as those that we write do."""
     found = _OWN_ENDING.search("\n" + "\n".join(names))
-    return found and (found[1] or found[2])
+    return {role: name for role, name in found.groupdict().items() if name} if found else {}
 
 
 def _ids_and_labelings(
-    source: Source, ids: tuple[str | int, ...]
+    source: Source, ids: tuple[str | int, ...] = ()
 ) -> tuple[pl.DataFrame | None, list[str]]:
     """Our own labels.csv holds one labeling."""
-    if labels := _own_labels(source.names):
+    if labels := next(iter(_own_ending(source.names).values()), None):
         own, columns = list(source.names[: source.positions[labels]]), [labels]
     else:
         present = tuple(name for name in ids if name in source.names or isinstance(name, int))
@@ -203,14 +208,9 @@ def _from_file(path: Path, source: Source | None, n_rows: int) -> pl.Series:
     if abs(file.n_rows - n_rows) == 1 and len(file.names) == 1:
         file = open_source(path, header=file.n_rows > n_rows)
     keys = [name for name in file.names if source and source.named and name in source.names]
-    others = [name for name in file.names if name not in keys] or list(file.names)
-    usual = [name for wanted in _USUAL_NAMES for name in file.names if name.casefold() == wanted]
-    usual = [own] if (own := _own_labels(file.names)) else usual
-    if not usual and len(others) > 1:
-        raise InputError(
-            f"{path} has the columns {listed(file.names)}; name the one with the labels 'cluster'."
-        )
-    chosen = (usual or others)[0]
+    columns = _ids_and_labelings(file)[1]
+    others = [x for x in columns if x not in keys or x.casefold() in _USUAL_NAMES]
+    chosen = _likeliest(path, file, others or columns)
     for key in keys:
         if source and key != chosen and (order := _order(file, source, key)) is not None:
             return file.column(chosen).gather(order)

@@ -5,9 +5,8 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from clusterjury.api.cocluster import relation_in
+from clusterjury.api.cocluster import fit_graph, relation_in
 from clusterjury.api.coclusters import CoClusters
-from clusterjury.api.cofitting import fit_graph
 from clusterjury.criteria.guarantee import Guarantee
 from clusterjury.data.ids import Ids
 from clusterjury.data.roles import Roles

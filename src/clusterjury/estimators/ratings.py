@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from clusterjury.api.cocluster import fit_rated
 from clusterjury.api.coclusters import CoClusters
-from clusterjury.api.cofitting import fit_rated
 from clusterjury.data.ids import Ids
 from clusterjury.data.relations.long import MOST_AXES, read_ratings
 from clusterjury.data.relations.relation import Relation

@@ -8,21 +8,53 @@ import hashlib
 import io
 import json
 import math
+import types
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from clusterjury.records.conformance import check_fields
 from clusterjury.records.migrations import MIGRATIONS
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.files import PathLike, replacing
 from clusterjury.runtime.stored import STORED_CLASSES, stored_class
+
+_hints = cache(get_type_hints)
+
+
+def check_fields(cls: type, content: Mapping[str, Any], allowed: Collection[str]) -> None:
+    for name, value in content.items():
+        if name not in allowed or not _conforms(value, _hints(cls)[name]):
+            raise TypeError(f"{cls.__name__}.{name} holds the wrong kind of value")
+
+
+def _conforms(value: Any, hint: Any) -> bool:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin in (Union, types.UnionType):
+        return any(_conforms(value, option) for option in arguments)
+    if origin is Literal:
+        return isinstance(value, str | int) and value in arguments
+    if origin is tuple:
+        if not isinstance(value, tuple):
+            return False
+        parts = arguments[:1] * len(value) if arguments[-1] is ... else arguments
+        return len(parts) == len(value) and all(map(_conforms, value, parts))
+    if origin is dict:
+        return isinstance(value, dict) and all(_conforms(v, arguments[1]) for v in value.values())
+    if hint is float:
+        return isinstance(value, int | float)
+    if getattr(origin or hint, "_is_protocol", False):
+        return all(hasattr(value, name) for name in vars(origin or hint) if name[0] != "_")
+    if "NDArray" in repr(origin):  # A type alias in newer NumPy.
+        return isinstance(value, np.ndarray)
+    return hint is Any or isinstance(value, origin or hint)
+
 
 FORMAT, VERSION = "clusterjury-model", max(MIGRATIONS) + 1
 MAX_BYTES = 8 << 30

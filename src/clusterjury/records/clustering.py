@@ -134,6 +134,18 @@ class Clustering:
         views = {each.level.k: each for each in (*self.views, view)}
         return replace(self, views=tuple(views[k] for k in sorted(views)), k=view.level.k)
 
+    def with_segments(self, view: View) -> "Clustering":
+        return replace(self.showing(view), k=self.k, segments_k=view.level.k)
+
+    @property
+    def k_of_segments(self) -> int:
+        """Of the level that stands in for a headline of one population; otherwise 0."""
+        if self.verdict != "none" or self.k > 1:
+            return 0
+        small = [k for k in self.ks if 1 < k <= 7]  # For a search that names no segments.
+        k = self.segments_k or min(small, key=lambda k: abs(k - 4.1), default=0)
+        return k if k > 1 else 0
+
     @property
     def ks(self) -> tuple[int, ...]:
         """Of the levels, made or not."""

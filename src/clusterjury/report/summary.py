@@ -17,6 +17,22 @@ from clusterjury.report.text import plain_data
 from clusterjury.report.wording import Summary, close_call, headline
 from clusterjury.selection.assessment import is_pinned
 
+OF_A_LEVEL = (
+    "k",
+    "method",
+    "sizes",
+    "stability",
+    "code_length",
+    "clusters",
+    "columns",
+    "profile",
+    "described",
+    "evidence",
+    "guarantee",
+    "gains",
+)
+"""The entries that `segments` has too."""
+
 
 def summarize(record: Clustering, evidence: Evidence, names: Sequence[str]) -> Summary:
     view = record.view
@@ -43,6 +59,7 @@ def summarize(record: Clustering, evidence: Evidence, names: Sequence[str]) -> S
         "guarantee": view.guarantee and asdict(view.guarantee) | {"sentence": str(view.guarantee)},
         "gains": gains(view, names),
         "column_bounds": [asdict(column) for column in record.column_bounds],
+        "segments": None,
         "levels": record.ks,
         "candidates": [asdict(candidate) for candidate in record.candidates],
         "notes": (*record.notes, *view.edits),

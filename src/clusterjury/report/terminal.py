@@ -12,17 +12,23 @@ def render(summary: Summary) -> str:
         f"{summary['headline']} ({rows}; verdict: {summary['verdict']}, k = {summary['k']})",
         summary["reason"],
     ]
-    if summary["k"] > 1:
-        evidence = summary["evidence"]
+    if segments := summary["segments"]:
+        lines += [
+            "",
+            f"It can still be cut into {segments['k']} segments, whose borders are a convenience:",
+        ]
+    shown = segments or summary
+    if shown["k"] > 1:
+        evidence, noun = shown["evidence"], "segment" if summary["verdict"] == "none" else "cluster"
         on_reruns = evidence["sentences"][: -1 if evidence["held_out"] else None]
-        lines += ["", *_clusters(summary["clusters"]), "", *on_reruns[:2]]
+        lines += ["", *_clusters(shown["clusters"], noun), "", *on_reruns[:2]]
     elif summary["verdict"] == "none":
         lines.append("For plain segments all the same, give k.")
-    for title, table in gain_tables(summary).items():
+    for title, table in gain_tables(shown).items():
         lines += ["", title, *aligned(table[: _MOST_CLUSTERS + 1]).splitlines(), ""]
-    if summary["guarantee"]:
-        lines.append(summary["guarantee"]["sentence"])
-    if matter := [column["name"] for column in summary["columns"] if column["relevance"]]:
+    if shown["guarantee"]:
+        lines.append(shown["guarantee"]["sentence"])
+    if matter := [column["name"] for column in shown["columns"] if column["relevance"]]:
         lines.append(f"Columns that matter: {joined(matter)}")
     if aside := [f"{plain(name, 30)}, as {why}" for name, why in summary["set_aside"].items()]:
         lines.append(f"Set aside: {joined(aside, 5, '; ')}")
@@ -50,8 +56,8 @@ def gain_tables(summary: Summary) -> dict[str, list[list[str]]]:
     return tables
 
 
-def _clusters(clusters: list[Summary]) -> list[str]:
-    lines = ["cluster       size  share  stability  grade     came back  name"]
+def _clusters(clusters: list[Summary], noun: str) -> list[str]:
+    lines = [f"{noun}       size  share  stability  grade     came back  name"]
     for each in clusters[:_MOST_CLUSTERS]:
         stability = "-" if each["stability"] is None else f"{each['stability']:.2f}"
         figures = f"{each['cluster']:7} {each['size']:10,} {percent(each['share']):>6}"
@@ -59,5 +65,5 @@ def _clusters(clusters: list[Summary]) -> list[str]:
         figures += f" {stability:>10}  {each['grade'] or '-':8} {count:>10}"
         lines.append(f"{figures}  {plain(each.get('name', ''), 70)}".rstrip())
     if len(clusters) > _MOST_CLUSTERS:
-        lines.append(f"and {counted(len(clusters) - _MOST_CLUSTERS, 'more cluster')}")
+        lines.append(f"and {counted(len(clusters) - _MOST_CLUSTERS, f'more {noun}')}")
     return lines

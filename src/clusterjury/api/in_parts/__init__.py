@@ -1,1 +1,0 @@
-"""Cluster and label data that is larger than memory."""
