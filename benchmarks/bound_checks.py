@@ -14,13 +14,12 @@ from clusterjury import diagnostics as dx
 from clusterjury.api.kinds import prepare
 from clusterjury.data.roles import Roles
 from clusterjury.data.table import Table
+from clusterjury.evidence.certificates import Loss
 from clusterjury.evidence.resampling import Units
-from clusterjury.evidence.targets import Loss
 from clusterjury.runtime.seeds import generator
-from clusterjury.selection.certification import Examination, mixture_of
 from clusterjury.selection.request import Request
 from clusterjury.selection.targets import select_for_target
-from clusterjury.selection.within import TableCode, best_within
+from clusterjury.selection.within import Examination, TableCode, best_within, mixture_of
 
 ROWS, FRESH = 600, 20_000
 

@@ -17,10 +17,10 @@ from clusterjury.api.labelling import views_of
 from clusterjury.criteria.partitions import best_matching, cluster_jaccard
 from clusterjury.data.roles import Roles
 from clusterjury.evidence.stability import compare
-from clusterjury.models.kmeans.refit import KMeansRefit
+from clusterjury.models.kmeans.fit import KMeansRefit
 from clusterjury.runtime.tasks import running
+from clusterjury.selection.judging import points_of
 from clusterjury.selection.request import Request
-from clusterjury.selection.surrogates import points_of
 
 
 def bounds(_):

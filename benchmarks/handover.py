@@ -17,8 +17,7 @@ from clusterjury.api.rules import Rules
 from clusterjury.data.loading import load_table
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
-from clusterjury.evidence.differences import differences
-from clusterjury.evidence.residuals import LARGE, bivariate_residuals
+from clusterjury.evidence.columns import LARGE, bivariate_residuals, differences
 from clusterjury.runtime.tasks import running
 from tests.naive.survey import ORDINAL, planted, planted_ordinal
 

@@ -8,11 +8,11 @@ from benchmarks.kmeans import machine_limits
 from clusterjury.data.table import Table
 from clusterjury.models.bottleneck.moves import Partition
 from clusterjury.models.bottleneck.rows import Rows
-from clusterjury.models.grid import layer_kernels
-from clusterjury.models.grid.projection_kernels import tally
+from clusterjury.models.grid import layers
+from clusterjury.models.grid.kernels import tally
 from clusterjury.models.mixture.design import design_of
 from clusterjury.models.mixture.em import BLOCK, Form, Scorer, fit_within
-from clusterjury.models.mixture.features import plain_encoding
+from clusterjury.models.mixture.encoding import plain_encoding
 from clusterjury.runtime.lanes import WIDTH, aligned_zeros
 
 RATINGS, USERS, ITEMS = 1_000_000, 10_000, 3_000
@@ -55,7 +55,7 @@ def ratings(rng):
     )
     yield (
         f"Ratings, moments of {RATINGS:,}, k = {2 * WIDTH}",
-        lambda: layer_kernels.moments(users, items, values, offsets, wide, sums),
+        lambda: layers.moments(users, items, values, offsets, wide, sums),
         RATINGS * 4 * WIDTH,
         RATINGS * (16 + 8 * WIDTH),
     )

@@ -16,8 +16,7 @@ from benchmarks.common import arguments, print_row, suite, timed
 from benchmarks.planted import MIXES, planted
 from benchmarks.tables import classes_of
 from clusterjury.criteria.partitions import adjusted_rand
-from clusterjury.models.nml.criteria import Name
-from clusterjury.models.nml.search import Search
+from clusterjury.models.nml import Name, Search
 
 POLCA = [
     ("carcinoma", 3, -293.705),

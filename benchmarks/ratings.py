@@ -10,7 +10,7 @@ from scipy import sparse
 
 import clusterjury as cj
 from benchmarks.common import arguments, print_row, timed
-from clusterjury.models.grid.density import published_bound
+from clusterjury.models.grid.counts import published_bound
 
 Model = partial(cj.RatingCoClustering, n_jobs=1)
 

@@ -21,7 +21,7 @@ _HOMES = {
     "survey": "api.survey",
     "AutoCluster": "estimators.auto",
     "Mixture": "estimators.mixture",
-    "Prior": "models.mixture.prior",
+    "Prior": "models.mixture.maximization",
     "NMLClustering": "estimators.nml",
     "KMeans": "estimators.kmeans",
     "InformationBottleneck": "estimators.bottleneck",

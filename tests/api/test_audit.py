@@ -14,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder
 import clusterjury as cj
 from benchmarks import planted_labels
 from clusterjury.cli.app import run
-from clusterjury.models.kmeans.refit import KMeansRefit
+from clusterjury.models.kmeans.fit import KMeansRefit
 
 TRUTH = np.arange(300) % 3
 POINTS = 10 * np.eye(3)[TRUTH, :2] + np.random.default_rng(0).normal(size=(300, 2))

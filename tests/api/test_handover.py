@@ -13,7 +13,7 @@ from clusterjury.cli.app import run
 from clusterjury.data.loading import load_table
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
-from clusterjury.evidence.differences import differences
+from clusterjury.evidence.columns import differences
 
 
 def test_profiles_match_repeated_rows():

@@ -8,7 +8,6 @@ import clusterjury as cj
 from clusterjury.api.cluster import cluster
 from clusterjury.api.survey import survey, survey_of
 from clusterjury.cli.app import run
-from clusterjury.models.survey import findings
 from clusterjury.runtime.errors import InputError
 from tests.naive import survey as naive
 
@@ -59,7 +58,7 @@ def test_the_third_step_removes_the_bias_of_assigned_classes():
 
 
 def test_third_step_errors_agree_with_the_bootstrap(monkeypatch):
-    monkeypatch.setattr(findings, "RESAMPLES", 2)
+    monkeypatch.setattr("clusterjury.models.survey.classes.RESAMPLES", 2)
     frame, random = made_up(1500, 0.85), np.random.default_rng(1)
     frame = frame.with_columns(y=pl.col("y") * 3)
 

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from clusterjury.criteria import gaussian, multinomial, naive_bayes
-from clusterjury.criteria.histogram import mdl_histogram
+from clusterjury.criteria.multinomial import mdl_histogram
 from tests.naive import mixture as naive
 
 

@@ -1,9 +1,16 @@
 import numpy as np
 import pytest
 
-from clusterjury.criteria import grid_bounds
-from clusterjury.criteria.betting import betting_bound
-from clusterjury.criteria.bounds import holdout_bound, kl_upper
+from clusterjury.criteria.bounds import (
+    betting_bound,
+    density_radii,
+    density_slack,
+    graph_bound,
+    holdout_bound,
+    information,
+    kl_upper,
+    prediction_bound,
+)
 from clusterjury.criteria.plateau import most_lasting
 
 
@@ -18,7 +25,7 @@ from clusterjury.criteria.plateau import most_lasting
     ],
 )
 def test_prediction_bound_on_the_papers_inputs(error, shape, informations, stars):
-    bound = grid_bounds.prediction_bound(error / 4, 80_000, (943, 1682), shape, informations, 5)
+    bound = prediction_bound(error / 4, 80_000, (943, 1682), shape, informations, 5)
     assert 4 * bound == pytest.approx(stars, abs=1e-4)
 
 
@@ -27,19 +34,19 @@ def test_prediction_bound_on_the_papers_inputs(error, shape, informations, stars
     [(1e6, (100, 100), (4, 4), 1.0465), (2e6, (20_000, 10_000), (20, 100), 12.70)],
 )
 def test_density_slack(n, n_ids, shape, slack):
-    radii = grid_bounds.density_radii(n, n_ids, shape, np.log(shape))
-    assert grid_bounds.density_slack(radii, n_ids, np.prod(shape)) == pytest.approx(slack, rel=4e-4)
+    radii = density_radii(n, n_ids, shape, np.log(shape))
+    assert density_slack(radii, n_ids, np.prod(shape)) == pytest.approx(slack, rel=4e-4)
 
 
 def test_graph_bound_charges_one_clustering():
     cost = 100 * 1.2 + 4 * np.log(100) + 16 * np.log(2) + np.log(4 * 4950) / 2 + np.log(20)
-    bound = grid_bounds.graph_bound(0.1, 4950, 100, 4, 1.2, 2)
+    bound = graph_bound(0.1, 4950, 100, 4, 1.2, 2)
     assert bound == pytest.approx(kl_upper(0.1, cost / 4950))
 
 
 def test_information_runs_from_zero_to_the_entropy_of_sizes():
-    assert grid_bounds.information(np.full((6, 3), 1 / 3)) == pytest.approx(0, abs=1e-12)
-    assert grid_bounds.information(np.eye(4)[[0, 0, 1, 2]]) == pytest.approx(1.5 * np.log(2))
+    assert information(np.full((6, 3), 1 / 3)) == pytest.approx(0, abs=1e-12)
+    assert information(np.eye(4)[[0, 0, 1, 2]]) == pytest.approx(1.5 * np.log(2))
 
 
 @pytest.mark.parametrize("shape", [(0.05, 1.0), (2.0, 9.0), (0.3, 0.3)])

@@ -7,13 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clusterjury.data import blocks
-from clusterjury.data.columns import schemas
-from clusterjury.data.loading import load_table
+from clusterjury.data.columns import inference
+from clusterjury.data.loading import encode, load_table
 from clusterjury.data.roles import Roles
 from clusterjury.data.schema import Column
 from clusterjury.data.sources import open_source
 from clusterjury.data.table import MISSING
-from clusterjury.data.tabulating import encode
 
 
 def assorted(rng, n_rows):
@@ -69,8 +68,8 @@ def test_every_layout_gets_the_types_of_the_slow_path(n_rows, monkeypatch, tmp_p
     monkeypatch.setattr(blocks, "_BLOCK_CELLS", 1)
     monkeypatch.setattr(blocks, "_FEWEST_ROWS", 50)
     tables = [load_table(open_source(data), Roles()).table for data in layouts]
-    monkeypatch.setattr(schemas, "_measured", lambda *_: set())
-    monkeypatch.setattr(schemas, "tallies", lambda _, names, __: [None] * len(names))
+    monkeypatch.setattr(inference, "_measured", lambda *_: set())
+    monkeypatch.setattr(inference, "tallies", lambda _, names, __: [None] * len(names))
     slow = load_table(open_source(matrix), Roles()).table
     for table in [*tables, *(encode(slow.schema, data) for data in layouts)]:
         assert list(map(vars, table.schema.columns)) == list(map(vars, slow.schema.columns))

@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from scipy import io as scipy_io
 from scipy import sparse
 
-from clusterjury.data import limits
+from clusterjury.data import limits, sources
 from clusterjury.data.export import write_frame
-from clusterjury.data.formats import delimited, paths
+from clusterjury.data.formats import delimited
 from clusterjury.data.loading import load_table
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
@@ -82,8 +82,8 @@ SAVED = {
 @pytest.mark.parametrize("large", [False, True])
 def test_a_table_is_the_same_however_it_was_saved(opened, way, large, monkeypatch):
     if large:
-        monkeypatch.setattr(paths, "LARGE_BYTES", 0)
-        monkeypatch.setattr(paths, "HEAD_BYTES", 400)
+        monkeypatch.setattr(sources, "LARGE_BYTES", 0)
+        monkeypatch.setattr(sources, "HEAD_BYTES", 400)
     assert_is_the_table(opened(SAVED[way]))
 
 
@@ -141,9 +141,9 @@ def test_marks_inside_prose_are_no_separators(opened, separator, names):
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_a_large_file_whose_head_does_not_show_all(opened, late, cells, encoding, monkeypatch):
-    monkeypatch.setattr(paths, "LARGE_BYTES", 0)
+    monkeypatch.setattr(sources, "LARGE_BYTES", 0)
     monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
-    monkeypatch.setattr(paths, "HEAD_BYTES", 400)
+    monkeypatch.setattr(sources, "HEAD_BYTES", 400)
     content = ("a,b\n" + "0.12345678901234,x\n" * 300 + late).encode(encoding)
     if cells:
         assert opened(content, "t [1].csv").frame.row(-1) == cells

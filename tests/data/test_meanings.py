@@ -8,9 +8,9 @@ import pytest
 
 import clusterjury as cj
 from clusterjury.data.formats.content import as_utf8
+from clusterjury.data.loading import encode
 from clusterjury.data.sources import open_source
 from clusterjury.data.table import MISSING
-from clusterjury.data.tabulating import encode
 from tests.tables import table_of
 
 NOW = datetime.now(UTC).year

@@ -6,9 +6,7 @@ import pytest
 from scipy import sparse
 
 from clusterjury.data.ids import IdIndex, code_ids
-from clusterjury.data.relations.long import read_pairs
-from clusterjury.data.relations.reading import read_relation
-from clusterjury.data.relations.wide import from_networkx
+from clusterjury.data.relations import from_networkx, read_pairs, read_relation
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 

@@ -5,11 +5,10 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clusterjury.data.loading import load_table
+from clusterjury.data.loading import encode, load_table
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 from clusterjury.data.table import Table
-from clusterjury.data.tabulating import encode
 
 seeds = st.integers(0, 10_000)
 

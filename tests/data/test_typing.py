@@ -5,11 +5,10 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from clusterjury.data.loading import is_mostly_prose, load_table
+from clusterjury.data.loading import encode, is_mostly_prose, load_table
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 from clusterjury.data.table import MISSING
-from clusterjury.data.tabulating import encode
 from clusterjury.records import archive
 from clusterjury.runtime.errors import InputError
 

@@ -5,7 +5,7 @@ import pytest
 
 from clusterjury import diagnostics as dx
 from clusterjury.criteria.partitions import mismatch
-from clusterjury.evidence.clusterability import optimality_radius, within_cost
+from clusterjury.diagnostics.compactness import radius_to_optimum, within_cost
 
 TRUTH = np.arange(300) % 3
 BLOBS = 30 * np.eye(3)[TRUTH] + np.random.default_rng(0).normal(size=(300, 3))
@@ -38,7 +38,7 @@ def test_the_certificate_survives_exhaustive_search():
     for _ in range(25):
         labels = np.arange(9) % 2
         points = rng.normal(size=(9, 2)) + rng.uniform(2, 8) * labels[:, None]
-        if (radius := optimality_radius(points, labels, ones)) is not None:
+        if (radius := radius_to_optimum(points, labels, ones)) is not None:
             cost, certified = within_cost(points, labels, ones), certified + 1
             rivals = (each for each in everything if within_cost(points, each, ones) <= cost)
             assert max(mismatch(labels, each) for each in rivals) <= radius

@@ -3,7 +3,7 @@ import pytest
 from sklearn.cluster import DBSCAN, KMeans
 
 from clusterjury import diagnostics as dx
-from clusterjury.models.kmeans.refit import KMeansRefit
+from clusterjury.models.kmeans.fit import KMeansRefit
 
 RNG = np.random.default_rng(0)
 TRUTH = np.arange(450) % 3

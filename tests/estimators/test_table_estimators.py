@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import clusterjury as cj
 from clusterjury.criteria.partitions import adjusted_rand
-from clusterjury.models.mixture.likelihood import Race
+from clusterjury.models.mixture.likelihood import Multistart
 from tests.tables import answers, mixed
 
 EIGHT_ROWS = np.repeat([["n"] * 3, ["y"] * 3], 4, axis=0)
@@ -177,8 +177,8 @@ def test_a_full_covariance_of_too_many_numbers_is_refused():
 
 
 def test_clear_groups_need_only_a_few_starts(monkeypatch):
-    trials, trial = [], Race._trial
-    monkeypatch.setattr(Race, "_trial", lambda *given: trials.append(1) or trial(*given))
+    trials, trial = [], Multistart._trial
+    monkeypatch.setattr(Multistart, "_trial", lambda *given: trials.append(1) or trial(*given))
     rng = np.random.default_rng(0)
     classes = rng.integers(9, size=300)
     points = rng.normal(size=(9, 400))[classes] / 2 + rng.normal(size=(300, 400))

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from clusterjury.evidence.null_references import dip_test, gap_statistic, sigclust
-from clusterjury.evidence.single_population import single_population_costs
+from clusterjury.models.single_population import single_population_costs
 from clusterjury.selection.account import kmeans_dispersion
 
 

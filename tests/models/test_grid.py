@@ -3,14 +3,23 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
-from clusterjury.criteria.grid_bounds import information
-from clusterjury.criteria.marginal import dirichlet_costs
+from clusterjury.criteria.bounds import information
+from clusterjury.criteria.multinomial import dirichlet_costs
 from clusterjury.data.ratings import Ratings
-from clusterjury.models.grid import kernels, layer_kernels, projections
-from clusterjury.models.grid.grid import Grid
-from clusterjury.models.grid.projection_kernels import merge
-from clusterjury.models.grid.projections import Problem, Tradeoff, project, random_start
-from clusterjury.models.grid.scale import Scale, losses
+from clusterjury.models.grid import kernels, layers
+from clusterjury.models.grid.grid import (
+    Grid,
+    Problem,
+    Tradeoff,
+    assign,
+    best_labels,
+    histograms,
+    project,
+    random_start,
+    seen_from,
+)
+from clusterjury.models.grid.kernels import merge
+from clusterjury.models.grid.options import Scale, losses
 from tests.naive import grid as naive
 
 
@@ -31,14 +40,14 @@ def test_a_projection_agrees_with_the_papers_steps(sizes, shape):
     tallies = naive.tallies(problem.codes, problem.levels, memberships, 5)
     np.testing.assert_allclose(problem.tallies(memberships), tallies, rtol=1e-4)
     scale = problem.scale
-    labels = scale.labels("squared")[projections.best_labels(tallies, scale, "squared")]
+    labels = scale.labels("squared")[best_labels(tallies, scale, "squared")]
     prices = {
         Tradeoff("squared", 0.3): 0.3 * (labels[..., None] - scale.levels) ** 2,
-        Tradeoff(): -np.log(projections.histograms(tallies, scale)),
+        Tradeoff(): -np.log(histograms(tallies, scale)),
     }
     for (tradeoff, costs), (axis, chances) in product(prices.items(), enumerate(memberships)):
         sums = problem.sums(axis, memberships)
-        found = projections.assign(sums, axis, tallies, scale, tradeoff, chances.mean(axis=0))
+        found = assign(sums, axis, tallies, scale, tradeoff, chances.mean(axis=0))
         expected = naive.reassigned(problem.codes, problem.levels, memberships, costs, axis)
         np.testing.assert_allclose(found, expected, atol=2e-3)
 
@@ -47,7 +56,7 @@ def test_a_merge_joins_the_clusters_whose_ratings_cost_least_together():
     rng = np.random.default_rng(0)
     tallies, prior = rng.gamma(0.5, 20, (7, 18, 4)), np.array([0.1, 0.5, 0.4, 1.0])
     chances = np.eye(7, dtype="f4")
-    assert merge(projections.seen_from(0, tallies), chances, prior, 6, 6) == 6
+    assert merge(seen_from(0, tallies), chances, prior, 6, 6) == 6
 
     def lost(pair):
         both = tallies[list(pair)]
@@ -96,8 +105,8 @@ def test_a_layers_scores_agree_with_sums_over_ratings():
         np.zeros((4, 32), "f4"),
     )
     settings = np.array([1.2, 0.7, 30, 8], "f4")
-    layer_kernels.moments(own, other, values, shifts, partners, sums)
-    layer_kernels.score_layer(sums, means, counts, settings, scores, offsets)
+    layers.moments(own, other, values, shifts, partners, sums)
+    layers.score_layer(sums, means, counts, settings, scores, offsets)
     for row in range(4):
         theirs = other[own == row]
         left = values[own == row] - shifts[theirs]

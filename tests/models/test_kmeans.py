@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clusterjury.data.table import Table
+from clusterjury.models.hierarchies import join_centres
 from clusterjury.models.kmeans import Centres, fit_kmeans
-from clusterjury.models.ward import join_centres
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import running
 from tests.naive import kmeans as naive

@@ -7,16 +7,15 @@ from scipy.stats import multivariate_normal, norm
 
 from clusterjury.criteria.gaussian import mean_cost
 from clusterjury.data.table import Table
+from clusterjury.models.copula import UNBOUNDED, filter_columns
 from clusterjury.models.mixture import em, moves
 from clusterjury.models.mixture.design import design_of
 from clusterjury.models.mixture.em import COVARIANCES, Form, estimate, posterior, run, statistics_of
-from clusterjury.models.mixture.features import plain_encoding
-from clusterjury.models.mixture.maximization import SHIFTED
+from clusterjury.models.mixture.encoding import plain_encoding
+from clusterjury.models.mixture.maximization import NO_PRIOR, SHIFTED, Prior
 from clusterjury.models.mixture.model import MixtureModel
-from clusterjury.models.mixture.prior import NO_PRIOR, Prior
 from clusterjury.models.mixture.scoring import component_costs
-from clusterjury.models.nml.search import move_singly
-from clusterjury.models.traits.filtering import UNBOUNDED, filter_columns
+from clusterjury.models.nml import move_singly
 from tests.naive import mixture as naive
 from tests.tables import answers, mixed, table_of
 

@@ -10,16 +10,17 @@ from scipy.spatial.distance import pdist, squareform
 from benchmarks import drawn_shapes
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.table import Table
-from clusterjury.models.forests import forest_of
-from clusterjury.models.shapes import classic, pieces
-from clusterjury.models.shapes.axes import principal_axes
-from clusterjury.models.shapes.curves import STRETCH, along_curves
-from clusterjury.models.shapes.graph import Graph, walk_from
-from clusterjury.models.shapes.landmarks import Landmarks
-from clusterjury.models.shapes.neighbours import nearest
+from clusterjury.models import hierarchies
+from clusterjury.models.hierarchies import forest_of
+from clusterjury.models.shapes.neighbours import STRETCH, along_curves, nearest
 from clusterjury.models.shapes.prototypes import fit_prototypes, squared_distances
-from clusterjury.models.shapes.regions import find_regions
-from clusterjury.models.shapes.space import Space
+from clusterjury.models.shapes.regions import (
+    NeighbourGraph,
+    cut_into_pieces,
+    find_regions,
+    walk_from,
+)
+from clusterjury.models.shapes.space import Landmarks, Space, principal_axes
 from clusterjury.selection.methods import regrouped
 from clusterjury.selection.sample import draw_sample
 from tests.naive import shapes as naive
@@ -42,7 +43,7 @@ def test_a_point_is_not_its_own_neighbour_among_equals():
 def test_pieces_of_compact_blobs_are_the_connected_parts(rng):
     neighbours = nearest(rng.normal(size=(120, 8)) + 20 * np.eye(8)[np.arange(120) % 3], 14)
     parts = naive.connected_parts(neighbours)
-    assert adjusted_rand(pieces.cut_into_pieces(Graph.of(neighbours), neighbours), parts) == 1
+    assert adjusted_rand(cut_into_pieces(NeighbourGraph.of(neighbours), neighbours), parts) == 1
     assert adjusted_rand(neighbours.islands(), parts) == 1
 
 
@@ -58,7 +59,7 @@ def undirected(neighbours):
 
 def test_the_graph_holds_each_edge_both_ways(rng):
     neighbours = nearest(rng.random((200, 2)), 5)
-    graph, (either, both) = Graph.of(neighbours), undirected(neighbours)
+    graph, (either, both) = NeighbourGraph.of(neighbours), undirected(neighbours)
     for values, expected in ((graph.lengths, either), (graph.lengths * graph.mutual, both)):
         assert np.allclose(
             csr_array((values, graph.ends, graph.starts)).toarray(), expected.toarray()
@@ -71,7 +72,7 @@ def test_a_walk_matches_scipy_on_the_group_cut_out(rng):
     expected = np.min(
         dijkstra(graph[:150, :150], indices=[3, 7]) + np.array([[0.1], [0.3]]), axis=0
     )
-    rows = Graph.of(neighbours)
+    rows = NeighbourGraph.of(neighbours)
     depths, nodes = walk_from(rows, inside, np.array([3, 7, 3]), np.array([0.2, 0.3, 0.1]))
     assert depths == pytest.approx(np.sort(expected[expected < np.inf]))
     assert depths == pytest.approx(expected[nodes])
@@ -127,11 +128,11 @@ def test_principal_axes_keep_the_factors_above_the_noise(rng, rows):
     assert axes.T @ axes == pytest.approx(np.eye(6), abs=1e-5)
 
 
-@pytest.mark.parametrize("method", classic.LINKAGES)
+@pytest.mark.parametrize("method", hierarchies.LINKAGES)
 def test_a_cut_tree_matches_scipy(rng, method):
     distances = pdist(rng.normal(size=(80, 3)))
     expected = fcluster(linkage(distances, method), 5, "maxclust")
-    assert adjusted_rand(classic.linkage(distances, method, 5), expected) == 1
+    assert adjusted_rand(hierarchies.linkage(distances, method, 5), expected) == 1
 
 
 @pytest.mark.parametrize("k", [1, 2, 7])

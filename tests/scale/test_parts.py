@@ -12,7 +12,6 @@ from benchmarks.scale import mixed_rows
 from clusterjury.cli.app import run
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data import parts as parts_module
-from clusterjury.data.formats import pieces
 from clusterjury.data.parts import Parts, open_parts
 from clusterjury.data.sources import open_source
 from clusterjury.models import refining
@@ -200,8 +199,8 @@ def test_the_sample_is_uniform_and_in_order():
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_the_pieces_of_a_large_file_add_up_to_the_file(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr(pieces, "PIECE_CELLS", 300)
-    monkeypatch.setattr(pieces, "HEAD_BYTES", 600)
+    monkeypatch.setattr("clusterjury.data.parts.PIECE_CELLS", 300)
+    monkeypatch.setattr("clusterjury.data.parts.HEAD_BYTES", 600)
     notes = ['a "b"\nc,\nd', "=é", None, "Total"]
     cells = [(None,) * 3 if i % 7 == 3 else (notes[i % 4], i, i / 8) for i in range(2000)]
     frame, path = pl.DataFrame(cells, ["note", "n", "x"], orient="row"), tmp_path / f"big.{suffix}"

@@ -8,8 +8,8 @@ from clusterjury.data.loading import load_table
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 from clusterjury.data.table import Table
+from clusterjury.models.mixture.model import WithRare
 from clusterjury.models.predictor import OnePopulation
-from clusterjury.models.rare import WithRare
 from clusterjury.selection.outcome import Level, Offer, Selection
 from clusterjury.selection.rare import with_rare_clusters
 from clusterjury.selection.request import Request

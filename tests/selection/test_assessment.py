@@ -11,14 +11,14 @@ from clusterjury.data.sources import open_source
 from clusterjury.data.table import Table
 from clusterjury.evidence.resampling import Units
 from clusterjury.models.kmeans import Centres, fit_kmeans
-from clusterjury.models.kmeans.refit import KMeansRefit
+from clusterjury.models.kmeans.fit import KMeansRefit
 from clusterjury.records import archive
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.assessment import assess, assess_level, gather
+from clusterjury.selection.judging import points_of
 from clusterjury.selection.outcome import Candidate, Level, Selection
 from clusterjury.selection.request import Request
-from clusterjury.selection.surrogates import points_of
 
 
 def level_of(points, k):

@@ -8,8 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 from clusterjury.criteria.multinomial import nml_cost
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.table import Table
-from clusterjury.models.forests import excess_masses
-from clusterjury.models.hierarchies import by_affinity, by_ward
+from clusterjury.models.hierarchies import by_affinity, by_ward, excess_masses
 from clusterjury.models.shapes.neighbours import nearest, shared_neighbours
 from clusterjury.selection import scores
 from clusterjury.selection.jury import sample_of

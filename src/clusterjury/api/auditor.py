@@ -12,18 +12,18 @@ from clusterjury.api.subject import Subject
 from clusterjury.criteria.partitions import likeness
 from clusterjury.data.table import Table
 from clusterjury.evidence.certificates import UNCOVERED_WEIGHTS, DensityCertificate
+from clusterjury.evidence.record import NOT_SEPARATED
 from clusterjury.evidence.resampling import Refit, Units
-from clusterjury.evidence.wording import NOT_SEPARATED
 from clusterjury.records.audit import POOR_RECOVERY, Finding
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
 from clusterjury.selection import judging, structures
 from clusterjury.selection.assessment import gather
-from clusterjury.selection.certification import Examination, mixture_within
 from clusterjury.selection.judging import Surrogate
 from clusterjury.selection.outcome import Selection
 from clusterjury.selection.request import Request
+from clusterjury.selection.within import Examination, mixture_within
 
 ROUNDS = 10
 _CLOSE_ENOUGH = 0.95

@@ -12,29 +12,23 @@ from scipy import sparse
 
 from clusterjury.api.coclusters import CoClusters
 from clusterjury.api.kinds.graphs import checked_graph
-from clusterjury.criteria.guarantee import Guarantee
+from clusterjury.criteria.bounds import Guarantee
 from clusterjury.criteria.labels import ranks_by_size
 from clusterjury.data.cells import quoted
 from clusterjury.data.graph import Graph
 from clusterjury.data.ids import IdIndex
 from clusterjury.data.objects import is_networkx
 from clusterjury.data.ratings import Ratings
-from clusterjury.data.relations.reading import read_relation
-from clusterjury.data.relations.relation import Relation
-from clusterjury.data.relations.wide import from_networkx
+from clusterjury.data.relations import Relation, from_networkx, read_relation
 from clusterjury.data.roles import Columns, Roles
 from clusterjury.data.sources import open_source
 from clusterjury.models.blocks.edges import EdgeModel, cell_figures
-from clusterjury.models.grid import counting
-from clusterjury.models.grid.cell_means import certify_means
-from clusterjury.models.grid.density import Density, hold_out
-from clusterjury.models.grid.model import RatingModel, fit_ratings
-from clusterjury.models.grid.options import Options
-from clusterjury.models.grid.scale import Loss
+from clusterjury.models.grid.counts import WIDEST, Density, choose_grid, hold_out, place_counts
+from clusterjury.models.grid.model import RatingModel, certify_means, fit_ratings
+from clusterjury.models.grid.options import GridOptions, Loss
 from clusterjury.records.axis import Axis
 from clusterjury.runtime.arrays import Bools, Floats, Ints
-from clusterjury.runtime.checks import fraction
-from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.errors import InputError, fraction
 from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.graphs import choose
@@ -95,7 +89,7 @@ def cocluster(
     """
     requests = [Request.of(ks, max_k=max_k, effort=effort, seed=seed) for ks in (k, k_columns)]
     roles = Roles.of(id=id, ignore=ignore, missing=missing)
-    options = Options((), loss, beta, ensemble, None, requests[0].budget(3) / 3, delta, seed)
+    options = GridOptions((), loss, beta, ensemble, None, requests[0].budget(3) / 3, delta, seed)
     with running(n_jobs, progress=progress, client=client):
         kind = kind or (None if directed is None else "graph")
         reading = {"sheet": sheet, "header": header, "encoding": encoding}
@@ -171,7 +165,7 @@ def _totals(entries: Ratings, axes: Sequence[Axis], values: Floats | None) -> Fl
     return np.bincount(_cells(entries, axes), values, math.prod(shape)).reshape(shape).astype(float)
 
 
-def _within_reach(options: Options, sizes: Sequence[int]) -> Options:
+def _within_reach(options: GridOptions, sizes: Sequence[int]) -> GridOptions:
     """With no more clusters on a side than it has ids."""
     allowed = [
         ks and range(min(ks[0], size), min(ks[-1], size) + 1)
@@ -201,7 +195,7 @@ def _size_notes(axes: Sequence[Axis], allowed: Sequence[range | None], widest: i
     return notes
 
 
-def fit_rated(relation: Relation, options: Options) -> CoClusters:
+def fit_rated(relation: Relation, options: GridOptions) -> CoClusters:
     ratings = relation.entries.in_order()
     model, fitted, held = fit_ratings(ratings, _within_reach(options, ratings.sizes))
     axes = []
@@ -246,7 +240,7 @@ def _grid_guarantee(
     return replace(found, assumptions=found.assumptions + scope)
 
 
-def fit_counts(relation: Relation, options: Options) -> CoClusters:
+def fit_counts(relation: Relation, options: GridOptions) -> CoClusters:
     entries = relation.entries
     if (entries.values < 0).any() or not entries.values.any():
         raise InputError(
@@ -256,19 +250,19 @@ def fit_counts(relation: Relation, options: Options) -> CoClusters:
     matrix = sparse.csr_array((entries.values, entries.codes), entries.sizes)
     fitted, held = hold_out(matrix, generator(options.seed, "holdout"))
     allowed, repeats = _within_reach(options, entries.sizes).allowed, options.repeats(2, 1, entries)
-    labels = counting.choose_grid(fitted, allowed, repeats, options.seed)
+    labels = choose_grid(fitted, allowed, repeats, options.seed)
     model = Density.of(fitted, labels).certified(fitted, held, options.delta)
     used = [entries.counts(side) > 0 for side in (0, 1)]
     # Hashed features leave millions of columns empty.
     core = [own[is_used] for own, is_used in zip(labels, used, strict=True)]
-    placed, axes = counting.place_counts(matrix[used[0]][:, used[1]], core, options.seed), []
+    placed, axes = place_counts(matrix[used[0]][:, used[1]], core, options.seed), []
     for side, is_used in enumerate(used):
         own, sure = np.zeros(len(is_used), np.int32), np.zeros(len(is_used), np.float32)
         own[is_used], sure[is_used] = placed[side]
         axes.append(_axis(relation, side, own, sure, is_used, options.seed))
     counts = _totals(entries, axes, entries.values)
     lifts = counts / counts.sum(axis=1, keepdims=True) / (counts.sum(axis=0) / counts.sum())
-    notes = [*relation.notes, *_size_notes(axes, options.allowed, counting.WIDEST)]
+    notes = [*relation.notes, *_size_notes(axes, options.allowed, WIDEST)]
     if not len(held[0]):
         notes.append("There is no bound, since the counts are too few or not whole numbers.")
     return CoClusters("counts", tuple(axes), relation.value, model, lifts, counts, tuple(notes))

@@ -11,16 +11,15 @@ import polars as pl
 
 from clusterjury.api.outputs import WithLabels, WithModel, WithPage
 from clusterjury.api.prediction import labels_frame
-from clusterjury.criteria.guarantee import Guarantee
+from clusterjury.criteria.bounds import Guarantee
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.ids import ABSENT, Ids
 from clusterjury.data.ratings import Ratings
-from clusterjury.data.relations.long import read_pairs, read_ratings
-from clusterjury.data.relations.relation import Kind
+from clusterjury.data.relations import Kind, read_pairs, read_ratings
 from clusterjury.data.source import unique_names
 from clusterjury.data.sources import open_source
 from clusterjury.models.blocks.edges import EdgeModel
-from clusterjury.models.grid.density import Density
+from clusterjury.models.grid.counts import Density
 from clusterjury.models.grid.model import RatingModel
 from clusterjury.records import archive
 from clusterjury.records.axis import Axis

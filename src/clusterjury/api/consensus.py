@@ -24,8 +24,7 @@ from clusterjury.ensemble.consensus import Answer, answer
 from clusterjury.ensemble.voting import VOTES
 from clusterjury.report.text import plain, plain_data
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.checks import one_of
-from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.errors import InputError, one_of
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.request import Request
 

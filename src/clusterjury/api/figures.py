@@ -11,10 +11,10 @@ from clusterjury.api.drift import outlyingness
 from clusterjury.api.fitting import evidence_for
 from clusterjury.api.job import Job
 from clusterjury.api.showing import names_of, profiled, with_gains
-from clusterjury.criteria.guarantee import Guarantee
+from clusterjury.criteria.bounds import Guarantee
+from clusterjury.evidence.certificates import ColumnBound
 from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.stability import Stability
-from clusterjury.evidence.targets import ColumnBound
 from clusterjury.records.archive import distrusting
 from clusterjury.records.clustering import Clustering, View
 from clusterjury.records.topics import Topic

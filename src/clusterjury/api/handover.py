@@ -23,7 +23,7 @@ from clusterjury.report.text import plain
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
-from clusterjury.selection.surrogates import points_of
+from clusterjury.selection.judging import points_of
 
 Sheets = Iterator[tuple[str, Sheet]]
 _SAMPLE_ROWS, _REFITTED_ROWS = 1500, 5000

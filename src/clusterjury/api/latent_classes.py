@@ -9,29 +9,29 @@ from scipy.special import chdtrc
 
 from clusterjury.data.cells import abridged, quoted
 from clusterjury.data.table import Table
-from clusterjury.evidence.residuals import LARGE, MOST_LEVELS, Residual, bivariate_residuals
+from clusterjury.evidence.columns import LARGE, MOST_LEVELS, Residual, bivariate_residuals
 from clusterjury.models.mixture import moves
 from clusterjury.models.mixture.design import Design, design_of, log_jacobian
 from clusterjury.models.mixture.em import Fit, statistics_of
-from clusterjury.models.mixture.features import plain_encoding
+from clusterjury.models.mixture.encoding import plain_encoding
 from clusterjury.models.mixture.likelihood import Best
 from clusterjury.models.mixture.scoring import bic
 from clusterjury.models.survey.classes import (
+    Tables,
     Variances,
     bettered,
+    findings_of,
     form_of,
     matched,
     race_for,
+    ratio_test,
     reordered,
     with_one_more,
 )
-from clusterjury.models.survey.findings import Tables, findings_of
 from clusterjury.models.survey.information import MAX_PARAMETERS, Information
-from clusterjury.models.survey.ratio_test import ratio_test
 from clusterjury.records.survey import FitRow, SurveyRecord
 from clusterjury.runtime.arrays import Ints
-from clusterjury.runtime.checks import one_of
-from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.errors import InputError, one_of
 from clusterjury.selection.request import Request
 
 STARTS = 24

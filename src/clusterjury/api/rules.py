@@ -11,9 +11,9 @@ import polars as pl
 from clusterjury.api.job import Job
 from clusterjury.data.cells import listed
 from clusterjury.data.forks import needs_polars
+from clusterjury.data.loading import encode
 from clusterjury.data.schema import Column, Schema
 from clusterjury.data.source import Source
-from clusterjury.data.tabulating import encode
 from clusterjury.models.rules import FOLDS, Cells, Learner, Path, Tree, apply, paths
 from clusterjury.records.profiles import values_of
 from clusterjury.report.formulas import Written, as_formula, as_sql, numeral, plain_column

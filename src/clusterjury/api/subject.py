@@ -13,7 +13,7 @@ from clusterjury.criteria.labels import without_gaps_keeping_noise
 from clusterjury.data.counts import Counts
 from clusterjury.data.labelings import Labeling, by_node, in_order_of, labelings_to_judge
 from clusterjury.data.objects import index_of, is_networkx
-from clusterjury.data.relations.long import is_edge_list
+from clusterjury.data.relations import is_edge_list
 from clusterjury.data.roles import Roles
 from clusterjury.data.source import Source
 from clusterjury.data.sources import open_source
@@ -21,7 +21,7 @@ from clusterjury.data.table import Table
 from clusterjury.evidence.resampling import Refit
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
-from clusterjury.selection.surrogates import points_of
+from clusterjury.selection.judging import points_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ def run(arguments: Sequence[object]) -> int:
 def _leave(number: int) -> NoReturn:
     """A plain exit would wait for threads that are still compiling."""
     try:
-        from clusterjury.runtime.scratch import remove_scratch
+        from clusterjury.runtime.files import remove_scratch
 
         remove_scratch()
         os.write(2, b"clusterjury: Interrupted.\n")

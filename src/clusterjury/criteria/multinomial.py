@@ -1,8 +1,8 @@
-"""The NML regret ln C(K, n) of one variable with K values and n rows, in nats."""
+"""Code lengths of counts, in nats: normalized maximum likelihood (NML), and Bayesian."""
 
 import math
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln, xlogy
@@ -91,3 +91,52 @@ def nml_cost(sizes: Floats) -> float:
         n += size
         fit -= x_log_x(size)
     return fit + x_log_x(n) + large_alphabet(len(sizes), n)
+
+
+# Kontkanen and Myllymaki's MDL histogram: the bins that give a column its shortest code.
+
+MAX_BINS = 32
+MAX_CUTS = 300  # The search is quadratic in the candidate cuts, so it thins them to this many.
+
+
+class Histogram(NamedTuple):
+    edges: Floats
+    """The inner edges, ascending."""
+    code_length: float
+    """Nats, for the values to their precision."""
+
+
+def mdl_histogram(values: Floats, precision: float, weights: Floats | None = None) -> Histogram:
+    """The best histogram of values that were recorded to `precision`."""
+    origin = values.min()
+    steps, place = np.unique(np.round((values - origin) / precision), return_inverse=True)
+    below = np.append(0, np.cumsum(np.bincount(place, weights)))
+    cuts = np.union1d(steps - 0.5, steps + 0.5)
+    n_cuts, n = len(cuts) - 2, float(below[-1])
+    if len(cuts) > MAX_CUTS:
+        cuts = cuts[np.linspace(0, len(cuts) - 1, MAX_CUTS).round().astype(int)]
+    below = below[np.searchsorted(steps, cuts)]
+    # [left cut, right cut]
+    counts, widths = np.maximum(below - below[:, None], 0), cuts - cuts[:, None]
+    costs = np.where(widths > 0, -xlogy(counts, counts / (n * np.maximum(widths, 1))), np.inf)
+    best, previous, lengths = costs[0], [], []
+    for bins in range(1, min(MAX_BINS, len(cuts) - 1) + 1):
+        naming = math.log(math.comb(n_cuts, bins - 1))
+        lengths.append(best[-1] + regrets(bins, np.array(n)) + naming)
+        extended = best[:, None] + costs
+        previous.append(extended.argmin(axis=0))
+        best = extended.min(axis=0)
+    chosen = [len(cuts) - 1]
+    for step in reversed(previous[: np.argmin(lengths)]):
+        chosen.append(step[chosen[-1]])
+    return Histogram(origin + precision * cuts[chosen[:0:-1]], float(min(lengths)))
+
+
+# The Bayesian code length of counts under a Dirichlet prior, in nats.
+
+
+def dirichlet_costs(counts: Floats, prior: Floats | float) -> Floats:
+    """Minus the log marginal likelihood of [..., value] counts. `prior` is for each value."""
+    whole = np.broadcast_to(prior, counts.shape[-1]).sum()
+    spent = gammaln(counts.sum(axis=-1) + whole) - gammaln(whole)
+    return spent - (gammaln(counts + prior) - gammaln(prior)).sum(axis=-1)

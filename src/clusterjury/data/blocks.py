@@ -21,7 +21,7 @@ _NO_NUMPY_TYPE = (pl.Decimal, pl.Int128, pl.UInt128, pl.UInt64)
 """Alone or beside signed integers."""
 
 
-class Tally(NamedTuple):
+class DistinctValues(NamedTuple):
     values: Floats
     """The distinct numbers of a column, ascending."""
     frequencies: Floats
@@ -53,10 +53,12 @@ def for_each_block(
     return parallel_map(lambda rows: task(rows, read(rows)), _blocks(source.n_rows, len(names)))
 
 
-def tallies(source: Source, names: Sequence[str], frequencies: Floats) -> list[Tally | None]:
+def tallies(
+    source: Source, names: Sequence[str], frequencies: Floats
+) -> list[DistinctValues | None]:
     """None for a column that has no number, an infinite one, or too many different ones."""
 
-    def of_columns(group: slice) -> list[Tally | None]:
+    def of_columns(group: slice) -> list[DistinctValues | None]:
         read, width = block_reader(source, names[group]), group.stop - group.start
         values, counts = np.full((width, MOST_TALLIED), np.inf), np.zeros((width, MOST_TALLIED))
         sizes, slots = np.zeros(width, np.int64), np.full((width, 1 << _SLOT_BITS), -1, np.int16)
@@ -67,7 +69,9 @@ def tallies(source: Source, names: Sequence[str], frequencies: Floats) -> list[T
         order = np.argsort(values[:, : max(sizes.max(), 1)], axis=1)
         ascending, counts = (np.take_along_axis(each, order, axis=1) for each in (values, counts))
         return [
-            Tally(ascending[at, :size], counts[at, :size], values[at, 0]) if size > 0 else None
+            DistinctValues(ascending[at, :size], counts[at, :size], values[at, 0])
+            if size > 0
+            else None
             for at, size in enumerate(sizes.tolist())
         ]
 

@@ -1,28 +1,112 @@
 """From an opened input to `Counts`, at the fit and for new rows."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
-from clusterjury.data.cells import listed
-from clusterjury.data.counts import Counts, Vocabulary
+from clusterjury.data.cells import listed, quoted
+from clusterjury.data.counts import Counts, Prose, Vocabulary
 from clusterjury.data.encoding import read_numbers, without_rounding
 from clusterjury.data.forks import needs_polars
-from clusterjury.data.identifiers import are_private
-from clusterjury.data.loading import Sides, load_sides, load_table
-from clusterjury.data.roles import Roles
+from clusterjury.data.identifiers import are_private, is_prose
+from clusterjury.data.loading import Sides, encode, load_sides, load_table
+from clusterjury.data.roles import Roles, quantiles, row_weights, suggest
 from clusterjury.data.source import Source
 from clusterjury.data.sources import open_source
-from clusterjury.data.tabulating import encode
-from clusterjury.data.text.columns import new_texts, read_texts, text_columns
+from clusterjury.data.table import MISSING, Table
 from clusterjury.data.text.prose import encode_prose, fit_prose
-from clusterjury.data.text.tags import tagged_vocabulary, with_tags
-from clusterjury.data.weights import row_weights
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
+
+# Which columns of an input hold the documents.
+
+
+def text_columns(source: Source, roles: Roles) -> tuple[str, ...]:
+    """The columns that `text` names, or else those that hold prose."""
+    if roles.text:
+        return roles.find("text", source.names)
+    if not isinstance(source.content, pl.DataFrame):
+        raise InputError("The data holds numbers, not documents; cluster it as counts or a table.")
+    names = roles.clustered(source.names)
+    fields = names if len(names) == 1 else tuple(n for n in names if is_prose(source.column(n)))
+    if not fields:
+        raise InputError(f"No column looks like prose; name one of {listed(names)} in text.")
+    return fields
+
+
+def read_texts(source: Source, names: tuple[str, ...]) -> pl.DataFrame:
+    columns = [source.column(name) for name in names]
+    for index, column in enumerate(columns):
+        if column.dtype == pl.List(pl.String):
+            columns[index] = column.list.join(" ")
+        elif column.dtype.is_nested() or (column.dtype.is_numeric() and column.is_finite().any()):
+            raise InputError(f"Column {quoted(column.name)} does not hold text; name another.")
+        elif column.dtype.is_numeric():
+            columns[index] = column.clear(len(column))
+    return pl.DataFrame(columns).cast(pl.String)
+
+
+def new_texts(prose: Prose, source: Source) -> pl.DataFrame:
+    """Bare documents stand for the main field."""
+    absent = [name for name in prose.fields if name not in source.names]
+    if not absent:
+        return read_texts(source, prose.fields)
+    if len(source.names) > 1 or not isinstance(source.content, pl.DataFrame):
+        raise InputError(
+            f"The new data lacks the text in {listed(absent)}, which the model needs. "
+            + suggest(absent[0], source.names)
+        )
+    given = read_texts(source, source.names).to_series()
+    main = given.name if given.name in prose.fields else prose.fields[np.argmin(prose.stress)]
+    return pl.DataFrame({n: given if n == main else given.clear(len(given)) for n in prose.fields})
+
+
+# Columns that are clustered beside the text. Each value becomes one more word.
+
+_RANGES = 5
+
+
+def tagged_vocabulary(vocabulary: Vocabulary, prose: Prose, table: Table) -> Vocabulary:
+    """With a word for each level of a category, and for each fifth of a numeric column."""
+    names = [
+        "" if place in column.withheld else f"{column.name}={level}"
+        for column in table.schema.coded
+        for place, level in enumerate(column.levels)
+    ]
+    cuts = {}
+    for column, values in zip(table.schema.numeric, table.numbers.T, strict=True):
+        cuts[column.name] = quantiles(values, table.weights, np.arange(1, _RANGES) / _RANGES)
+        edges = pairwise([-np.inf, *cuts[column.name], np.inf])
+        names += [f"{column.name} in ({low:g}, {high:g}]" for low, high in edges]
+    prose = replace(prose, tags=table.schema, cuts=cuts, n_tags=len(names))
+    words = (*vocabulary.words, *names)
+    return replace(vocabulary, size=len(words), words=words, prose=prose)
+
+
+def with_tags(counts: Counts, cuts: dict[str, Floats], table: Table) -> Counts:
+    """The counts of the words, followed by those of the table's values."""
+    blocks = [
+        _indicators(codes, codes != MISSING, len(column.levels))
+        for column, codes in zip(table.schema.coded, table.codes.T, strict=True)
+    ]
+    for column, values in zip(table.schema.numeric, table.numbers.T, strict=True):
+        edges = cuts[column.name]
+        blocks.append(_indicators(edges.searchsorted(values), ~np.isnan(values), len(edges) + 1))
+    matrix, stressed = (
+        sparse.hstack([m, *blocks], "csr") for m in (counts.matrix, counts.stressed)
+    )
+    return replace(counts, matrix=matrix, stressed=stressed)
+
+
+def _indicators(codes: Floats, known: Floats, width: int) -> sparse.csr_array:
+    rows = np.flatnonzero(known)
+    cells = np.ones(len(rows), np.float32), (rows, codes[rows])
+    return sparse.csr_array(cells, (len(codes), width))
+
 
 _LARGEST_COUNT = 1e12
 

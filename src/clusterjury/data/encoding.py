@@ -1,5 +1,8 @@
 """Turn cells into codes and numbers under a column's frozen rules, each cell on its own."""
 
+import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 
@@ -22,8 +25,8 @@ from clusterjury.data.cells import (
     spellings,
     tidy,
 )
-from clusterjury.data.columns import numerals
-from clusterjury.data.columns.dates import CLOCK, clock_hours, parse_dates, temporal_days
+from clusterjury.data.columns import parsing
+from clusterjury.data.columns.parsing import CLOCK, clock_hours, parse_dates, temporal_days
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.ids import digests_of
 from clusterjury.data.limits import MAX_MAGNITUDE
@@ -32,6 +35,81 @@ from clusterjury.data.source import Source
 from clusterjury.data.table import MISSING
 from clusterjury.runtime.arrays import Bools, Floats, Ints
 from clusterjury.runtime.errors import InputError
+
+# Cells that hold several answers, as "war;crime" or a list does.
+
+LISTED = "\x1f"
+"""Joins the items of a list."""
+_SEPARATORS = (";", "|", "\n", ",")
+_BRACKETS = r"^\s*(?:\[(.*)\]|\{(.*)\})\s*$"
+_QUOTES = " \t\r'\""
+_CELLS = 2000
+
+
+def is_list(cells: Cells) -> bool:
+    """Of words or whole numbers. Other lists are vectors or records."""
+    inner = cells.dtype.inner if isinstance(cells.dtype, pl.List) else None
+    return inner is not None and (inner in (pl.String, pl.Categorical) or inner.is_integer())
+
+
+def as_text(cells: Cells) -> Cells:
+    return pl.Series(cells).cast(pl.List(pl.String)).list.join(LISTED) if is_list(cells) else cells
+
+
+def _split(texts: pl.Series, separator: str) -> pl.Series:
+    lists = texts.str.replace(_BRACKETS, "$1$2").str.split(separator)
+    return lists.list.eval(pl.element().str.strip_chars(_QUOTES))
+
+
+def separator_of(texts: pl.Series, *, declared: bool = False, listed: bool = False) -> str:
+    """What parts the items of these distinct cells, or "" if they are single answers."""
+    if len(texts) > _CELLS:  # The same ones in any order of the rows.
+        texts = texts.gather(texts.hash().arg_sort().head(_CELLS))
+    if listed:
+        return LISTED if declared or _are_sets(_split(texts, LISTED).to_list(), listed=True) else ""
+    joined = "\0".join(texts.to_list())
+    present = [mark for mark in _SEPARATORS if mark in joined]
+    if declared:
+        return next((mark for mark in [*present, "/", "+"] if mark in joined), ";")
+    # A comma between digits is a decimal mark or parts thousands, unless there is a run of them.
+    is_numeral = re.search(r"\d,\d", joined) and not re.search(r"\d,\d\d?,\d\d?\b", joined)
+    marks = (mark for mark in present if not (mark == "," and is_numeral))
+    return next((mark for mark in marks if _are_sets(_split(texts, mark).to_list())), "")
+
+
+def _are_sets(cells: list[list[str]], *, listed: bool = False) -> bool:
+    """Items recur in many combinations and at any position, as the parts of a name do not."""
+    cells = [items for cell in cells if (items := list(filter(None, cell)))]
+    items = [item for cell in cells for item in cell]
+    places = Counter(item for item, _ in {(x, at) for cell in cells for at, x in enumerate(cell)})
+    repeats = len(items) - sum(len(set(cell)) for cell in cells)
+    is_combined = 5 * sum(len(cell) > 1 for cell in cells) >= len(cells) > 2
+    recur = 2 * len(places) <= len(items) <= 2 * sum(places[item] > 1 for item in items)
+    return (listed or (is_combined and recur)) and 20 * repeats <= len(items)
+
+
+def items_in(texts: pl.Series, separator: str) -> tuple[Ints, list[str], Ints]:
+    """For each mention of an item, its cell and its place among the spellings; and those."""
+    lists = _split(texts, separator)
+    spelt, place = spellings(lists.explode(empty_as_null=False))
+    return np.repeat(np.arange(len(texts)), lists.list.len().to_numpy()), spelt.to_list(), place
+
+
+def encode_items(
+    items: Sequence[str], separator: str, missing: Sequence[str], spelled: Spelled
+) -> Ints:
+    """[item, row]: whether the cell holds it, or MISSING. An empty cell holds none."""
+    texts, place = spelled
+    is_listed = separator == LISTED or texts.str.contains(LISTED, literal=True).any()
+    cells, spelt, mentions = items_in(texts, LISTED if is_listed else separator)
+    known, gaps = {fold(item): at for at, item in enumerate(items)}, set(map(fold, missing))
+    keys = list(map(fold, spelt))
+    found = [-1 if has_code(key, gaps) else known.get(key, -2) for key in keys]
+    marks = np.zeros((len(items) + 2, len(texts)), np.uint16)
+    marks[np.array(found, np.intp)[mentions], cells] = 1
+    is_missing = (marks[-1] > 0) | is_among(texts, BLANKS - {""})
+    marks[:, is_missing & ~marks[:-2].any(axis=0)] = MISSING
+    return marks[:-2].take(place, axis=1)
 
 
 def encode_scale(column: Column, cells: Cells) -> tuple[Ints, int]:
@@ -100,12 +178,10 @@ def read_numbers(source: Source, name: str, missing: tuple[str, ...] = ()) -> Fl
 
 def number_notation(texts: pl.Series, source: Source) -> tuple[str, str]:
     """The decimal mark and the unit of a column's distinct texts."""
-    if not (
-        texts.cast(pl.Float64, strict=False).has_nulls() or numerals.may_group_by_points(texts)
-    ):
+    if not (texts.cast(pl.Float64, strict=False).has_nulls() or parsing.may_group_by_points(texts)):
         return "", ""
-    unit = next(iter(numerals.units_in(texts)), "")
-    return numerals.decimal_mark(texts, unit, lambda: source.decimal_mark), unit
+    unit = next(iter(parsing.units_in(texts)), "")
+    return parsing.decimal_mark(texts, unit, lambda: source.decimal_mark), unit
 
 
 def as_written_in(source: Source, schema: Schema) -> Schema:
@@ -128,12 +204,12 @@ def as_written_in(source: Source, schema: Schema) -> Schema:
 
 def _with_own_mark(source: Source, column: Column) -> Column:
     texts = pl.Series(source.cells(column.name)).unique(maintain_order=True).drop_nulls()
-    if not len(doubtful := numerals.read_both_ways(texts, column.unit)):
+    if not len(doubtful := parsing.read_both_ways(texts, column.unit)):
         return column
-    if own := numerals.evident_mark(texts, column.unit):
+    if own := parsing.evident_mark(texts, column.unit):
         return replace(column, notation=own)
     fitted, shown = column.notation, source.decimal_mark
-    if fitted == numerals.decimal_mark(texts, column.unit, lambda: None) != "":
+    if fitted == parsing.decimal_mark(texts, column.unit, lambda: None) != "":
         return column
     if {fitted, shown} == {".", ","} or (fitted == "?" and not shown and "." in doubtful[0]):
         raise InputError(
@@ -153,7 +229,7 @@ def mixed_units(name: str, units: list[str]) -> InputError:
 
 def _check_units(column: Column, texts: pl.Series, numbers: Floats) -> None:
     counted: Bools = np.nan_to_num(numbers) != 0
-    if column.checked and (units := numerals.clashing_units(texts.filter(counted), column.unit)):
+    if column.checked and (units := parsing.clashing_units(texts.filter(counted), column.unit)):
         raise mixed_units(column.name, units)
 
 
@@ -183,14 +259,14 @@ def without_codes(numbers: Floats, missing: tuple[str, ...]) -> Floats:
     """With NaN for the user's missing codes, also where they were stored in single precision."""
     if not missing:
         return numbers
-    codes = numerals.parse_numbers(pl.Series(missing, dtype=pl.String))
+    codes = parsing.parse_numbers(pl.Series(missing, dtype=pl.String))
     single = codes[np.abs(codes) < 1e6].astype(np.float32)
     return np.where(np.isin(numbers, np.r_[codes, single]), np.nan, numbers)
 
 
 def needs_unit(column: Column) -> bool:
     """Whether a bare number is in doubt: beside 41k, 900 could be either size."""
-    return column.checked and column.unit in numerals.MULTIPLES
+    return column.checked and column.unit in parsing.MULTIPLES
 
 
 def _parse(column: Column, cells: Cells) -> tuple[Floats, Ints]:
@@ -214,7 +290,7 @@ def _parse(column: Column, cells: Cells) -> tuple[Floats, Ints]:
     if is_date:
         numbers = parse_dates(texts, column.notation, column.first_year)
     else:
-        numbers = numerals.parse_numbers(texts, "," if column.notation == "," else ".", column.unit)
+        numbers = parsing.parse_numbers(texts, "," if column.notation == "," else ".", column.unit)
     blank = is_among(texts, NUMBER_BLANKS.union(map(fold, column.missing)))
     strays = np.flatnonzero((np.isnan(numbers) & ~blank)[place])
     numbers = np.where(

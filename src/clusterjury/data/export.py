@@ -9,12 +9,11 @@ from typing import Any
 import polars as pl
 
 from clusterjury.data.cells import NUMBER_BLANKS, is_among
-from clusterjury.data.columns.numerals import decimal_mark, evident_mark
+from clusterjury.data.columns.parsing import decimal_mark, evident_mark
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.source import Source, unique_names
 from clusterjury.runtime.errors import InputError
-from clusterjury.runtime.files import PathLike, replacing, table_suffix
-from clusterjury.runtime.scratch import scratch_in
+from clusterjury.runtime.files import PathLike, replacing, scratch_in, table_suffix
 
 _FORMULA = r"^\s*[=+\-@\uFF1D\uFF0B\uFF0D\uFF20]\s*\S|^[\t\r]"
 _NUMBER = r"^\s*[+-][$€£]?[0-9.,' ]+(?:[eE][+-]?[0-9]+)?\s?[%$€£]?\s*$"

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from clusterjury.data.cells import Cells
-from clusterjury.data.columns.numerals import evident_mark
+from clusterjury.data.columns.parsing import evident_mark
 from clusterjury.data.limits import MAX_MATRIX_SIDE, check_size, check_width
 from clusterjury.data.schema import default_names
 from clusterjury.runtime.arrays import Floats

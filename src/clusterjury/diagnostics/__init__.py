@@ -7,13 +7,14 @@ says otherwise. Further keywords are those of `cluster`: `seed`, `n_jobs`, `clie
 """
 
 from clusterjury.criteria.bounds import holdout_bound, mixture_bound, pac_bayes_bound
-from clusterjury.diagnostics.certificates import certify_mixture, certify_queries
 from clusterjury.diagnostics.compactness import (
     clusterability,
     has_good_clustering,
     optimality_radius,
 )
 from clusterjury.diagnostics.prediction import (
+    certify_mixture,
+    certify_queries,
     held_out_bits,
     hidden_columns,
     rank_columns,
@@ -29,7 +30,7 @@ from clusterjury.diagnostics.stability import (
     perturbation,
     prediction_strength,
 )
-from clusterjury.evidence.protocols import DISTANCES
+from clusterjury.evidence.stability import DISTANCES
 
 __all__ = [
     "DISTANCES",

@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 
 from clusterjury.diagnostics.trial import Trial, trial
-from clusterjury.evidence import protocols
-from clusterjury.evidence.protocols import DISTANCES, Curve, Distance, Scores
-from clusterjury.evidence.stability import Stability
-from clusterjury.runtime.checks import fraction, one_of, whole_number
-from clusterjury.runtime.errors import InputError
+from clusterjury.evidence import stability
+from clusterjury.evidence.stability import DISTANCES, Curve, Distance, Scores, Stability
+from clusterjury.runtime.errors import InputError, fraction, one_of, whole_number
 from clusterjury.runtime.seeds import derive, generator
 from clusterjury.runtime.tasks import spread_map
-from clusterjury.selection.surrogates import matched_gaussian
+from clusterjury.selection.judging import matched_gaussian
 
 
 def instability(
@@ -32,7 +30,7 @@ def instability(
     """
     with trial(data, clusterer, rounds=rounds, **options) as t:
         size = _checked_size(t, t.units.total // 2 if size is None else size)
-        return protocols.instability(t.refit, t.units, size, _distance(distance), rounds, t.seed)
+        return stability.instability(t.refit, t.units, size, _distance(distance), rounds, t.seed)
 
 
 def instability_curve(
@@ -51,7 +49,7 @@ def instability_curve(
             sizes = [half >> step for step in (4, 3, 2, 1) if half >> step >= 30] + [half]
         sizes = [_checked_size(t, size) for size in sizes]
         measure = _distance(distance)
-        return protocols.instability_curve(t.refit, t.units, sizes, measure, rounds, t.seed)
+        return stability.instability_curve(t.refit, t.units, sizes, measure, rounds, t.seed)
 
 
 def ben_hur(
@@ -60,19 +58,19 @@ def ben_hur(
     """Fowlkes-Mallows similarities of overlapping subsamples. Most pass 0.9 when it is stable."""
     fraction("share", share)
     with trial(data, clusterer, rounds=rounds, **options) as t:
-        return protocols.ben_hur(t.refit, t.units, share, rounds, t.seed)
+        return stability.ben_hur(t.refit, t.units, share, rounds, t.seed)
 
 
 def lange(data: Any, clusterer: Any, *, rounds: int = 20, **options: Any) -> Scores:
     """Mismatch between halves, from 0 (stable) to about 1 (no better than random labels)."""
     with trial(data, clusterer, rounds=rounds, **options) as t:
-        return protocols.lange(t.refit, t.units, rounds, t.seed)
+        return stability.lange(t.refit, t.units, rounds, t.seed)
 
 
 def prediction_strength(data: Any, clusterer: Any, *, rounds: int = 50, **options: Any) -> Scores:
     """The share of the weakest cluster's pairs that the other half keeps. Above 0.8 is stable."""
     with trial(data, clusterer, rounds=rounds, **options) as t:
-        return protocols.prediction_strength(t.refit, t.units, rounds, t.seed)
+        return stability.prediction_strength(t.refit, t.units, rounds, t.seed)
 
 
 def bootstrap(
@@ -83,7 +81,7 @@ def bootstrap(
     The clusters are those of `labels` in sorted order, or else the clusterer's own on all rows.
     """
     with trial(data, clusterer, labels, rounds=rounds, **options) as t:
-        found = protocols.recurrence(t.refit, t.labels, t.units, t.units.bootstrap, rounds, t.seed)
+        found = stability.recurrence(t.refit, t.labels, t.units, t.units.bootstrap, rounds, t.seed)
         return found.for_rows(t.subject.place)
 
 
@@ -100,7 +98,7 @@ def perturbation(
     if not 0 <= noise < np.inf:
         raise InputError(f"noise is {noise!r}; give a share of each column's spread, such as 0.1.")
     with trial(data, clusterer, labels, rounds=rounds, **options) as t:
-        found = protocols.perturbation(
+        found = stability.perturbation(
             t.method, t.numbers(), t.labels, t.units.weights, noise, rounds, t.seed
         )
         return found.for_rows(t.subject.place)
@@ -130,10 +128,10 @@ def null_stability(
 
         def on_null(turn: int) -> float:
             drawn = matched_gaussian(points, t.units.weights, size, generator(t.seed, "null", turn))
-            return protocols.fresh_stability(t.method(drawn), t.units, rounds, derive(t.seed, turn))
+            return stability.fresh_stability(t.method(drawn), t.units, rounds, derive(t.seed, turn))
 
         figures = np.array(spread_map(on_null, range(nulls), "simulating"))
-        own = protocols.fresh_stability(t.refit, t.units, rounds, t.seed)
+        own = stability.fresh_stability(t.refit, t.units, rounds, t.seed)
         return NullStability(own, Scores(figures[~np.isnan(figures)]))
 
 

@@ -13,10 +13,9 @@ from clusterjury.api.subject import Subject
 from clusterjury.data.roles import Roles
 from clusterjury.data.table import Table
 from clusterjury.evidence.resampling import Refit, Units
-from clusterjury.models.kmeans.refit import KMeansRefit
+from clusterjury.models.kmeans.fit import KMeansRefit
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.checks import whole_number
-from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.errors import InputError, whole_number
 from clusterjury.runtime.seeds import derive
 from clusterjury.runtime.tasks import running
 

@@ -10,7 +10,7 @@ from clusterjury.criteria.partitions import overlaps
 from clusterjury.models.bottleneck.annealing import reheat
 from clusterjury.models.bottleneck.moves import Partition, filled, membership
 from clusterjury.models.bottleneck.rows import Rows
-from clusterjury.models.forests import forest_of
+from clusterjury.models.hierarchies import forest_of
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import kernel
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.criteria.partitions import likeness
-from clusterjury.data.equal_rows import group_equal_rows
+from clusterjury.data.table import group_equal_rows
 from clusterjury.models.bottleneck.moves import membership
 from clusterjury.models.kmeans import fit_kmeans
 from clusterjury.runtime.arrays import Floats, Ints, Matrix

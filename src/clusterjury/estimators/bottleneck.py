@@ -14,7 +14,7 @@ from clusterjury.models.bottleneck.moves import Standing
 from clusterjury.models.bottleneck.restarts import Starts
 from clusterjury.models.bottleneck.rows import Rows
 from clusterjury.runtime.arrays import Floats, Ints, Matrix
-from clusterjury.runtime.checks import one_of, whole_number
+from clusterjury.runtime.errors import one_of, whole_number
 from clusterjury.runtime.tasks import running, unthreaded
 
 METHODS = ("sequential", "agglomerative", "iterative", "multivariate")

@@ -19,8 +19,7 @@ from clusterjury.models.bottleneck.restarts import Starts, restart
 from clusterjury.models.bottleneck.rows import Rows
 from clusterjury.models.bottleneck.twosided import cocluster
 from clusterjury.runtime.arrays import Floats, Ints, Matrix
-from clusterjury.runtime.checks import one_of, whole_number
-from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.errors import InputError, one_of, whole_number
 from clusterjury.runtime.seeds import derive, generator
 from clusterjury.runtime.tasks import running, unthreaded
 

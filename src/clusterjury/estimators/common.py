@@ -9,8 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
 
 from clusterjury.runtime.arrays import Floats
-from clusterjury.runtime.checks import whole_number
-from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.errors import InputError, whole_number
 
 
 def seed_from(random_state: Any) -> int:

@@ -15,8 +15,7 @@ from clusterjury.estimators.common import cluster_count, in_fitted_order, row_we
 from clusterjury.models.bottleneck.restarts import Starts
 from clusterjury.models.bottleneck.rows import Rows
 from clusterjury.runtime.arrays import Floats, Ints, Matrix
-from clusterjury.runtime.checks import whole_number
-from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.errors import InputError, whole_number
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.request import Request
 from clusterjury.selection.topics import topic_count

@@ -10,7 +10,7 @@ from clusterjury.ensemble.jury import Procedure, convene
 from clusterjury.estimators.common import seed_from
 from clusterjury.estimators.counts import CountsClusterer, starts_of
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.checks import whole_number
+from clusterjury.runtime.errors import whole_number
 from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import running, unthreaded
 from clusterjury.selection.topic_levels import fit_topics

@@ -7,12 +7,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from clusterjury.api.cocluster import fit_graph, relation_in
 from clusterjury.api.coclusters import CoClusters
-from clusterjury.criteria.guarantee import Guarantee
+from clusterjury.criteria.bounds import Guarantee
 from clusterjury.data.ids import Ids
 from clusterjury.data.roles import Roles
 from clusterjury.estimators.common import seed_from
 from clusterjury.runtime.arrays import Floats
-from clusterjury.runtime.checks import whole_number
+from clusterjury.runtime.errors import whole_number
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.request import Effort, Request
 

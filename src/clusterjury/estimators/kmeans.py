@@ -20,11 +20,10 @@ from clusterjury.estimators.common import (
     warn_if_fewer,
 )
 from clusterjury.models.kmeans import fit_kmeans, nearest_centres
-from clusterjury.models.kmeans.choose import choose_k
 from clusterjury.models.kmeans.cloud import Frame
+from clusterjury.models.kmeans.fit import choose_k
 from clusterjury.runtime.arrays import Floats, Ints, squared_lengths
-from clusterjury.runtime.checks import whole_number
-from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.errors import InputError, whole_number
 from clusterjury.runtime.seeds import derive
 from clusterjury.runtime.tasks import parallel_map, row_blocks, running
 

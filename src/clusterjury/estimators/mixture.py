@@ -13,16 +13,12 @@ from clusterjury.data.table import Table
 from clusterjury.estimators.tabular import TableEstimator
 from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import COVARIANCES, Covariance, Fit, Form
-from clusterjury.models.mixture.encoding import Encoding, Events
-from clusterjury.models.mixture.features import plain_encoding
-from clusterjury.models.mixture.likelihood import Race
-from clusterjury.models.mixture.maximization import SHIFTED
-from clusterjury.models.mixture.prior import NO_PRIOR, Prior
+from clusterjury.models.mixture.encoding import Encoding, Events, plain_encoding
+from clusterjury.models.mixture.likelihood import Multistart, best_size
+from clusterjury.models.mixture.maximization import NO_PRIOR, SHIFTED, Prior
 from clusterjury.models.mixture.search import MAX_COMPONENTS, default_covariances
-from clusterjury.models.mixture.size import best_size
 from clusterjury.runtime.arrays import Floats
-from clusterjury.runtime.checks import one_of, whole_number
-from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.errors import InputError, one_of, whole_number
 from clusterjury.runtime.tasks import running
 
 MAX_CORRELATED = 2000
@@ -134,7 +130,9 @@ class Mixture(TableEstimator):
         form, steps = self._form(design, k), whole_number("max_iter", self.max_iter)
         starts = None if self.n_init is None else whole_number("n_init", self.n_init)
         icl = one_of("criterion", self.criterion, ("bic", "icl")) == "icl"
-        race = Race(design, form, seed, max_steps=steps, starts=starts, stops_early=starts is None)
+        race = Multistart(
+            design, form, seed, max_steps=steps, starts=starts, stops_early=starts is None
+        )
         if k is None:
             max_k = whole_number("max_k", self.max_k)
             fit, costs = best_size(race, self._k_cost, icl, max_k)

@@ -9,11 +9,8 @@ from clusterjury.models.mixture.design import Design
 from clusterjury.models.mixture.em import Fit
 from clusterjury.models.mixture.encoding import Encoding
 from clusterjury.models.mixture.search import MAX_COMPONENTS
-from clusterjury.models.nml.criteria import Name
-from clusterjury.models.nml.fitting import Numbers, nml_encoding, partitions
-from clusterjury.models.nml.search import Search
-from clusterjury.runtime.checks import one_of, whole_number
-from clusterjury.runtime.errors import InputError
+from clusterjury.models.nml import Name, Numbers, Search, nml_encoding, partitions
+from clusterjury.runtime.errors import InputError, one_of, whole_number
 
 
 class NMLClustering(TableEstimator):

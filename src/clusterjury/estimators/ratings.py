@@ -9,16 +9,13 @@ from sklearn.utils.validation import check_is_fitted
 from clusterjury.api.cocluster import fit_rated
 from clusterjury.api.coclusters import CoClusters
 from clusterjury.data.ids import Ids
-from clusterjury.data.relations.long import MOST_AXES, read_ratings
-from clusterjury.data.relations.relation import Relation
+from clusterjury.data.relations import MOST_AXES, Relation, read_ratings
 from clusterjury.data.sources import open_source
 from clusterjury.estimators.common import seed_from
 from clusterjury.models.grid.model import RatingModel
-from clusterjury.models.grid.options import Options
-from clusterjury.models.grid.scale import Loss
+from clusterjury.models.grid.options import GridOptions, Loss
 from clusterjury.runtime.arrays import Floats
-from clusterjury.runtime.checks import whole_number
-from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.errors import InputError, whole_number
 from clusterjury.runtime.tasks import running
 
 
@@ -89,7 +86,7 @@ class RatingCoClustering(RegressorMixin, BaseEstimator):
         n_axes = len(source.names)
         if not 2 <= n_axes <= MOST_AXES or source.kind == "matrix":
             raise InputError(f"X has {n_axes} column(s); give 2 to {MOST_AXES} columns of ids.")
-        options = Options(
+        options = GridOptions(
             self._allowed(n_axes),
             self.loss,
             self.beta,

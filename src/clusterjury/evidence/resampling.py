@@ -26,7 +26,7 @@ _CHANCE_TWINS = 0.1
 _MOST_UNITS = 5e8  # NumPy draws without replacement from fewer than 1e9.
 
 
-class Fit(NamedTuple):
+class Resampled(NamedTuple):
     sample: Floats
     labels: Ints
 
@@ -136,10 +136,12 @@ def _copies_are_coincidences(table: Table) -> bool:
 def resample(
     refit: Refit, scheme: Scheme, measure: Callable[..., Measure], rounds: int | range, seed: int
 ) -> list[Measure]:
-    """For each round: draw its samples, refit on each, and call `measure` with one `Fit` each."""
+    """For each round: draw its samples, refit on each, and call `measure` on the outcomes."""
 
     def play(turn: int) -> Measure:
         samples = enumerate(scheme(generator(seed, "resample", turn)))
-        return measure(*(Fit(s, refit(s, derive(seed, "refit", turn, i))) for i, s in samples))
+        return measure(
+            *(Resampled(s, refit(s, derive(seed, "refit", turn, i))) for i, s in samples)
+        )
 
     return spread_map(play, rounds if isinstance(rounds, range) else range(rounds), "resampling")

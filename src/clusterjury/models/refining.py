@@ -11,14 +11,12 @@ import numpy as np
 from clusterjury.criteria.labels import weighted_members
 from clusterjury.data.table import Table
 from clusterjury.models.bottleneck.topics import Topics
-from clusterjury.models.calibrated import Calibrated
 from clusterjury.models.kmeans import Centres
-from clusterjury.models.mixture.design import design_of
+from clusterjury.models.mixture.design import SIZE, design_of
 from clusterjury.models.mixture.em import Fit, Form, Scorer, estimate
 from clusterjury.models.mixture.encoding import Events
-from clusterjury.models.mixture.layout import SIZE
-from clusterjury.models.mixture.model import MixtureModel
-from clusterjury.models.rare import WithRare
+from clusterjury.models.mixture.model import MixtureModel, WithRare
+from clusterjury.models.predictor import Calibrated
 from clusterjury.models.shapes.space import Placed
 from clusterjury.runtime.arrays import Floats
 

@@ -20,7 +20,7 @@ Cells = dict[Column, Floats]
 """Numbers, whole days, or else the codes of levels. NaN where missing."""
 
 
-class Split(NamedTuple):
+class Branch(NamedTuple):
     """A missing value fails every test, and so takes `no`."""
 
     column: Column
@@ -35,8 +35,8 @@ class Split(NamedTuple):
         return compare(values, self.operand) if compare else ~np.isnan(values)
 
 
-Tree = Split | int
-Path = tuple[tuple[Split, bool], ...]
+Tree = Branch | int
+Path = tuple[tuple[Branch, bool], ...]
 
 
 def paths(tree: Tree, path: Path = ()) -> Iterator[tuple[int, Path]]:
@@ -147,12 +147,12 @@ class Learner:
         values, children = self.cells[column][rows], [fit.children_left, fit.children_right]
         low, high = values[ranks <= fit.threshold[node]], values[ranks > fit.threshold[node]]
         if level is not None:
-            split = Split(column, "=", level)
+            split = Branch(column, "=", level)
         elif not len(high):
-            split = Split(column, "known")
+            split = Branch(column, "known")
         else:
             operator = ">" if fit.missing_go_to_left[node] else "<="
-            split = Split(column, operator, _between(low.max(), high.min()))
+            split = Branch(column, operator, _between(low.max(), high.min()))
         holds, turn = split.holds(values), -1 if split.operator in ("=", ">") else 1
         (yes, yes_cost), (no, no_cost) = (
             self._pruned(fit, child[node], part, kept, cost)

@@ -5,11 +5,11 @@ from dataclasses import field, replace
 
 from scipy.special import entr
 
-from clusterjury.criteria.guarantee import Guarantee
+from clusterjury.criteria.bounds import Guarantee
 from clusterjury.data.dataset import Reader
 from clusterjury.data.roles import Roles
+from clusterjury.evidence.certificates import ColumnBound
 from clusterjury.evidence.record import Evidence
-from clusterjury.evidence.targets import ColumnBound
 from clusterjury.models.predictor import Predictor
 from clusterjury.records.gains import Gains
 from clusterjury.records.margins import Margins

@@ -8,7 +8,7 @@ import numpy as np
 from clusterjury.data.identifiers import FEWEST_ROWS
 from clusterjury.data.schema import Column
 from clusterjury.data.table import Table
-from clusterjury.evidence.differences import differences
+from clusterjury.evidence.columns import differences
 from clusterjury.models.mixture.encoding import column_of
 from clusterjury.records.profiles import cut_open, values_of
 from clusterjury.runtime.arrays import Floats, Ints

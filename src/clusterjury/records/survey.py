@@ -1,6 +1,6 @@
 """The figures of a latent class analysis."""
 
-from clusterjury.evidence.residuals import Residual
+from clusterjury.evidence.columns import Residual
 from clusterjury.models.survey.estimates import Estimate, WaldTest
 from clusterjury.records.clustering import Clustering
 from clusterjury.runtime.stored import stored

@@ -9,10 +9,9 @@ import numpy as np
 import polars as pl
 
 from clusterjury.data.cells import fold, quoted, spellings
-from clusterjury.data.columns.sets import LISTED, as_text, encode_items
-from clusterjury.data.encoding import encode_numbers, encode_words
+from clusterjury.data.encoding import LISTED, as_text, encode_items, encode_numbers, encode_words
 from clusterjury.data.schema import Column
-from clusterjury.models.rules import Split, Tree, paths
+from clusterjury.models.rules import Branch, Tree, paths
 from clusterjury.runtime.errors import InputError
 
 _LONGEST_FORMULA, _LONGEST_TEXT, _SHEET_EPOCH = 8192, 120, 25_569
@@ -84,7 +83,7 @@ class Written:
                 "set as text, such as a;b, or as an empty cell."
             )
 
-    def _holds_item(self, split: Split) -> bool | None:
+    def _holds_item(self, split: Branch) -> bool | None:
         """Whether a test asks for the item or for its absence; None if either passes."""
         without, held = split.holds(self.column.scores)
         return None if without == held else bool(held)
@@ -116,7 +115,7 @@ class Written:
         texts = reduce(lambda x, mark: x.str.replace_all(*mark, literal=True), self.marks, texts)
         return np.allclose(texts.cast(pl.Float64, strict=False).to_numpy(), values, 1e-12, 0)
 
-    def answers(self, split: Split, *, in_database: bool) -> list[str]:
+    def answers(self, split: Branch, *, in_database: bool) -> list[str]:
         """Each spelling of the levels that pass a test."""
         column = self.column
         codes = np.flatnonzero(split.holds(column.scores)).tolist()
@@ -129,7 +128,7 @@ class Written:
         is_loose = not column.cased
         return list(dict.fromkeys(x.lower() if is_loose and x.isascii() else x for x in texts))
 
-    def sql(self, split: Split) -> str:
+    def sql(self, split: Branch) -> str:
         value = '"' + (self.column.source or self.column.name).replace('"', '""') + '"'
         text = f"TRIM(CAST({value} AS TEXT))"
         text = text if self.column.blank is None else f"COALESCE({text}, '')"
@@ -163,7 +162,7 @@ class Written:
         operand = numeral(self.column, split.operand)
         return f"{value} {split.operator} {_sql_text(operand) if self.is_date else operand}"
 
-    def sheet(self, split: Split, cell: str) -> str:
+    def sheet(self, split: Branch, cell: str) -> str:
         """A cell that holds no number gives an error, which fails the test."""
         if self.column.source:
             for mark, _ in self.marks:

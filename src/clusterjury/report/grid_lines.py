@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from clusterjury.criteria.guarantee import Guarantee
+from clusterjury.criteria.bounds import Guarantee
 from clusterjury.data.cells import quoted
 from clusterjury.records.axis import Axis
 from clusterjury.report.wording import counted

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from clusterjury.criteria.guarantee import Guarantee
+from clusterjury.criteria.bounds import Guarantee
 from clusterjury.report import html
 from clusterjury.report.grid_lines import NOT_THE_GRID
 from clusterjury.report.sampling import best_of_each

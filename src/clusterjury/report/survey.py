@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from clusterjury.data.forks import needs_polars
-from clusterjury.evidence.residuals import LARGE
+from clusterjury.evidence.columns import LARGE
 from clusterjury.models.survey.estimates import Estimate
 from clusterjury.records.survey import SCOPE, SurveyRecord
 from clusterjury.report import html

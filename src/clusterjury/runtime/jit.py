@@ -21,9 +21,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.extending import is_jitted, register_jitable
 
-from clusterjury.runtime.files import replacing
+from clusterjury.runtime.files import replacing, scratch_in
 from clusterjury.runtime.progress import notice
-from clusterjury.runtime.scratch import scratch_in
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -10,16 +10,15 @@ from clusterjury.data.dataset import Dataset
 from clusterjury.data.graph import Graph
 from clusterjury.data.table import Table
 from clusterjury.evidence.held_out import Part, held_out
-from clusterjury.evidence.record import Evidence
-from clusterjury.evidence.resampling import Fit, Refit, Scheme, Units, resample
-from clusterjury.evidence.stability import RECURS, Comparison, Stability, compare, summarize
-from clusterjury.evidence.wording import NOT_AT_THIS_K, NOT_SEPARATED
+from clusterjury.evidence.record import NOT_AT_THIS_K, NOT_SEPARATED, Evidence
+from clusterjury.evidence.resampling import Refit, Resampled, Scheme, Units, resample
+from clusterjury.evidence.stability import RECURS, RefitMatch, Stability, compare, summarize
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import derive, generator
+from clusterjury.selection.judging import null_reference
 from clusterjury.selection.outcome import Level, Selection
 from clusterjury.selection.request import Request
-from clusterjury.selection.surrogates import null_reference
 from clusterjury.selection.within import coder_for
 
 ROUNDS, COSTLY_ROUNDS = 4, 3
@@ -113,11 +112,11 @@ class _Refits:
     def __init__(self, refit: Refit | None, labels: Ints, weights: Floats, seed: int) -> None:
         self.refit, self.labels, self.weights, self.seed = refit, labels, weights, seed
 
-    def _measure(self, *fits: Fit) -> list[tuple[Comparison, Part]]:
+    def _measure(self, *fits: Resampled) -> list[tuple[RefitMatch, Part]]:
         done = (fit for fit in fits if len(fit.labels))
         return [(compare(self.labels, fit.labels, self.weights), Part.of(*fit)) for fit in done]
 
-    def _play(self, scheme: Scheme, rounds: range) -> list[list[tuple[Comparison, Part]]]:
+    def _play(self, scheme: Scheme, rounds: range) -> list[list[tuple[RefitMatch, Part]]]:
         if self.refit is None:
             return [[]]
         return resample(_forgiving(self.refit), scheme, self._measure, rounds, self.seed)

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from clusterjury.models.calibrated import Calibrated
 from clusterjury.models.mixture.model import MixtureModel
+from clusterjury.models.predictor import Calibrated
 from clusterjury.runtime.arrays import Floats
 from clusterjury.selection import judge
 from clusterjury.selection.jury import Jury, Outcome

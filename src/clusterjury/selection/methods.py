@@ -9,17 +9,16 @@ import numpy as np
 
 from clusterjury.criteria.labels import means_of, without_gaps
 from clusterjury.data.table import Table
-from clusterjury.models.hierarchies import by_ward
+from clusterjury.models import hierarchies
+from clusterjury.models.hierarchies import by_ward, join_centres
 from clusterjury.models.kmeans import Centres, fit_kmeans
 from clusterjury.models.mixture.design import Design, design_of
 from clusterjury.models.mixture.em import Fit, Form, labels_of
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.mixture.scoring import shortest_code
 from clusterjury.models.mixture.search import MAX_COMPONENTS, default_forms, fit_exactly
-from clusterjury.models.nml.fitting import nml_encoding, partitions
-from clusterjury.models.shapes import classic
+from clusterjury.models.nml import nml_encoding, partitions
 from clusterjury.models.shapes.space import Placed
-from clusterjury.models.ward import join_centres
 from clusterjury.runtime.arrays import Floats, Ints, squared_lengths
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection.constraints import exactly, without_small
@@ -34,7 +33,7 @@ from clusterjury.selection.views import View, plain_view
 Fitter = Callable[[View, int, Request], Level]
 """It starts cold, and may return fewer clusters than k."""
 
-PAIRWISE = (*classic.LINKAGES, "spectral", "hdbscan")
+PAIRWISE = (*hierarchies.LINKAGES, "spectral", "hdbscan")
 PAIRWISE_ROWS, PAIRWISE_REFIT_ROWS, REFIT_ROWS = 5000, 1000, 3500
 """These methods need time or memory for every pair of rows, so they are fitted on a sample."""
 WARD_AXES = 20
@@ -102,7 +101,7 @@ def _on_neighbours(method: str, view: View, k: int, request: Request) -> Level:
 
 def _hdbscan(view: View, k: int, request: Request) -> Level:
     """With k of 0, as many clusters as HDBSCAN finds."""
-    labels = classic.hdbscan(view.jittered, view.metric)
+    labels = hierarchies.hdbscan(view.jittered, view.metric)
     if k:
         known = labels >= 0
         labels[known] = regrouped(view.jittered[known], labels[known], k, request.seed)
@@ -115,14 +114,14 @@ def _linkage(method: str, view: View, k: int, request: Request) -> Level:
     else:
         # Between unit vectors, half the squared distance is the cosine distance.
         power = 2 if view.space.angle and method != "ward" else 1
-        labels = classic.linkage(view.distances() ** power, method, k)
+        labels = hierarchies.linkage(view.distances() ** power, method, k)
     return prototypes_for(method, view, labels, request.seed)
 
 
 FITTERS: dict[str, Fitter] = {
     "kmeans": kmeans,
     "mixture": _mixture,
-    **{method: partial(_linkage, method) for method in classic.LINKAGES},
+    **{method: partial(_linkage, method) for method in hierarchies.LINKAGES},
     **{name: partial(_on_neighbours, name) for name in ("spectral", "density", "spanning_tree")},
     "hdbscan": _hdbscan,
 }
@@ -140,7 +139,9 @@ def view_for(
 ) -> View:
     """`name` says whether the columns share a unit. Means and linkages scale by deviations."""
     if name != "shared":
-        name = "standardized" if method in ("kmeans", "mixture", *classic.LINKAGES) else "ranges"
+        name = (
+            "standardized" if method in ("kmeans", "mixture", *hierarchies.LINKAGES) else "ranges"
+        )
     most = most or (PAIRWISE_ROWS if method in PAIRWISE else 2 * PAIRWISE_ROWS)
     sample = sample_of(table, request, weights, most)
     view = plain_view(sample, replace(request, method=method), name, pairwise)

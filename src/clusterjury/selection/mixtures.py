@@ -10,8 +10,7 @@ from clusterjury.data.table import Table
 from clusterjury.models.hierarchies import Hierarchy, by_affinity
 from clusterjury.models.mixture import em
 from clusterjury.models.mixture.design import Design, design_of
-from clusterjury.models.mixture.encoding import Encoding, Levels, Measure
-from clusterjury.models.mixture.features import levels_of
+from clusterjury.models.mixture.encoding import Encoding, Levels, Measure, levels_of
 from clusterjury.models.mixture.moves import softened
 from clusterjury.models.mixture.scoring import bic, shortest_code
 from clusterjury.models.mixture.search import EVERY_K, Chain, grown

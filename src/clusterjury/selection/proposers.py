@@ -7,10 +7,16 @@ import numpy as np
 
 from clusterjury.criteria.labels import means_of, without_gaps
 from clusterjury.models.blocks.communities import louvain
-from clusterjury.models.forests import excess_masses, forest_of
-from clusterjury.models.hierarchies import Hierarchy, by_affinity, by_ward, squared_gaps
+from clusterjury.models.hierarchies import (
+    Hierarchy,
+    by_affinity,
+    by_ward,
+    excess_masses,
+    forest_of,
+    squared_gaps,
+)
 from clusterjury.models.kmeans.cloud import Cloud
-from clusterjury.models.kmeans.lloyd import Optimum, descend
+from clusterjury.models.kmeans.search import Optimum, descend
 from clusterjury.models.shapes.regions import Regions, find_regions
 from clusterjury.runtime.arrays import Floats, Ints, squared_lengths
 from clusterjury.runtime.jit import kernel

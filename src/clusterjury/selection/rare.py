@@ -15,13 +15,11 @@ import numpy as np
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.data.dataset import by_blocks
 from clusterjury.data.table import Table
-from clusterjury.models.mixture.design import Design, plain_design
+from clusterjury.models.mixture.design import Design, Layout, plain_design
 from clusterjury.models.mixture.em import Fit, Form, fit_within, labels_of, posterior, run
-from clusterjury.models.mixture.layout import Layout
-from clusterjury.models.mixture.model import MixtureModel
+from clusterjury.models.mixture.model import MixtureModel, WithRare
 from clusterjury.models.mixture.scoring import shortest_code
 from clusterjury.models.mixture.search import affordable_covariances, sweep
-from clusterjury.models.rare import WithRare
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import scattered
 from clusterjury.selection.outcome import Candidate, Level, Offer, Selection

@@ -5,8 +5,7 @@ from dataclasses import field
 from numbers import Real
 from typing import Any, Literal, Self, get_args
 
-from clusterjury.runtime.checks import one_of, whole_number
-from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.errors import InputError, one_of, whole_number
 from clusterjury.runtime.stored import stored
 
 Effort = Literal["low", "normal", "high"]

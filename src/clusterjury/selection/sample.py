@@ -11,8 +11,14 @@ from scipy.special import ndtri
 
 from clusterjury.data.table import Table
 from clusterjury.models.shapes.neighbours import nearest, nearest_by
-from clusterjury.models.shapes.space import common_features, feature_sources, features_of, ranked
-from clusterjury.models.shapes.spreads import NARROWEST, Spreads
+from clusterjury.models.shapes.space import (
+    NARROWEST,
+    Spreads,
+    common_features,
+    feature_sources,
+    features_of,
+    ranked,
+)
 from clusterjury.runtime.arrays import Bools, Floats, Ints
 from clusterjury.runtime.jit import kernel
 from clusterjury.runtime.seeds import in_proportion

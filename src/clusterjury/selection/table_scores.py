@@ -4,9 +4,9 @@ import numpy as np
 
 from clusterjury.criteria.labels import means_of
 from clusterjury.criteria.valleys import deepest_valley
-from clusterjury.evidence.single_population import single_population_costs
+from clusterjury.models.copula import one_population
 from clusterjury.models.shapes.space import warped
-from clusterjury.models.traits.copula import one_population
+from clusterjury.models.single_population import single_population_costs
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.selection.pool import Pool
 from clusterjury.selection.scores import intrinsic_dimension

@@ -7,25 +7,118 @@ among them, and its bound pays for every clustering proposed.
 import math
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from clusterjury.criteria.bounds import holdout_bound, pac_bayes_bound
-from clusterjury.criteria.guarantee import Guarantee
+from clusterjury.criteria.bounds import Guarantee, holdout_bound, pac_bayes_bound
+from clusterjury.criteria.labels import joined, without_gaps
+from clusterjury.criteria.multinomial import dirichlet_costs
+from clusterjury.criteria.partitions import contingency
 from clusterjury.data.cells import listed, quoted
 from clusterjury.data.table import Table
-from clusterjury.evidence.certificates import INDEPENDENT_ROWS, UNCOVERED_WEIGHTS
-from clusterjury.evidence.discrete import classes_of
+from clusterjury.evidence.certificates import (
+    INDEPENDENT_ROWS,
+    UNCOVERED_WEIGHTS,
+    ColumnBound,
+    Loss,
+    rank_columns,
+)
+from clusterjury.evidence.columns import classes_of
 from clusterjury.evidence.resampling import Units
-from clusterjury.evidence.targets import ColumnBound, Loss, rank_columns
+from clusterjury.models.mixture.design import plain_design
+from clusterjury.models.mixture.model import MixtureModel
+from clusterjury.models.mixture.search import best_at_each_k, sweep
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import derive, generator
 from clusterjury.runtime.tasks import spread_map
 from clusterjury.selection.outcome import Candidate, Level, Selection, Verdict
 from clusterjury.selection.request import Request
-from clusterjury.selection.target_sources import MOST_COMPONENTS, Recipe, merges, recipes, saving
+from clusterjury.selection.within import best_within
+
+# Components that might predict a target, and their merges. Only training rows are seen here.
+
+MOST_COMPONENTS = 12
+_MOST_LEVELS = 64
+_SEARCH_ROWS = 3000
+
+Origin = Literal["levels", "mixture", "classes"]
+"""A column's own levels; a mixture that never sees the target; one component for each class."""
+
+
+def class_cost(counts: Floats) -> Floats:
+    """Nats for the classes of each group, from counts [..., class], under Jeffreys's prior."""
+    return dirichlet_costs(counts, 0.5)
+
+
+def saving(groups: Ints, classes: Ints, weights: Floats) -> float:
+    """Nats saved on the target's classes by knowing the groups. Idle groups make it negative."""
+    counts = contingency(groups, classes, weights)
+    return float(class_cost(counts.sum(axis=0)) - class_cost(counts).sum())
+
+
+@dataclass(frozen=True)
+class MixtureRecipe:
+    columns: tuple[str, ...]
+    origin: Origin
+
+    def fit(self, table: Table, classes: Ints, fewest: int, seed: int) -> MixtureModel:
+        """A mixture on the columns, with `fewest` components or more if the recipe has a choice."""
+        table = table.select(self.columns)
+        design = plain_design(table)
+        if self.origin == "mixture":
+            sample = design.sample(_SEARCH_ROWS, generator(seed, "sample"))
+            most = max(fewest, MOST_COMPONENTS)
+            found = best_at_each_k(sweep(sample, min_k=fewest, max_k=most, seed=seed))
+            _, fit = min(found.values(), key=lambda s: (s.fit.k < fewest, s.cost))
+        else:
+            labels = table.codes[:, 0] if self.origin == "levels" else classes
+            fit = best_within(design, without_gaps(labels))
+        return MixtureModel.of(design.layout, fit)
+
+
+def recipes(table: Table, classes: Ints) -> list[MixtureRecipe]:
+    """On the 1, 2, 4 and 8 columns that tell most alone, on all that tell anything, and on all."""
+    savings = {
+        name: saving(column, classes, table.weights)
+        for name, column in classes_of(table, table.weights, 4).items()
+    }
+    ranked = sorted(savings, key=lambda name: (-savings[name], name))
+    telling = max(1, sum(savings[name] > 0 for name in ranked))
+    sizes = {*(size for size in (1, 2, 4, 8) if size < telling), telling, len(ranked)}
+    origins: tuple[Origin, ...] = ("mixture", "classes")
+    few_classes = len(np.unique(classes)) <= _MOST_LEVELS
+    found = [
+        MixtureRecipe(tuple(ranked[:size]), origin)
+        for size in sorted(sizes, reverse=True)
+        for origin in origins[: 1 + few_classes]
+    ]
+    (best,) = table.select(ranked[:1]).schema.columns
+    if best.is_coded and len(best.levels) <= _MOST_LEVELS:
+        found.append(MixtureRecipe((best.name,), "levels"))
+    return found
+
+
+def merges(chances: Floats, classes: Ints, weights: Floats) -> dict[int, Ints]:
+    """For each k, the cluster of each component, joining first those whose classes are alike."""
+    size = chances.shape[1]
+    counts = np.zeros((size, int(classes.max()) + 1))
+    np.add.at(counts, (chances.argmax(axis=1), classes), weights)
+    groups = np.arange(size)
+    found = {size: groups}
+    for k in range(size, 1, -1):
+        first, second = np.triu_indices(k, 1)
+        own = class_cost(counts)
+        rises = class_cost(counts[first] + counts[second]) - own[first] - own[second]
+        idle = counts.sum(axis=1) == 0
+        cheapest = np.where(idle[first] | idle[second], -np.inf, rises).argmin()
+        kept, gone = first[cheapest], second[cheapest]
+        counts[kept] += counts[gone]
+        counts = np.delete(counts, gone, axis=0)
+        found[k - 1] = groups = joined(groups, kept, gone)
+    return found
+
 
 DELTA = 0.05
 """Half goes to the clusterings and half to the columns, so that all the bounds hold together."""
@@ -44,7 +137,7 @@ class TargetSelection(Selection):
 
 
 class _Trial(NamedTuple):
-    recipe: Recipe | None
+    recipe: MixtureRecipe | None
     level: Level
     saving: float
     loss: float
@@ -65,7 +158,7 @@ class _Halves:
     train: Floats
     test: Floats
 
-    def judge(self, recipe: Recipe | None, level: Level, chances: Floats) -> _Trial:
+    def judge(self, recipe: MixtureRecipe | None, level: Level, chances: Floats) -> _Trial:
         pooled = level.pool(chances)
         labels = pooled.argmax(axis=1)
         sizes = np.bincount(labels, self.train + self.test, level.k)
@@ -146,7 +239,7 @@ def _trials(halves: _Halves, request: Request) -> list[_Trial]:
         halves.classes[taught],
     )
 
-    def try_recipe(recipe: Recipe) -> list[_Trial]:
+    def try_recipe(recipe: MixtureRecipe) -> list[_Trial]:
         model = recipe.fit(table, classes, max(2, request.min_k), derive(request.seed, "target"))
         chances = model.proba(halves.table)
         return [
@@ -245,7 +338,9 @@ def _guarantee(
     )
 
 
-def _refit(table: Table, classes: Ints, recipe: Recipe, k: int, weights: Floats, seed: int) -> Ints:
+def _refit(
+    table: Table, classes: Ints, recipe: MixtureRecipe, k: int, weights: Floats, seed: int
+) -> Ints:
     """The columns stay as chosen; the components and their merges are found afresh."""
     rows = np.flatnonzero((weights > 0) & (classes >= 0))
     if not len(rows):

@@ -8,12 +8,15 @@ from scipy import linalg, sparse
 from scipy.special import chdtri
 
 from clusterjury.criteria.valleys import deepest_valley
-from clusterjury.models.shapes.axes import principal_axes
-from clusterjury.models.shapes.curves import along_curves
-from clusterjury.models.shapes.neighbours import Neighbours, nearest, nearest_by, shared_neighbours
-from clusterjury.models.shapes.pieces import NEIGHBOURS
-from clusterjury.models.shapes.space import Space, warped
-from clusterjury.models.shapes.spreads import NARROWEST, Spreads
+from clusterjury.models.shapes.neighbours import (
+    Neighbours,
+    along_curves,
+    nearest,
+    nearest_by,
+    shared_neighbours,
+)
+from clusterjury.models.shapes.regions import NEIGHBOURS
+from clusterjury.models.shapes.space import NARROWEST, Space, Spreads, principal_axes, warped
 from clusterjury.runtime.arrays import Bools, Floats, Ints, Matrix, squared_lengths
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection.request import Request

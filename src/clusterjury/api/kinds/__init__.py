@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from clusterjury.api.job import Job
-from clusterjury.data.columns.indicators import is_sparse_table
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.loading import is_mostly_prose
 from clusterjury.data.objects import is_networkx
-from clusterjury.data.relations.long import is_edge_list
+from clusterjury.data.recoding import is_sparse_table
+from clusterjury.data.relations import is_edge_list
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import Source, open_source
 from clusterjury.runtime.errors import InputError

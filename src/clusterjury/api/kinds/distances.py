@@ -10,13 +10,12 @@ from clusterjury.api.job import Job
 from clusterjury.data.encoding import read_numbers, without_rounding
 from clusterjury.data.ids import IdIndex, Ids, code_ids
 from clusterjury.data.limits import MAX_MAGNITUDE
-from clusterjury.data.roles import Roles
+from clusterjury.data.roles import Roles, row_weights
 from clusterjury.data.source import Source
 from clusterjury.data.sources import open_source
 from clusterjury.data.table import Table
-from clusterjury.data.weights import row_weights
 from clusterjury.models.mixture.code_length import table_accountant
-from clusterjury.models.shapes.landmarks import Landmarks
+from clusterjury.models.shapes.space import Landmarks
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.stored import stored

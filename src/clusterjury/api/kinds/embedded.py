@@ -6,13 +6,12 @@ from typing import Any
 
 from clusterjury.api.job import Job
 from clusterjury.data.counts import Prose
-from clusterjury.data.roles import Roles
+from clusterjury.data.documents import new_texts
+from clusterjury.data.roles import Roles, row_weights
 from clusterjury.data.source import Source
 from clusterjury.data.sources import open_source
 from clusterjury.data.table import Table
-from clusterjury.data.text.columns import new_texts
 from clusterjury.data.text.embedding import Embedding, embed
-from clusterjury.data.weights import row_weights
 from clusterjury.models.mixture.code_length import table_accountant
 from clusterjury.records.margins import Margins
 from clusterjury.runtime.errors import InputError

@@ -10,9 +10,7 @@ from clusterjury.api.job import Job
 from clusterjury.data.graph import Graph
 from clusterjury.data.ids import ABSENT, IdIndex
 from clusterjury.data.objects import is_networkx
-from clusterjury.data.relations.reading import read_relation
-from clusterjury.data.relations.relation import Relation
-from clusterjury.data.relations.wide import from_networkx
+from clusterjury.data.relations import Relation, from_networkx, read_relation
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 from clusterjury.runtime.errors import InputError

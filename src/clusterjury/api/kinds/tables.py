@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from clusterjury.api.job import Job
-from clusterjury.data.loading import load_table
-from clusterjury.data.outliers import Fence, fence_of
+from clusterjury.data.loading import encode, load_table, with_empty_rows
 from clusterjury.data.recoding import Recoding, recoded, recodings_for
 from clusterjury.data.roles import Roles
 from clusterjury.data.schema import Schema
+from clusterjury.data.screening import Fence, fence_of
 from clusterjury.data.source import Source
 from clusterjury.data.table import Table
-from clusterjury.data.tabulating import encode, with_empty_rows
 from clusterjury.models.mixture.code_length import table_accountant
 from clusterjury.report.wording import outlier_note, set_aside_notes
 from clusterjury.runtime.stored import stored

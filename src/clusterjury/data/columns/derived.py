@@ -36,7 +36,7 @@ class _Relation(NamedTuple):
 
 def derived_columns(table: Table, sample: Table, kept: Collection[str]) -> dict[str, str]:
     """Why each is left out. `sample` has distinct rows, and `kept` names columns that must stay."""
-    search = _Search(table, sample, kept)
+    search = _Derivations(table, sample, kept)
     names = sorted((c.name for c in table.schema.columns if not c.source), key=search.derivedness)
     if len(names) > MAX_COMPARED:
         search.copies(names)
@@ -47,7 +47,7 @@ def derived_columns(table: Table, sample: Table, kept: Collection[str]) -> dict[
     return search.reasons
 
 
-class _Search:
+class _Derivations:
     """Its methods take names in order of `derivedness`."""
 
     def __init__(self, table: Table, sample: Table, kept: Collection[str]) -> None:

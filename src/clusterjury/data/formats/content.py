@@ -10,6 +10,7 @@ import sys
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +19,16 @@ import chardet
 from clusterjury.data.cells import listed
 from clusterjury.data.limits import MAX_UNPACKED_BYTES, check_unpacked
 from clusterjury.runtime.errors import InputError
+
+# What the user can say about a file, where it does not show.
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    sheet: str | int | None = None
+    header: bool | None = None
+    encoding: str | None = None
+
 
 _OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _PACKED = (".gz", ".bz2", ".xz", ".zip")

@@ -23,7 +23,7 @@ _TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum|summe|gesamt|average|mean):?
 
 
 @dataclass(frozen=True)
-class Layout:
+class SheetLayout:
     width: int
     names: Row | None
     start: int
@@ -49,7 +49,7 @@ def _filled(row: Row) -> int:
     return sum(map(bool, row))
 
 
-def locate(rows: list[Row], header: bool | None) -> Layout:
+def locate(rows: list[Row], header: bool | None) -> SheetLayout:
     """Judge the first rows of a sheet, whose cells are stripped. At least one is not blank."""
     present = [at for at, row in enumerate(rows) if any(row)]
     later = [rows[at] for at in present[min(len(present) // 2, 20) :]]
@@ -77,7 +77,7 @@ def locate(rows: list[Row], header: bool | None) -> Layout:
         notes.append(f"The rows above the table were skipped ({present.index(top):,} of them).")
     if not header:
         notes.append("The first row is read as data, and the columns are named x0, x1, ...")
-        return Layout(width, None, top, tuple(notes))
+        return SheetLayout(width, None, top, tuple(notes))
     names, start = rows[top], top + 1
     if len(names) == width - 1:  # R leaves out the name of its row names.
         names = ["", *names] if any(columns[-1]) else [*names, ""]
@@ -88,7 +88,7 @@ def locate(rows: list[Row], header: bool | None) -> Layout:
     ):
         notes.append("A row of units or descriptions below the header was skipped.")
         start += 1
-    return Layout(len(names), names, start, tuple(dict.fromkeys(notes)))
+    return SheetLayout(len(names), names, start, tuple(dict.fromkeys(notes)))
 
 
 def _is_title(row: Row, width: int, used: int) -> bool:
@@ -145,7 +145,7 @@ def is_remark(row: Row, width: int) -> bool:
     return 2 * _filled(row) <= width and not any(map(is_figure, row))
 
 
-def finish(body: pl.DataFrame, layout: Layout, notes: tuple[str, ...] = ()) -> Source:
+def finish(body: pl.DataFrame, layout: SheetLayout, notes: tuple[str, ...] = ()) -> Source:
     """The table without empty margins, a totals row or notes below it."""
     body, remarks = _trim_end(body)
     columns, names = body.get_columns(), layout.names

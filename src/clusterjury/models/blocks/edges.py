@@ -11,8 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from clusterjury.criteria.grid_bounds import graph_bound, partition_cost
-from clusterjury.criteria.guarantee import Guarantee
+from clusterjury.criteria.bounds import Guarantee, graph_bound, partition_cost
 from clusterjury.criteria.partitions import entropy
 from clusterjury.data.graph import Graph, unpacked, with_values
 from clusterjury.data.ids import ABSENT

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from clusterjury.data.counts import Counts
-from clusterjury.data.text.hashes import frequent, places_of
+from clusterjury.data.text.tokens import frequent, places_of
 from clusterjury.models.bottleneck.rows import Rows, row_sums
 from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.stored import stored

@@ -11,7 +11,7 @@ from clusterjury.data.ratings import Ratings
 from clusterjury.models.grid import kernels
 from clusterjury.models.grid.ensemble import Ensemble
 from clusterjury.models.grid.grid import Grid
-from clusterjury.models.grid.scale import Loss, Scale, losses
+from clusterjury.models.grid.options import Loss, Scale, losses
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.stored import stored
 

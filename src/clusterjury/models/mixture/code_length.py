@@ -9,9 +9,8 @@ from scipy.special import xlogy
 
 from clusterjury.criteria import naive_bayes
 from clusterjury.data.table import Table
-from clusterjury.models.mixture.design import plain_design
+from clusterjury.models.mixture.design import ENTROPY, SIZE, Layout, plain_design
 from clusterjury.models.mixture.em import Form, Homes, run, statistics_of
-from clusterjury.models.mixture.layout import ENTROPY, SIZE, Layout
 from clusterjury.models.mixture.maximization import SHARED
 from clusterjury.models.mixture.scoring import column_costs, gaussian_costs, level_costs
 from clusterjury.models.mixture.search import affordable_covariances, rough_tolerance

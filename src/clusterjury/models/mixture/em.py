@@ -1,5 +1,6 @@
 """Expectation-maximization from given statistics."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Literal, NamedTuple
@@ -7,24 +8,174 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from clusterjury.data.dataset import BLOCK
-from clusterjury.models.mixture.climbing import KEPT, N_COUNTS, Climb, take_steps, turn
-from clusterjury.models.mixture.design import Design
+from clusterjury.models.mixture.design import ENTROPY, SIZE, Design, Layout
 from clusterjury.models.mixture.encoding import Events
-from clusterjury.models.mixture.expectation import Rows, expect
-from clusterjury.models.mixture.layout import ENTROPY, SIZE, Layout
-from clusterjury.models.mixture.maximization import (
-    FREE,
-    POISSON,
-    Shape,
-    maximize,
-    tabulate,
-)
-from clusterjury.models.mixture.prior import Prior
-from clusterjury.models.mixture.seeding import divide
-from clusterjury.models.mixture.sums import sum_parts
+from clusterjury.models.mixture.expectation import RowBlock, expect, sum_parts
+from clusterjury.models.mixture.maximization import FREE, POISSON, Prior, Shape, maximize, tabulate
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.lanes import aligned_zeros, padded
+from clusterjury.runtime.jit import helper, kernel
+from clusterjury.runtime.lanes import WIDTH, aligned_zeros, load, padded, splat, total, where_less
 from clusterjury.runtime.tasks import checkpoint, parallel_map, row_blocks
+
+# The loop of EM, with momentum.
+#
+# Where EM crawls, each step points much the same way as the last, so the statistics are carried on
+# past the E-step's (Nesterov's method, restarted as by O'Donoghue and Candes). A leap that loses
+# likelihood, or collapses a variance, is taken back.
+
+PLAIN_STEPS = 3  # After a start or a setback, while the estimates may still be moving fast.
+N_COUNTS = 6
+STEPS, KEPT, STREAK, FLOORED, FLOORED_BEFORE, CONVERGED = range(N_COUNTS)
+
+
+class EMState(NamedTuple):
+    """A run under way."""
+
+    statistics: Floats
+    previous: Floats
+    """The statistics of the last step that was kept."""
+    estimates: Floats
+    table: Floats
+    imagined: Floats
+    likelihoods: Floats
+    """Of each step that was kept, and then of the latest. Its length limits the steps."""
+    counts: Ints
+    tolerance: float
+    earlier: int
+    """Steps taken by the run that this one goes on from."""
+    cold_rounds: int
+    """Rounds of the ordered model's inner fit in the first step."""
+
+
+@helper
+def _judge(climb: EMState) -> None:
+    """Keep the latest step or take it back.
+
+    The run has converged when the last quarter of its steps gained under the tolerance together.
+    A window that grows tells slow progress from none, and sees past single precision's rounding.
+    """
+    counts, likelihoods, kept = climb.counts, climb.likelihoods, climb.counts[KEPT]
+    gain = likelihoods[kept] - likelihoods[kept - 1] if kept else 0.0
+    sound = gain > -climb.tolerance and counts[FLOORED] <= counts[FLOORED_BEFORE]
+    if counts[STREAK] > PLAIN_STEPS and not sound:
+        for entry in range(len(climb.statistics)):
+            for k in range(climb.statistics.shape[1]):
+                climb.statistics[entry, k] = climb.previous[entry, k]
+        counts[STREAK] = 0
+        return
+    since = kept - 1 - (kept + climb.earlier) // 4
+    counts[CONVERGED] = since >= 0 and abs(likelihoods[kept] - likelihoods[since]) < climb.tolerance
+    counts[STREAK] = counts[STREAK] + 1 if gain >= 0 else 0
+    counts[KEPT], counts[FLOORED_BEFORE] = kept + 1, counts[FLOORED]
+
+
+@helper
+def _leap(statistics: Floats, previous: Floats, n_counts: int, momentum: float) -> None:
+    """No count, among the first `n_counts` entries, may fall by more than half."""
+    for k in range(statistics.shape[1]):
+        if previous[0, k] > statistics[0, k]:
+            momentum = min(momentum, statistics[0, k] / (previous[0, k] - statistics[0, k]) / 2)
+    for entry in range(len(statistics)):
+        for k in range(statistics.shape[1]):
+            now = statistics[entry, k]
+            onward = now + momentum * (now - previous[entry, k]) if momentum > 0 else now
+            statistics[entry, k] = max(onward, now / 2) if entry < n_counts else onward
+            previous[entry, k] = now
+
+
+@kernel
+def turn(shape: Shape, climb: EMState) -> bool:
+    """Follow an E-step, if there was one, with an M-step; or say that the run is over."""
+    counts, most = climb.counts, len(climb.likelihoods)
+    if counts[STEPS]:
+        _judge(climb)
+    if counts[CONVERGED] or counts[STEPS] == most:
+        return False
+    counts[STEPS] += 1
+    if counts[STEPS] == most:
+        counts[STREAK] = 0  # A last leap could not be taken back.
+    momentum = max(counts[STREAK] - PLAIN_STEPS, 0) / max(counts[STREAK], 1)
+    _leap(climb.statistics, climb.previous, shape.starts[-1], momentum)
+    rounds = climb.cold_rounds if counts[STEPS] == 1 else 1
+    maximize(climb.statistics, shape, climb.imagined, rounds, climb.estimates)
+    counts[FLOORED] = tabulate(climb.estimates, shape, climb.table)
+    return True
+
+
+@kernel
+def take_steps(rows: RowBlock, shape: Shape, climb: EMState, n_steps: int) -> bool:
+    """Up to `n_steps` on one block of rows, without returning to Python. Is there more to do?"""
+    no_chances, no_densities = np.empty((0, 0)), np.empty(0)
+    for _ in range(n_steps):
+        if not turn(shape, climb):
+            return False
+        climb.likelihoods[climb.counts[KEPT]] = expect(
+            rows, climb.table, shape.full, climb.statistics, no_chances, no_densities
+        )
+    return True
+
+
+# Starting partitions: rows go to the nearest of several spread-out seed rows.
+
+
+@helper
+def _distance(slots: Ints, numbers: Floats, row: int, seed: int) -> float:
+    """Standardized numbers differ by 2 in mean square, and so does a gap from anything."""
+    mismatches, in_lanes = 0, numbers.shape[1] // WIDTH * WIDTH
+    for c in range(slots.shape[1]):
+        mismatches += slots[row, c] != slots[seed, c]
+    distance, squares = 4.0 * mismatches, splat(0)
+    for i in range(0, in_lanes, WIDTH):
+        apart = load(numbers, (row, i)) - load(numbers, (seed, i))
+        squares += where_less(apart * apart, splat(np.inf), apart * apart, splat(2))
+    if in_lanes:
+        distance += total(squares)
+    for i in range(in_lanes, numbers.shape[1]):
+        gap = numbers[row, i] - numbers[seed, i]
+        distance += gap * gap if gap == gap else 2.0
+    return distance
+
+
+@kernel
+def divide(
+    slots: Ints, numbers: Floats, weights: Floats, homes: Ints, draws: Floats, labels: Ints
+) -> None:
+    """Cut each home into parts by k-means++ seeding; `draws` is uniform, [part, home].
+
+    With many columns every row is far from every seed, so a row's chance rests on its distance
+    beyond what nearly all rows have. Part p of home h gets the label h * parts + p.
+    """
+    n_parts, n_homes = draws.shape
+    n = len(weights)
+    nearest, seeds = np.zeros(n), np.zeros(n_homes, np.int64)
+    moments, common, mass = np.zeros((3, n_homes)), np.zeros(n_homes), np.zeros(n_homes)
+    nearest.fill(1.0)
+    for part in range(n_parts):
+        mass.fill(0.0)
+        for row in range(n):
+            mass[homes[row]] += weights[row] * max(nearest[row] - common[homes[row]], 0.0)
+        for home in range(n_homes):
+            mass[home] *= draws[part, home]
+        for row in range(n):
+            if mass[homes[row]] >= 0:
+                seeds[homes[row]] = row
+                mass[homes[row]] -= weights[row] * max(nearest[row] - common[homes[row]], 0.0)
+        moments.fill(0.0)
+        for row in range(n):
+            home = homes[row]
+            distance = _distance(slots, numbers, row, seeds[home])
+            if part == 0 or distance < nearest[row]:
+                nearest[row], labels[row] = distance, home * n_parts + part
+            weight = weights[row] * (nearest[row] > 0)
+            moments[0, home] += weight
+            moments[1, home] += weight * nearest[row]
+            moments[2, home] += weight * nearest[row] * nearest[row]
+        for home in range(n_homes):
+            size = max(moments[0, home], 1e-300)
+            mean = moments[1, home] / size
+            deviation = math.sqrt(max(moments[2, home] / size - mean * mean, 0.0))
+            common[home] = max(0.99 * mean - deviation, 0.0)
+
 
 Covariance = Literal["spherical", "diagonal", "tied", "full"]
 COVARIANCES: tuple[Covariance, ...] = ("spherical", "diagonal", "tied", "full")
@@ -130,9 +281,9 @@ class Scorer:
         tabulate(estimates, scorer.shape, scorer.table)
         return scorer
 
-    def rows(self, rows: slice) -> Rows:
+    def rows(self, rows: slice) -> RowBlock:
         block = self.design if len(self.blocks) == 1 else self.design.take(rows)
-        return Rows(block.slots, block.numbers, block.weights, self.homes[rows], self.parents)
+        return RowBlock(block.slots, block.numbers, block.weights, self.homes[rows], self.parents)
 
     def _pass(self, rows: slice, *outputs: Floats) -> float:
         return expect(self.rows(rows), self.table, self.shape.full, *outputs)
@@ -216,7 +367,7 @@ def run(
     """EM from statistics, or onward from a fit of this form, to within about `tolerance` nats."""
     statistics = np.array(start.statistics if isinstance(start, Fit) else start, order="C")
     scorer = Scorer(design, form, statistics.shape[1], homes)
-    climb = Climb(
+    climb = EMState(
         statistics=statistics,
         previous=statistics.copy(),
         estimates=start.estimates.copy() if isinstance(start, Fit) else np.zeros(statistics.shape),

@@ -1,15 +1,9 @@
-"""The E-step: one pass that scores rows and sums their statistics, one component to a lane.
-
-Statistics and the parameter table are [entry, component] arrays with the entries of `Layout`.
-Rows go a tile at a time, and within it in fours, which share each load of the table and hide the
-latency of their sums. A short last four repeats the last row, with no weight.
-"""
+"""The E-step: one pass that scores rows and sums their statistics, one component to a lane."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from clusterjury.models.mixture.gaps import fill_gaps, find_gaps
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import helper, kernel
 from clusterjury.runtime.lanes import (
@@ -28,12 +22,86 @@ from clusterjury.runtime.lanes import (
     where_less,
 )
 
+# Gaps among correlated numbers, which the E-step integrates out one component to a lane.
+
+LOG_2PI = float(np.log(2 * np.pi))
+
+
+@helper
+def find_gaps(numbers: Floats, row: int, gaps: Ints) -> int:
+    """List the columns that the row lacks, and count them."""
+    n_gaps = 0
+    for i in range(numbers.shape[1]):
+        if numbers[row, i] != numbers[row, i]:
+            gaps[n_gaps] = i
+            n_gaps += 1
+    return n_gaps
+
+
+@helper
+def fill_gaps(
+    table: Floats,
+    factor: int,
+    lane: int,
+    gaps: Ints,
+    n_gaps: int,
+    d: int,
+    z: Floats,
+    at: int,
+    work: Floats,
+) -> Lanes:
+    """Put each gap's conditional mean in `z` and their conditional covariance in `work`.
+
+    Returns what integrating the gaps out adds to the log density of the filled row.
+    """
+    side = n_gaps + 1
+    for cell in range(side * side):
+        store(work, cell * WIDTH, splat(0))
+    # Form the gaps' block of the precision matrix, bordered by the gradient at the filled row.
+    for i in range(d):
+        line = factor + i * (i + 1) // 2
+        whitened = splat(0)
+        for j in range(i + 1):
+            whitened = fma(load(table, (line + j, lane)), load(z, at + j * WIDTH), whitened)
+        for a in range(n_gaps):
+            if gaps[a] <= i:
+                entry = load(table, (line + gaps[a], lane))
+                add_to(work, (a * side + n_gaps) * WIDTH, entry * whitened)
+                for b in range(n_gaps):
+                    if gaps[b] <= i:
+                        other = load(table, (line + gaps[b], lane))
+                        add_to(work, (a * side + b) * WIDTH, entry * other)
+    # Gauss-Jordan elimination inverts the block in place and solves for the border.
+    correction = splat(0)
+    for a in range(n_gaps):
+        pivot = maximum(load(work, (a * side + a) * WIDTH), splat(1e-12))
+        correction = fma(splat(0.5), splat(LOG_2PI) - log(pivot), correction)
+        store(work, (a * side + a) * WIDTH, splat(1))
+        for c in range(side):
+            store(work, (a * side + c) * WIDTH, load(work, (a * side + c) * WIDTH) / pivot)
+        for b in range(n_gaps):
+            if b != a:
+                ratio = splat(0) - load(work, (b * side + a) * WIDTH)
+                store(work, (b * side + a) * WIDTH, splat(0))
+                for c in range(side):
+                    add_to(work, (b * side + c) * WIDTH, ratio * load(work, (a * side + c) * WIDTH))
+    for a in range(n_gaps):
+        store(z, at + gaps[a] * WIDTH, splat(0) - load(work, (a * side + n_gaps) * WIDTH))
+    return correction
+
+
+# The E-step: one pass that scores rows and sums their statistics, one component to a lane.
+#
+# Statistics and the parameter table are [entry, component] arrays with the entries of `Layout`.
+# Rows go a tile at a time, and within it in fours, which share each load of the table and hide the
+# latency of their sums. A short last four repeats the last row, with no weight.
+
 TILE = 32  # Rows whose deviations stay in the first-level cache between the two halves of a pass.
 FLUSH = 2048  # Rows summed in float32 before the sums move to float64.
 IMPOSSIBLE = -1e30
 
 
-class Rows(NamedTuple):
+class RowBlock(NamedTuple):
     """A block of a design."""
 
     slots: Ints
@@ -89,7 +157,7 @@ def _flush(sums: Floats, table: Floats, seen: int, d: int, full: bool, statistic
 
 @kernel
 def expect(
-    block: Rows,
+    block: RowBlock,
     table: Floats,
     full: bool,
     statistics: Floats,
@@ -253,3 +321,40 @@ def expect(
         if len(statistics) and ((start + TILE) % FLUSH == 0 or start + TILE >= n):
             _flush(sums[: entries * width].reshape(table.shape), table, seen, d, full, statistics)
     return likelihood
+
+
+# The statistics of a hard partition, which need no E-step.
+
+
+@kernel
+def sum_parts(
+    slots: Ints, numbers: Floats, weights: Floats, labels: Ints, full: bool, sums: Floats
+) -> None:
+    """Add each row to its part's line of [part, entry] sums.
+
+    Under full covariances a gap counts as a standard normal.
+    """
+    d = numbers.shape[1]
+    seen = sums.shape[1] - 2 * d - (d * (d + 1) // 2 if full else d)
+    values = np.zeros(d)
+    for row, weight in enumerate(weights):
+        line = sums[labels[row]]
+        line[0] += weight
+        for c in range(slots.shape[1]):
+            line[slots[row, c]] += weight
+        if d == 0:
+            continue
+        sizes, first, second = line[seen:], line[seen + d :], line[seen + 2 * d :]
+        for i in range(d):
+            is_gap = numbers[row, i] != numbers[row, i]
+            values[i] = 0.0 if is_gap else numbers[row, i]
+            sizes[i] += 0.0 if is_gap and not full else weight
+            first[i] += weight * values[i]
+        for i in range(0 if full else d):
+            second[i] += weight * values[i] * values[i]
+        for i in range(d if full else 0):
+            start, scaled = np.uint64(i * (i + 1) // 2), weight * values[i]
+            for j in range(np.uint64(i + 1)):
+                second[start + j] += scaled * values[j]
+            if numbers[row, i] != numbers[row, i]:
+                second[i * (i + 3) // 2] += weight

@@ -1,16 +1,25 @@
-"""The mixture of highest likelihood (or posterior) at a given k."""
+"""The mixture of highest likelihood (or posterior), at a given k or at the k of least BIC."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 from clusterjury.models.mixture import moves
-from clusterjury.models.mixture.design import Design
+from clusterjury.models.mixture.design import Design, Layout
 from clusterjury.models.mixture.em import Fit, Form, run, transfer
-from clusterjury.models.mixture.layout import Layout
-from clusterjury.models.mixture.search import TRIAL_STEPS, Chain, Criterion, rough_tolerance
+from clusterjury.models.mixture.scoring import bic
+from clusterjury.models.mixture.search import (
+    EVERY_K,
+    TRIAL_STEPS,
+    Chain,
+    Criterion,
+    grown,
+    rough_tolerance,
+)
 from clusterjury.runtime.arrays import Floats
+from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import spread_map
 
@@ -22,7 +31,7 @@ CLOSE = 0.5  # Nats. Only full precision tells such fits apart.
 CRISP = 0.1  # Nats of doubt in a row's membership: one row in seven could go either way.
 
 
-def windfall(layout: Layout, fit: Fit) -> float:
+def degeneracy_penalty(layout: Layout, fit: Fit) -> float:
     """Twice what Gaussians could gain by collapsing on too few rows to have a spread.
 
     Charged this, such a component pays only for rows that would wreck any other.
@@ -35,7 +44,7 @@ def windfall(layout: Layout, fit: Fit) -> float:
 
 
 def sound_likelihood(layout: Layout, fit: Fit) -> tuple[float, Form]:
-    return windfall(layout, fit) - fit.log_likelihood, fit.form
+    return degeneracy_penalty(layout, fit) - fit.log_likelihood, fit.form
 
 
 def precision_for(design: Design, n_parameters: int) -> float:
@@ -50,7 +59,7 @@ class Best(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Race:
+class Multistart:
     """Runs many starts, dropping the worst as they go. Many rows are raced on a sample."""
 
     design: Design
@@ -80,7 +89,7 @@ class Race:
 
     def finish(self, start: Fit | Floats) -> Fit:
         # A collapsed Gaussian has no maximum to reach.
-        collapsed = isinstance(start, Fit) and windfall(self.design.layout, start) > 0
+        collapsed = isinstance(start, Fit) and degeneracy_penalty(self.design.layout, start) > 0
         precision = self._precision(start.k if isinstance(start, Fit) else start.shape[1])
         return self._onward(precision, TRIAL_STEPS if collapsed else self.max_steps, start)
 
@@ -148,3 +157,35 @@ class Race:
         chain.swap(fit.k, 2 * fit.k)
         found = chain.found[fit.k].fit
         return None if found is fit else self.finish(found)
+
+
+# Choose the number of components by BIC or ICL.
+
+SWEEP_ROWS = 50_000
+BARRED = 1e12
+
+
+def best_size(
+    race: Multistart, k_cost: Callable[[int], float], icl: bool, max_k: int
+) -> tuple[Fit, dict[int, float]]:
+    """The fit of least BIC (or ICL) plus `k_cost`, and that sum in nats at each k tried."""
+    design, form, seed = race.design, race.form, race.seed
+    allowed = [k for k in range(1, min(max_k, design.n_rows) + 1) if k_cost(k) < math.inf]
+    if not allowed:
+        raise InputError(f"k_prior rules out every k from 1 to {min(max_k, design.n_rows)}.")
+    sample = design.sample(SWEEP_ROWS, generator(seed, "sweep"))
+
+    def criterion(layout: Layout, fit: Fit) -> tuple[float, Form]:
+        barred = degeneracy_penalty(layout, fit) + min(k_cost(fit.k), BARRED)
+        return bic(layout, fit) + icl * fit.entropy + barred, form
+
+    (chain,) = grown([Chain(sample, form, seed, criterion)], allowed[0], allowed[-1])
+    fits = {k: scored.fit for k, scored in chain.found.items() if k in allowed}
+    if sample is not design:
+        fits = {k: transfer(design, fit, 1e-4 * design.size, 20) for k, fit in fits.items()}
+    k = min(fits, key=lambda k: criterion(design.layout, fits[k])[0])
+    rivals = [race.finish(fits[k])]
+    if sample is design and k <= EVERY_K:
+        rivals.append(race.run(k).fit)
+    fits[k] = min(rivals, key=lambda fit: criterion(design.layout, fit)[0])
+    return fits[k], {size: criterion(design.layout, fits[size])[0] for size in sorted(fits)}

@@ -3,7 +3,8 @@
 import numpy as np
 
 from clusterjury.criteria.labels import without_gaps
-from clusterjury.models.mixture.design import Design
+from clusterjury.models.hierarchies import join_centres
+from clusterjury.models.mixture.design import ENTROPY, Design, Layout
 from clusterjury.models.mixture.em import (
     Fit,
     Form,
@@ -13,10 +14,8 @@ from clusterjury.models.mixture.em import (
     run,
     statistics_of,
 )
-from clusterjury.models.mixture.layout import ENTROPY, Layout
 from clusterjury.models.mixture.maximization import SHIFTED
 from clusterjury.models.mixture.scoring import component_costs, moments_of, typical_variances
-from clusterjury.models.ward import join_centres
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.lanes import padded
 from clusterjury.runtime.tasks import row_blocks

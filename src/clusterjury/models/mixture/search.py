@@ -9,7 +9,7 @@ import numpy as np
 
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.models.mixture import moves
-from clusterjury.models.mixture.design import Design
+from clusterjury.models.mixture.design import Design, Layout
 from clusterjury.models.mixture.em import (
     Covariance,
     Fit,
@@ -19,7 +19,6 @@ from clusterjury.models.mixture.em import (
     run,
     statistics_of,
 )
-from clusterjury.models.mixture.layout import Layout
 from clusterjury.models.mixture.scoring import shortest_code
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator

@@ -6,7 +6,7 @@ from clusterjury.criteria.labels import means_of
 from clusterjury.data.dataset import by_blocks
 from clusterjury.data.table import Table
 from clusterjury.models.kmeans import fit_kmeans
-from clusterjury.models.kmeans.centres import chances_from
+from clusterjury.models.kmeans.fit import chances_from
 from clusterjury.models.shapes.space import Space
 from clusterjury.runtime.arrays import Floats, Ints, squared_lengths
 from clusterjury.runtime.jit import kernel

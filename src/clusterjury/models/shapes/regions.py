@@ -7,17 +7,267 @@ a long tail stays whole, while a gap or a narrow neck divides.
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from clusterjury.criteria.labels import cut
 from clusterjury.criteria.valleys import Valley, deepest_valley
-from clusterjury.models.shapes import pieces
-from clusterjury.models.shapes.graph import CLOSE, FALLOFF, Graph, walk_from
 from clusterjury.models.shapes.neighbours import Neighbours
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Bools, Floats, Ints, squared_lengths
+from clusterjury.runtime.jit import helper, kernel
 from clusterjury.runtime.tasks import checkpoint
+
+# The undirected graph of neighbours, and Dijkstra's shortest paths within one group of it.
+#
+# SciPy's walk would need the group cut out of the graph first, which costs more than walking.
+
+CLOSE = 8
+"""The neighbours whose distances give a point's spacing."""
+FALLOFF = 6
+"""An edge weighs its length to minus this power, so that sparse bridges count for little."""
+
+
+class NeighbourGraph(NamedTuple):
+    """In compressed rows."""
+
+    starts: Ints
+    ends: Ints
+    lengths: Floats
+    weights: Floats
+    """An edge counts as no shorter than the spacing at either end."""
+    mutual: Bools
+    """Whether each end is among the other's neighbours."""
+    spacings: Floats
+    """[point]"""
+
+    @classmethod
+    def of(cls, neighbours: Neighbours) -> Self:
+        """Distances must be above zero, and about 1."""
+        distances, indices = (np.ascontiguousarray(part) for part in neighbours)
+        close, room = distances[:, :CLOSE], 2 * indices.size
+        spacings = np.sqrt(squared_lengths(close) / close.shape[1])
+        starts = np.zeros(len(indices) + 2, np.int64)
+        edges = np.empty(room, np.int64), np.empty(room), np.empty(room), np.empty(room, bool)
+        _both_ways(distances, indices, spacings, np.empty(indices.shape, bool), starts, edges)
+        ends, lengths, weights, mutual = (part[: starts[-1]] for part in edges)
+        return cls(starts[:-1], ends, lengths, weights, mutual, spacings)
+
+
+@kernel
+def _both_ways(
+    distances: Floats, indices: Ints, spacings: Floats, returned: Bools, starts: Ints, out: tuple
+) -> None:
+    ends, lengths, weights, mutual = out
+    n, count = indices.shape
+    for point in range(n):
+        starts[point + 2] += count
+        for rank in range(count):
+            other, found = indices[point, rank], 0
+            for back in range(count):
+                found += indices[other, back] == point
+            returned[point, rank] = found
+            starts[other + 2] += not found
+    for point in range(n):
+        starts[point + 2] += starts[point + 1]
+    # Filling moves each row's start on to its end, which is where the next row starts.
+    for point in range(n):
+        for rank in range(count):
+            other, length = indices[point, rank], distances[point, rank]
+            weight = 1 / max(length, spacings[point], spacings[other]) ** FALLOFF
+            for turn in range(2 - returned[point, rank]):
+                tail, head = (other, point) if turn else (point, other)
+                edge = starts[tail + 1]
+                ends[edge], lengths[edge], weights[edge] = head, length, weight
+                mutual[edge], starts[tail + 1] = returned[point, rank], edge + 1
+
+
+@helper
+def _settle(heap: Ints, places: Ints, depths: Floats, size: int, at: int, node: int) -> None:
+    """Put `node` in the heap, starting from place `at` and moving up or down as it needs."""
+    while at and depths[heap[(at - 1) // 2]] > depths[node]:
+        heap[at] = heap[(at - 1) // 2]
+        places[heap[at]], at = at, (at - 1) // 2
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        child += child + 1 < size and depths[heap[child + 1]] < depths[heap[child]]
+        if depths[heap[child]] >= depths[node]:
+            break
+        heap[at] = heap[child]
+        places[heap[at]], at = at, child
+    heap[at], places[node] = node, at
+
+
+@kernel
+def _walk(
+    starts: Ints,
+    ends: Ints,
+    lengths: Floats,
+    doors: Ints,
+    entries: Floats,
+    depths: Floats,
+    work: Ints,
+) -> int:
+    heap, places, order = work[0], work[1], work[2]
+    size = reached = 0
+    # The first round comes in through the doors, and each later one leaves a settled node.
+    low, high, here, targets, steps = 0, len(doors), 0.0, doors, entries
+    while True:
+        for edge in range(low, high):
+            node, depth = targets[edge], here + steps[edge]
+            if depth < depths[node]:
+                if depths[node] == np.inf:
+                    places[node], size = size, size + 1
+                depths[node] = depth
+                _settle(heap, places, depths, size, places[node], node)
+        if not size:
+            return reached
+        node, size = heap[0], size - 1
+        _settle(heap, places, depths, size, 0, heap[size])
+        order[reached], reached = node, reached + 1
+        low, high, here = starts[node], starts[node + 1], depths[node]
+        targets, steps = ends, lengths
+
+
+def walk_from(
+    graph: NeighbourGraph, inside: Bools, doors: Ints, entries: Floats
+) -> tuple[Floats, Ints]:
+    """The depths reached, ascending, and their nodes. Each door starts at its entry's depth."""
+    depths, work = np.where(inside, np.inf, -np.inf), np.empty((3, len(inside)), np.int64)
+    reached = _walk(*graph[:3], np.array(doors, np.int64), entries, depths, work)
+    return depths[work[2, :reached]], work[2, :reached]
+
+
+# Cut a neighbour graph into pieces at its narrow places.
+#
+# Average linkage grows groups from the densest points outwards. A group's girth is the weight that
+# typically joins its own parts, and two groups stay apart while the weight between them is much
+# less than the girth of either. This proposes too many cuts; `regions.py` puts each to a test.
+
+NEIGHBOURS = 14
+NARROW = 0.45
+
+SIZE, GIRTH, STRANDS, THINNESS = range(4)
+
+
+@helper
+def _narrowness(weight: float, groups: Floats, group: int) -> float:
+    """The log of girth over weight, in units of its noise.
+
+    That noise is greater where few edges make up the girth, and where points lie along a line.
+    """
+    if groups[group, GIRTH] <= weight:
+        return 0.0
+    noise = (1 + 5 * min(groups[group, THINNESS], 1.0) ** 2) / math.sqrt(groups[group, STRANDS])
+    return math.log(groups[group, GIRTH] / weight) / noise
+
+
+@helper
+def _pair(graph: tuple, groups: Floats, mates: Ints) -> int:
+    """Join the groups that are each other's closest, in `groups`, and count the pairs."""
+    (starts, ends, edges), n = graph, len(mates)
+    best, top, top_link = np.empty(n, np.int64), -1, 0.0
+    for i in range(n):
+        best[i], mates[i], best_link = -1, i, 0.0
+        for edge in range(starts[i], starts[i + 1]):
+            j, weight = ends[edge], edges[edge, 0]
+            if weight > best_link * groups[j, SIZE] and (
+                _narrowness(weight, groups, i) <= NARROW or _narrowness(weight, groups, j) <= NARROW
+            ):
+                best[i], best_link = edge, weight / groups[j, SIZE]
+        if best_link > top_link * groups[i, SIZE]:
+            top, top_link = i, best_link / groups[i, SIZE]
+    pairs = 0
+    for i in range(n):
+        j = ends[best[i]] if best[i] >= 0 else i
+        # The closest pair of all joins even where ties or rounding make it one-sided.
+        if j != i and mates[i] == i and mates[j] == j and (i == top or ends[best[j]] == i):
+            mates[i], mates[j], pairs = j, i, pairs + 1
+            size, low = groups[i, SIZE] + groups[j, SIZE], min(i, j)
+            for entry in range(GIRTH, THINNESS + 1):
+                mass = groups[i, SIZE] * groups[i, entry] + groups[j, SIZE] * groups[j, entry]
+                groups[low, entry] = mass / size
+            groups[low, SIZE] = size
+            if edges[best[i], 0] > groups[low, GIRTH]:
+                groups[low, GIRTH], groups[low, STRANDS] = edges[best[i], 0], edges[best[i], 1]
+    return pairs
+
+
+@helper
+def _contract(graph: tuple, mates: Ints, names: Ints, out: tuple) -> None:
+    """Write the graph in which each pair of mates is the one group `names` calls them."""
+    (starts, ends, edges), (new_starts, new_ends, new_edges) = graph, out
+    slots = np.empty(len(mates), np.int64)
+    for i in range(len(mates)):
+        slots[i] = -1
+    filled = new_starts[0] = 0
+    for i in range(len(mates)):
+        if mates[i] < i:
+            continue
+        for turn in range(1 if mates[i] == i else 2):
+            member = mates[i] if turn else i
+            for edge in range(starts[member], starts[member + 1]):
+                other = names[ends[edge]]
+                if other == names[i]:
+                    continue
+                if slots[other] < new_starts[names[i]]:
+                    slots[other], new_ends[filled] = filled, other
+                    new_edges[filled, 0] = new_edges[filled, 1] = 0.0
+                    filled += 1
+                new_edges[slots[other], 0] += edges[edge, 0]
+                new_edges[slots[other], 1] += edges[edge, 1]
+        new_starts[names[i] + 1] = filled
+
+
+def thinness(distances: Floats) -> Floats:
+    """One over the local dimension (Levina and Bickel), from the farther neighbours."""
+    count = distances.shape[1]
+    logs = np.log(np.maximum(distances[:, count // 4 :], 1e-100))
+    on_a_line = np.cumsum(1 / np.arange(count - 1, count // 4, -1)).mean()
+    return (logs[:, -1] - logs[:, :-1].mean(axis=1)) / on_a_line
+
+
+def evenness_of(neighbours: Neighbours, axes: int) -> float:
+    """Above 1 where points keep their distance, as if placed by hand, so that counts vary less.
+
+    Among random points the nearest neighbour is far closer than the others, by a known factor.
+    """
+    distances = neighbours.distances
+    by_chance = np.sum(1 / np.arange(1, distances.shape[1])) / axes
+    seen = np.mean(np.log(distances[:, -1] / distances[:, 0]))
+    return float(np.clip((by_chance / max(float(seen), 1e-9)) ** 3, 1, 4))
+
+
+@kernel
+def _link_up(graph: tuple, spare: tuple, groups: Floats, labels: Ints) -> None:
+    n = len(labels)
+    mates, names = np.empty(n, np.int64), np.empty(n, np.int64)
+    while _pair(graph, groups, mates[:n]):
+        left = 0
+        for i in range(n):
+            names[i] = names[mates[i]] if mates[i] < i else left
+            if mates[i] >= i:
+                for entry in range(THINNESS + 1):
+                    groups[left, entry] = groups[i, entry]
+                left += 1
+        _contract(graph, mates[:n], names, spare)
+        graph, spare, n = spare, graph, left
+        for point in range(len(labels)):
+            labels[point] = names[labels[point]]
+
+
+def cut_into_pieces(graph: NeighbourGraph, neighbours: Neighbours, evenness: float = 1.0) -> Ints:
+    """Each point's piece."""
+    n, count = neighbours.indices.shape
+    # Beside its weight, each edge is counted in units of one point's worth.
+    edges, copies = np.empty((len(graph.ends), 2)), 1.0 + graph.mutual
+    edges[:, 0], edges[:, 1] = graph.weights * copies, 0.5 * evenness / count * copies
+    rows = (graph.starts.copy(), graph.ends.copy(), edges)
+    groups, labels = np.zeros((n, 4)), np.arange(n, dtype=np.int64)
+    groups[:, SIZE], groups[:, THINNESS] = 1, thinness(neighbours.distances)
+    _link_up(rows, tuple(np.empty_like(part) for part in rows), groups, labels)
+    return labels
+
 
 FEWEST_POINTS = 16
 PER_PLACE = 2.4
@@ -75,7 +325,9 @@ class Regions:
 class _Borders:
     """The valleys between groups, kept up to date as groups join."""
 
-    def __init__(self, graph: Graph, closest: Floats, evenness: float, labels: Ints) -> None:
+    def __init__(
+        self, graph: NeighbourGraph, closest: Floats, evenness: float, labels: Ints
+    ) -> None:
         self.graph, self.closest, self.evenness = graph, closest, evenness
         self.labels = labels.copy()
         tails = np.repeat(np.arange(len(labels)), np.diff(graph.starts))
@@ -168,22 +420,13 @@ def _in_spacings(neighbours: Neighbours) -> Neighbours:
     return Neighbours(distances.clip(1e-9, 1e12), neighbours.indices[:, :count])
 
 
-def leakage(neighbours: Neighbours, labels: Ints) -> float:
-    """Shi and Malik's normalized cut: the share of each group's links that leave it, summed."""
-    distances = _in_spacings(neighbours).distances
-    links = (distances / distances[:, :2].mean(axis=1, keepdims=True)).clip(1) ** -FALLOFF
-    leaving = links * (labels[neighbours.indices[:, : links.shape[1]]] != labels[:, None])
-    totals = np.bincount(labels, links.sum(axis=1))
-    return float(np.sum(np.bincount(labels, leaving.sum(axis=1)) / np.maximum(totals, 1e-300)))
-
-
 def find_regions(neighbours: Neighbours, axes: int, labels: Ints | None = None) -> Regions:
-    """Test the pieces that `labels` propose, by default those of `pieces.cut_into_pieces`."""
+    """Test the pieces that `labels` propose, by default those of `cut_into_pieces`."""
     if len(neighbours.indices) < FEWEST_POINTS:
         return Regions(np.zeros(len(neighbours.indices), np.int64), [], [])
     neighbours = _in_spacings(neighbours)
-    graph, evenness = Graph.of(neighbours), pieces.evenness(neighbours, axes)
-    labels = pieces.cut_into_pieces(graph, neighbours, evenness) if labels is None else labels
+    graph, evenness = NeighbourGraph.of(neighbours), evenness_of(neighbours, axes)
+    labels = cut_into_pieces(graph, neighbours, evenness) if labels is None else labels
     if not labels.any():
         return Regions(labels, [], [])
     borders = _Borders(graph, neighbours.distances[:, 0].copy(), evenness, labels)

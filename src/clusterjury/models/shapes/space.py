@@ -1,7 +1,7 @@
 """The coordinates in which rows are compared, frozen with the model."""
 
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -10,10 +10,101 @@ from clusterjury.data.schema import Schema
 from clusterjury.data.table import MISSING, Table
 from clusterjury.models.kmeans import Centres
 from clusterjury.models.mixture.model import MixtureModel
-from clusterjury.runtime.arrays import Floats, Ints, squared_lengths
+from clusterjury.runtime.arrays import Bools, Floats, Ints, squared_lengths
 from clusterjury.runtime.rescaling import rescaled
 from clusterjury.runtime.stored import stored
 from clusterjury.runtime.tasks import row_blocks
+
+# Where each feature lies and how far it spreads, whatever its outliers.
+
+NARROWEST = 1e-308
+"""The reciprocal of a smaller extent would overflow."""
+
+
+class Spreads:
+    """Of [point, feature] values without gaps. All of it comes from one sort."""
+
+    def __init__(self, values: Floats) -> None:
+        self.ordered = np.array(values.T, order="C")
+        self.ordered.sort(axis=1)
+
+    @cached_property
+    def medians(self) -> Floats:
+        n = self.ordered.shape[1]
+        return (self.ordered[:, n // 2] + self.ordered[:, (n - 1) // 2]) / 2
+
+    @cached_property
+    def extents(self) -> Floats:
+        """Each feature's range, without its far outliers.
+
+        Dividing by the deviation would shrink just those features along which clusters lie apart.
+        """
+        ordered, n = self.ordered, self.ordered.shape[1]
+        cuts = (0, min(n // 30, 1 + n // 500), n // 10)
+        whole, most, core = (ordered[:, -1 - cut] - ordered[:, cut] for cut in cuts)
+        extents = np.where(core > 0, np.minimum(most, 5 * core), np.where(whole > 0, whole, 1.0))
+        return np.maximum(extents, NARROWEST)
+
+    @property
+    def tied(self) -> Bools:
+        """The features in which two points share a value."""
+        return np.any(self.ordered[:, 1:] == self.ordered[:, :-1], axis=1)
+
+    @property
+    def two_valued(self) -> Bools:
+        ordered = self.ordered
+        return np.all((ordered == ordered[:, :1]) | (ordered == ordered[:, -1:]), axis=1)
+
+    def deviations(self, reach: float) -> Floats:
+        """Standard deviations, with values held within `reach` extents of the median."""
+        offsets, units = self.ordered - self.medians[:, None], self.extents[:, None]
+        offsets.clip(-reach * units, reach * units, out=offsets)
+        offsets /= units
+        squares = squared_lengths(offsets) / offsets.shape[1]
+        return np.sqrt(np.maximum(squares - offsets.mean(axis=1) ** 2, 0)) * self.extents
+
+
+# The directions along which points differ by more than noise.
+
+FEWEST_AXES, MOST_AXES = 4, 48
+FULL_SPECTRUM = 256
+"""With more rows and more features than this, only the leading axes are worked out."""
+
+
+def _spectrum(centred: Floats) -> tuple[Floats, Floats, Floats]:
+    """Of a tall matrix: its leading squared lengths, their axes, and the square that noise has."""
+    from scipy.sparse.linalg import eigsh
+
+    n, d = centred.shape
+    if d <= FULL_SPECTRUM:
+        squares, axes = np.linalg.eigh(centred.T @ centred)
+        return squares[::-1], axes[:, ::-1], np.abs(np.median(squares) / (1 - d / n / 3))
+    single = centred.astype(np.float32)
+    products = single.T @ single
+    start = np.random.default_rng(0).normal(size=d)
+    squares, axes = eigsh(products, MOST_AXES, v0=start, tol=1e-2)
+    squares = squares[::-1].astype(float)
+    # Each axis is measured against the mean of all those that follow it.
+    rest = (np.trace(products, dtype=float) - squares.cumsum()) / (d - 1 - np.arange(MOST_AXES))
+    return squares, axes[:, ::-1].astype(float), np.maximum(rest, 1e-6 * squares[0])
+
+
+def principal_axes(points: Floats) -> Floats:
+    """[feature, axis]: those that stand out from the noise (Gavish and Donoho), or a few."""
+    centred = points - points.mean(axis=0)
+    # A few wild rows would otherwise take an axis each.
+    lengths = np.sqrt(squared_lengths(centred))
+    longest = 2 * np.median(lengths) or lengths.max() or 1
+    centred /= np.maximum(lengths, longest)[:, None]
+    n, d = centred.shape
+    squares, axes, noise = _spectrum(centred.T if n < d else centred)
+    edge = (1 + np.sqrt(min(n, d) / max(n, d))) ** 2 * noise
+    count = np.cumprod(squares > np.maximum(1.1 * edge, 1e-10 * squares[0])).sum()
+    axes = axes[:, : max(min(count, MOST_AXES, n // 6), FEWEST_AXES)]
+    axes = centred.T @ axes if n < d else axes
+    axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
+    return axes / np.maximum(np.linalg.norm(axes, axis=0), 1e-300)
+
 
 BLOCK_CELLS = 250_000  # A block stays in the cache between scaling and projection.
 FARTHEST = 1e6  # Beyond this a value would swamp the others in single precision.
@@ -177,3 +268,45 @@ class Placed:
 
     def strangeness(self, data: Table) -> Floats:
         return self.model.strangeness(Table.of_numbers(self.space.unbounded().coordinates(data)))
+
+
+# Coordinates for items known only by their distances: de Silva and Tenenbaum's landmark MDS.
+
+MOST_LANDMARKS = 800
+MOST_COORDINATES = 50
+
+
+@stored("shapes.landmarks")
+class Landmarks:
+    n_items: int
+    items: Ints
+    unit: float
+    mean_squares: Floats
+    """[landmark]: its mean squared distance to the landmarks, in `unit`s."""
+    basis: Floats
+    """[landmark, axis]"""
+
+    def __post_init__(self) -> None:
+        if not self.items.shape == self.mean_squares.shape == self.basis.shape[:-1]:
+            raise ValueError("the arrays of the landmarks disagree")
+        if self.items.dtype.kind != "i" or not np.all(
+            (self.items >= 0) & (self.items < self.n_items)
+        ):
+            raise ValueError("a landmark is not among the items")
+
+    @classmethod
+    def of(cls, distances: Floats) -> Self:
+        n, unit = len(distances), float(distances.max()) or 1.0
+        items = np.sort(np.random.default_rng(0).permutation(n)[:MOST_LANDMARKS])
+        squares = (distances[np.ix_(items, items)] / unit) ** 2
+        means = squares.mean(axis=0)
+        values, vectors = np.linalg.eigh((means + means[:, None] - squares - means.mean()) / 2)
+        # Distances that no points could have show as negative values. Smaller axes are as false.
+        count = np.clip(np.sum(values > max(-values[0], 1e-9 * values[-1])), 1, MOST_COORDINATES)
+        lengths = np.sqrt(np.maximum(values[::-1][:count], 1e-300))
+        return cls(n, items, unit, means, vectors[:, ::-1][:, :count] / lengths / 2)
+
+    def place(self, distances: Floats) -> Floats:
+        """[row, axis], from [row, item]. Equal rows get equal coordinates."""
+        offsets = self.mean_squares - (distances[:, self.items] / self.unit) ** 2
+        return np.einsum("rl,la->ra", offsets, self.basis) * self.unit

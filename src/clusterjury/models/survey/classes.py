@@ -1,19 +1,25 @@
 """Fit latent classes by maximum likelihood, from many starts."""
 
+from collections import defaultdict
 from dataclasses import replace
-from typing import Literal
+from functools import partial
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from clusterjury.data.table import Table, group_equal_rows
 from clusterjury.models.mixture import moves
-from clusterjury.models.mixture.design import Design
-from clusterjury.models.mixture.em import Fit, Form, posterior
-from clusterjury.models.mixture.layout import Layout
-from clusterjury.models.mixture.likelihood import Best, Race
-from clusterjury.models.mixture.maximization import SHIFTED
-from clusterjury.models.mixture.prior import NO_PRIOR
-from clusterjury.runtime.arrays import Floats
-from clusterjury.runtime.seeds import generator
+from clusterjury.models.mixture.design import Design, Layout
+from clusterjury.models.mixture.em import Fit, Form, posterior, run
+from clusterjury.models.mixture.likelihood import Best, Multistart
+from clusterjury.models.mixture.maximization import NO_PRIOR, SHIFTED, Prior
+from clusterjury.models.mixture.model import MixtureModel
+from clusterjury.models.survey.estimates import Estimate, Relations
+from clusterjury.models.survey.information import Information, class_profiles, class_shares
+from clusterjury.models.survey.three_step import Assignment, covariate_effects, outcome_means
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.seeds import derive, generator
+from clusterjury.runtime.tasks import spread_map
 
 Variances = Literal["free", "equal"]
 
@@ -36,8 +42,10 @@ def _cost(layout: Layout, fit: Fit) -> tuple[float, Form]:
     return COLLAPSED * (fit.floored > 0) - fit.log_likelihood, fit.form
 
 
-def race_for(design: Design, form: Form, seed: int, starts: int, tolerance: float = 0.0) -> Race:
-    return Race(design, form, seed, _cost, tolerance, sample_rows=RACED_ROWS, starts=starts)
+def race_for(
+    design: Design, form: Form, seed: int, starts: int, tolerance: float = 0.0
+) -> Multistart:
+    return Multistart(design, form, seed, _cost, tolerance, sample_rows=RACED_ROWS, starts=starts)
 
 
 def with_one_more(design: Design, fit: Fit, seed: int) -> tuple[Floats, ...]:
@@ -47,7 +55,7 @@ def with_one_more(design: Design, fit: Fit, seed: int) -> tuple[Floats, ...]:
     return tuple(moves.softened(design.layout, start) for start in splits)
 
 
-def bettered(race: Race, fewer: Best, more: Fit) -> Best:
+def bettered(race: Multistart, fewer: Best, more: Fit) -> Best:
     """`fewer`, or the fit that a merge of two classes of `more` leads to, if that is likelier."""
     if fewer.fit.k == 1:
         return fewer
@@ -70,3 +78,153 @@ def reordered(fit: Fit, order: Floats) -> Fit:
         estimates=fit.estimates.take(order, axis=1),
         statistics=fit.statistics.take(order, axis=1),
     )
+
+
+# The parametric bootstrap test of k - 1 classes against k (McLachlan, 1987).
+
+ENOUGH_EXCEEDING = 10
+STARTS, TOLERANCE = 4, 0.05
+
+
+def simulate(design: Design, fit: Fit, random: np.random.Generator) -> Design:
+    """As many observations as the design has, with the same gaps, drawn from the fit."""
+    layout, model = design.layout, MixtureModel.of(design.layout, fit)
+    drawn = design.take(np.repeat(np.arange(design.n_rows), np.rint(design.weights).astype(int)))
+    floored = replace(model, covariances=np.maximum(model.covariances, layout.floors))
+    levels, numbers = floored.draw(drawn.n_rows, random)
+    is_gap = drawn.slots == layout.starts[1:] - 1
+    drawn.slots[:] = np.where(is_gap, drawn.slots, layout.starts[:-1] + levels)
+    numbers[np.isnan(drawn.numbers)] = np.nan
+    first, place = group_equal_rows(drawn.slots.astype(np.uint32), numbers)
+    drawn = replace(drawn, numbers=numbers.astype(np.float32)).take(first)
+    return replace(drawn, weights=np.bincount(place).astype(float))
+
+
+def gain(design: Design, form: Form, k: int, seed: int) -> float:
+    """What a k-th class adds to the log-likelihood."""
+    race = race_for(design, form, seed, STARTS, TOLERANCE)
+    fewer = race.run(k - 1)
+    more = race.run(k, with_one_more(design, fewer.fit, seed)).fit
+    return more.log_likelihood - bettered(race, fewer, more).fit.log_likelihood
+
+
+def ratio_test(design: Design, fewer: Fit, draws: int, seed: int) -> float:
+    """The p-value of one more class than `fewer` has.
+
+    The data and the draws are searched with the same effort, since a better search of the data
+    alone would make the p-value too small. Drawing stops once the p-value is plainly large
+    (Besag and Clifford, 1991).
+    """
+    k = fewer.k + 1
+    observed = gain(design, fewer.form, k, seed)
+
+    def exceeds(draw: int) -> bool:
+        drawn = simulate(design, fewer, generator(seed, "draw", k, draw))
+        return gain(drawn, fewer.form, k, derive(seed, "refit", draw)) >= observed
+
+    outcomes: list[bool] = []
+    while len(outcomes) < draws and sum(outcomes) < ENOUGH_EXCEEDING:
+        batch = range(len(outcomes), min(draws, 2 * len(outcomes) + 12))
+        outcomes += spread_map(exceeds, batch, f"Testing {k - 1} classes against {k}")
+    exceeding = np.flatnonzero(outcomes)
+    if len(exceeding) >= ENOUGH_EXCEEDING:
+        return ENOUGH_EXCEEDING / float(exceeding[ENOUGH_EXCEEDING - 1] + 1)
+    return (len(exceeding) + 1) / (draws + 1)
+
+
+# Everything that is estimated from one fit of latent classes, with intervals.
+#
+# The information gives intervals that hold on large samples. Where the classes of a small one
+# overlap, the likelihood is far from normal, so all three steps are bootstrapped as well and each
+# interval reaches as far as either.
+
+RESAMPLES = 79  # The second lowest and highest of these are the 2.5% and 97.5% points.
+MOST_RESAMPLED_ROWS, CLEAR_ENTROPY = 5000, 0.9
+CAUTION = Prior(share_rows=3.0, level_rows=3.0)
+"""Maximum likelihood overstates how far small classes differ, and so would every resample."""
+
+
+class Tables(NamedTuple):
+    """The same rows of each."""
+
+    items: Table
+    covariates: Table | None
+    outcomes: Table | None
+
+
+class Findings(NamedTuple):
+    assignment: Assignment
+    shares: list[Estimate]
+    profiles: list[Estimate]
+    effects: Relations
+    means: Relations
+    notes: list[str]
+
+    @property
+    def estimates(self) -> list[list[Estimate]]:
+        return [self.shares, self.profiles, self.effects.estimates, self.means.estimates]
+
+
+def findings_of(information: Information, tables: Tables, seed: int) -> Findings:
+    found = _estimated(information, tables)
+    is_small = information.design.size <= MOST_RESAMPLED_ROWS
+    if is_small and (information.entropy or 1) < CLEAR_ENTROPY and information.inverse is not None:
+        resample = partial(_resampled, information, tables, _kinds_of_rows(tables), seed)
+        resamples = spread_map(resample, range(RESAMPLES), "Resampling for intervals")
+        for estimates, *others in zip(found.estimates, *resamples, strict=True):
+            estimates[:] = _widened(estimates, others)
+    return found
+
+
+def _estimated(information: Information, tables: Tables) -> Findings:
+    assignment, (items, covariates, outcomes) = Assignment.of(information), tables
+    effects, means, notes = Relations([], [], []), Relations([], [], []), list[str]()
+    if covariates is not None or outcomes is not None:
+        if information.fit.k == 1 or np.linalg.cond(assignment.errors) > 1e3:
+            notes.append("Covariates and outcomes need classes that can be told apart.")
+        else:
+            effects = effects if covariates is None else covariate_effects(assignment, covariates)
+            means = means if outcomes is None else outcome_means(assignment, outcomes)
+            notes += [*effects.notes, *means.notes]
+            if (information.entropy or 0) < 0.6:
+                notes.append(
+                    "With entropy under 0.6, three-step estimates tend to understate differences."
+                )
+    shares, profiles = class_shares(information), class_profiles(information, items.schema)
+    return Findings(assignment, shares, profiles, effects, means, notes)
+
+
+def _kinds_of_rows(tables: Tables) -> Ints:
+    """Rows alike in every way share a number, so that they are resampled as one repeated row."""
+    given = [table for table in tables if table is not None]
+    each_weight = (tables.items.weights / tables.items.frequencies).astype(np.float32)
+    numbers = np.column_stack([each_weight.astype(float), *(table.numbers for table in given)])
+    return group_equal_rows(np.hstack([table.codes for table in given]), numbers)[1]
+
+
+def _resampled(
+    information: Information, tables: Tables, kinds: Ints, seed: int, draw: int
+) -> list[list[Estimate]]:
+    """The estimates under one draw of Rubin's Bayesian bootstrap."""
+    repeats, fit = np.bincount(kinds, tables.items.frequencies), information.fit
+    factors = generator(seed, "intervals", draw).gamma(repeats) / repeats
+    weights = tables.items.weights * factors[kinds]
+    design = replace(information.design, weights=weights)
+    refit = run(design, replace(fit.form, prior=CAUTION), fit.statistics, 0.01, 500)
+    again = Information(design, matched(design, refit, information.posterior), None)
+    reweighted = (None if each is None else each.reweighted(weights) for each in tables[1:])
+    return _estimated(again, Tables(tables.items, *reweighted)).estimates
+
+
+def _widened(estimates: list[Estimate], resamples: list[list[Estimate]]) -> list[Estimate]:
+    values = defaultdict(list)
+    for each in (each for resample in resamples for each in resample):
+        values[each.column, each.level, each.group].append(each.value)
+
+    def widened(estimate: Estimate) -> Estimate:
+        seen = sorted(values[estimate.column, estimate.level, estimate.group])
+        if estimate.low is None or estimate.high is None or len(seen) < 2:
+            return estimate
+        return replace(estimate, low=min(estimate.low, seen[1]), high=max(estimate.high, seen[-2]))
+
+    return list(map(widened, estimates))

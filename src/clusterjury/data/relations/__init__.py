@@ -1,1 +1,0 @@
-"""Values on pairs of ids: ratings, counts or edges."""

@@ -1,1 +1,0 @@
-"""Hard clustering by shortest code length, with the criterion kept apart from the search."""

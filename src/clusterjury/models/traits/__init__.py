@@ -1,1 +1,0 @@
-"""One smooth population: any single-peaked margins, joined by a few Gaussian traits."""
