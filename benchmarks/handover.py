@@ -66,7 +66,14 @@ def _costs(n_rows, folder):
         lambda: cj.cluster(frame, ignore="bought", **roles),
         {"a workbook's added sheets": lambda result: dict(sheets_of(result))},
     )
-    rows += costs(lambda: cj.cluster(frame, target="bought", **roles), {"gains": cj.Result.gains})
+    rows += costs(
+        lambda: cj.cluster(frame, target="bought", **roles),
+        {"gains": cj.Result.gains, "by_k, after a target": cj.Result.by_k},
+    )
+    rng = np.random.default_rng(0)
+    wide = rng.standard_normal((min(n_rows, 100_000), 384), np.float32)
+    wide += 0.4 * rng.standard_normal((10, 384), np.float32)[np.arange(len(wide)) % 10]
+    rows += costs(lambda: cj.cluster(wide, n_jobs=1), {"rules, on 384 columns": cj.Result.rules})
     answers = planted_ordinal(np.random.default_rng(0), n_rows)
     table = prepare(answers, Roles()).data
     return rows + costs(

@@ -134,3 +134,62 @@ def test_two_waves_are_paired_by_id(segments, tmp_path):
     assert pl.read_csv(tmp_path / "out/moved.csv").equals(found.moved)
     with pytest.raises(cj.InputError, match="repeat"):
         cj.compare(segments, pl.concat([wave, wave]))
+
+
+@pytest.fixture(scope="module")
+def crowd():
+    """One population, whose file has a column called segment already."""
+    points = np.random.default_rng(0).normal(size=(400, 3))
+    frame = pl.DataFrame(points).with_columns(key=np.arange(400), segment=pl.lit("old"))
+    return frame, cj.cluster(frame, id="key")
+
+
+def test_one_population_is_handed_over_as_its_segments(crowd, tmp_path):
+    (frame, result), segments = crowd, crowd[1].segments
+    assert (result.verdict, result.k) == ("none", 1) and segments.k > 1
+    assert result.to_frame().columns == ["key", "cluster", "confidence", "segment"]
+    assert result.to_frame()["segment"].to_list() == segments.labels.tolist()
+    assert result.profile_table().equals(segments.profile_table())
+    assert result.rules().to_sql() == segments.rules().to_sql()
+    assert result.by_k().filter("chosen")["k"].item() == segments.k
+    shown, text = result.to_dict()["segments"], str(result)
+    assert shown["sizes"] == np.bincount(segments.labels).tolist()
+    assert [segments.labels[x["example"]] for x in shown["clusters"]] == list(range(segments.k))
+    assert all(name in text for name in segments.names) and "Cluster 0" not in text
+    result.export(tmp_path / "rows.csv")
+    result.export(tmp_path / "rows.xlsx")
+    assert "Rules" in pl.read_excel(tmp_path / "rows.xlsx", sheet_id=0)
+    for other in (segments.labels, tmp_path / "rows.csv"):
+        assert cj.compare(result.to_frame()[:, 1:], other).table.shape == (
+            segments.k,
+            segments.k + 1,
+        )
+    result.save(tmp_path / "model.cj")
+    loaded = cj.load(tmp_path / "model.cj")
+    assert str(loaded) == text and (loaded.segments.predict(frame) == segments.labels).all()
+    with pytest.raises(cj.InputError, match="segments"):
+        result.rename({1: "keen"})
+
+
+def test_the_commands_predict_and_name_segments(crowd, tmp_path):
+    (frame, result), data = crowd, tmp_path / "rows.csv"
+    frame.write_csv(data)
+    result.save(tmp_path / "model.cj")
+    assert run(["predict", tmp_path, data, "-o", tmp_path / "new.csv"]) == 0
+    assert pl.read_csv(tmp_path / "new.csv").equals(result.to_frame())
+    assert run(["edit", tmp_path, "--rename", "1=keen", "-o", tmp_path / "named"]) == 0
+    named = pl.read_csv(tmp_path / "named/labels.csv")
+    assert ((named["name"] == "keen").fill_null(False) == (result.segments.labels == 1)).all()
+
+
+@pytest.mark.parametrize("spread", [0, 9])
+def test_a_range_says_why_its_choice_won_in_the_figures_of_by_k(spread):
+    points = np.random.default_rng(0).normal(spread * np.eye(4)[np.arange(300) % 4])
+    result = cj.cluster(points, range(2, 10))
+    table = result.by_k().filter(pl.col("k").is_between(2, 9))
+    assert table["k"].to_list() == list(range(2, 10))
+    (k, ours), (rival, theirs) = table.sort("agreement", descending=True)["k", "agreement"][
+        :2
+    ].rows()
+    assert k == result.k and f"{k} are chosen" in result.reason and f"{ours:.2f}" in result.reason
+    assert f"the best of the others is {rival}, with {theirs:.2f}" in result.reason

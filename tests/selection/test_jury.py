@@ -78,7 +78,7 @@ def test_candidates_show_every_family_and_their_support_sums_to_one():
     assert {"kmeans", "full mixture", "spectral", "density"} <= {each.method for each in voters}
     assert sum(each.scores["support"] for each in voters) == pytest.approx(1, abs=1e-3)
     share = sum(each.scores["support"] for each in voters if each.k == result.k == 2)
-    assert f"2 clusters have {'over 99%' if share > 0.99 else f'{share:.0%}'}" in result.reason
+    assert f"k = 2 has {'over 99%' if share > 0.99 else f'{share:.0%}'}" in result.reason
     assert result.chance_of_clusters > 0.9
     assert result.segments is result
     assert max(result.levels) >= 2 * result.k + 2

@@ -26,6 +26,8 @@ from clusterjury.selection.targets import TargetSelection
 MIN_ROWS = 20
 """With fewer rows the verdict is "too_little_data"."""
 THREADED_ROWS, THREADED_CELLS = 2000, 500_000
+_MOST_ASKED = 12
+"""Each k of a range up to this long is a level."""
 
 
 def _n_observed(job: Job) -> float:
@@ -143,6 +145,9 @@ def completed(record: Clustering, job: Job | None) -> Clustering:
 def fit(job: Job, request: Request, roles: Roles) -> Clustering:
     with unthreaded(is_small(job.rows)):
         selection, views = _assessed(job, request)
+    if (offer := selection.offer) and len(request.ks or ()) <= _MOST_ASKED:
+        asked = (k for k in request.ks or () if k <= job.rows.n_rows and not request.min_size)
+        selection = replace(selection, offer=offer._replace(ks=tuple(sorted({*offer.ks, *asked}))))
     headline = next(view for view in views if view.level.k == selection.k)
     notes = [*job.notes, *selection.notes]
     notes += unusable_notes(int(np.sum(headline.labels < 0)) - getattr(job.data, "n_apart", 0))

@@ -20,9 +20,10 @@ from clusterjury.records.profile_table import DAYS, FIGURES, profile_rows
 from clusterjury.report.formulas import day
 from clusterjury.report.summary import gains
 from clusterjury.report.text import plain
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Floats, Ints, squared_lengths
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
+from clusterjury.selection.account import standings
 from clusterjury.selection.judging import points_of
 
 Sheets = Iterator[tuple[str, Sheet]]
@@ -97,22 +98,14 @@ def by_k_frame(record: Clustering, job: Job | None) -> pl.DataFrame:
     seed, points = record.request.seed, None
     units = job and Units.of(job.rows)
     if job and job.kind == "table":
-        drawn = _drawn(job.data.weights * (job.input_place >= 0), seed)
-        points = points_of(job.data.take(drawn).reweighted(np.ones(len(drawn))))
-    rows = []
+        drawn, points = _sampled_points(job, seed)
+    rows, figures = [], standings(record.candidates)
     for view in record.views:
         k = view.level.k
-        scores = [
-            x.scores
-            for x in record.candidates
-            if x.k == k and {"support", "agreement"} <= set(x.scores)
-        ]
         row: dict[str, Any] = {"k": k, "code_length": view.code_length}
         row["chosen"] = k == (record.k_of_segments or record.k)
         row["smallest_share"] = view.sizes.min() / view.sizes.sum()
-        if scores:
-            row["support"] = sum(each["support"] for each in scores)
-            row["agreement"] = max(scores, key=lambda each: each["support"])["agreement"]
+        row["agreement"], row["support"] = figures.get(k, (None, None))
         if view.evidence:
             row["stability"] = view.evidence.stability.mean
         elif job and units and k > 1:
@@ -123,12 +116,26 @@ def by_k_frame(record: Clustering, job: Job | None) -> pl.DataFrame:
     return _frame(rows, {"k": pl.Int64, "chosen": pl.Boolean}, _BY_K)["k", *_BY_K, "chosen"]
 
 
-def _drawn(weights: Floats, seed: int) -> Ints:
-    """Rows that count alike: all of them, or a sample in proportion to their weights."""
-    rows, rng = np.flatnonzero(weights), generator(seed, "by k")
-    if np.ptp(weights[rows]):
-        return rng.choice(len(weights), _SAMPLE_ROWS, p=weights / weights.sum())
-    return rng.choice(rows, min(len(rows), _SAMPLE_ROWS), replace=False)
+def _sampled_points(job: Job, seed: int) -> tuple[Ints, Floats]:
+    """Rows of a table that count alike: all of them, or a sample in proportion to their weights."""
+    weights, rng = job.data.weights * (job.input_place >= 0), generator(seed, "by k")
+    if np.ptp(weights[rows := np.flatnonzero(weights)]):
+        rows = rng.choice(len(weights), _SAMPLE_ROWS, p=weights / weights.sum())
+    else:
+        rows = rng.choice(rows, min(len(rows), _SAMPLE_ROWS), replace=False)
+    return rows, points_of(job.data.take(rows).reweighted(np.ones(len(rows))))
+
+
+def examples(job: Job, view: View, seed: int) -> tuple[int, ...]:
+    """For each cluster of a table, the sampled row nearest to its mean, or else its first row."""
+    (rows, points), found = _sampled_points(job, seed), []
+    for cluster in range(view.level.k):
+        if (own := view.labels[rows] == cluster).any():
+            offsets = points[own] - points[own].mean(axis=0)
+            found.append(int(rows[own][squared_lengths(offsets).argmin()]))
+        else:
+            found.append(int(np.argmax(view.labels == cluster)))
+    return tuple(found)
 
 
 def _compactness(points: Floats, labels: Ints) -> dict[str, float]:

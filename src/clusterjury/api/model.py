@@ -106,7 +106,12 @@ class Model(Figures, Output):
     @cached_property
     def _shown(self) -> Clustering:
         """The record with all that is worked out on demand."""
-        record = self.record.showing(replace(self._profiled, evidence=self.evidence))
+        record, job, view = self.record, self.job, replace(self._profiled, evidence=self.evidence)
+        is_table = record.kind == "table" and not record.is_sampled
+        if job and is_table and self.verdict == "none" and self.k > 1:
+            with self._running():
+                view = replace(view, examples=handover.examples(job, view, record.request.seed))
+        record = record.showing(view)
         return record.with_segments(self._segments._shown.view) if self._segments else record
 
     @cached_property

@@ -1,6 +1,7 @@
 """The whole outcome of clustering rows, as it is saved. It holds no ids and no rows."""
 
 import math
+from collections.abc import Sized
 from dataclasses import field, replace
 
 from scipy.special import entr
@@ -66,6 +67,8 @@ class View:
     """Over all rows, where the data was read in parts."""
     gains: tuple[Gains, ...] = ()
     """Of the target. They too are filled in when shown."""
+    examples: tuple[int, ...] = ()
+    """For segments of a table, the position of a typical row of each."""
 
     def __post_init__(self) -> None:
         if self.totals and self.totals.rows.shape != self.sizes.shape:
@@ -74,7 +77,8 @@ class View:
             raise ValueError("labels and confidence differ in length")
         if self.sizes.shape != (self.level.k,) or self.labels.max() >= self.level.k:
             raise ValueError("labels name a cluster that the level lacks")
-        parts = [self.topics, self.names, *(p.values for p in (self.profile, self.described) if p)]
+        parts: list[Sized] = [self.topics, self.names, self.examples]
+        parts += [p.values for p in (self.profile, self.described) if p]
         parts += [self.profile.names if self.profile else (), *(x.order for x in self.gains)]
         if any(len(part) not in (0, self.level.k) for part in parts):
             raise ValueError("names or profiles do not match the clusters")

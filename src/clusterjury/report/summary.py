@@ -14,7 +14,7 @@ from clusterjury.records.clustering import Clustering, Totals, View
 from clusterjury.records.profiles import Profile
 from clusterjury.report.naming import figure, word_order
 from clusterjury.report.text import plain_data
-from clusterjury.report.wording import Summary, close_call, headline
+from clusterjury.report.wording import Summary, close_call, headline, of_segments
 from clusterjury.selection.assessment import is_pinned
 
 OF_A_LEVEL = (
@@ -37,7 +37,7 @@ OF_A_LEVEL = (
 def summarize(record: Clustering, evidence: Evidence, names: Sequence[str]) -> Summary:
     view = record.view
     clusters, totals = describe_clusters(view, evidence, names), view.totals or _totals(view)
-    summary = {
+    summary: Summary = {
         "version": clusterjury.__version__,
         "kind": record.kind,
         "verdict": record.verdict,
@@ -65,6 +65,8 @@ def summarize(record: Clustering, evidence: Evidence, names: Sequence[str]) -> S
         "notes": (*record.notes, *view.edits),
         "seed": record.request.seed,
     }
+    if record.verdict == "none" and record.k > 1:
+        summary["evidence"]["sentences"] = list(map(of_segments, evidence.sentences))
     return plain_data(summary)
 
 
@@ -101,6 +103,7 @@ def describe_clusters(view: View, evidence: Evidence, names: Sequence[str]) -> l
             "confidence": confidence[cluster],
             "stability": stability[cluster],
             **dict(zip(Grade._fields, evidence.grade(cluster) or (None,) * 3, strict=True)),
+            "example": view.examples[cluster] if view.examples else None,
             "traits": traits(view.profile, cluster),
             "words": _words(view, cluster),
         }

@@ -57,12 +57,15 @@ def gain_tables(summary: Summary) -> dict[str, list[list[str]]]:
 
 
 def _clusters(clusters: list[Summary], noun: str) -> list[str]:
-    lines = [f"{noun}       size  share  stability  grade     came back  name"]
+    has_examples = clusters[0]["example"] is not None
+    head = f"{noun}       size  share  stability  grade     came back"
+    lines = [f"{head}{'  typical row' * has_examples}  name"]
     for each in clusters[:_MOST_CLUSTERS]:
         stability = "-" if each["stability"] is None else f"{each['stability']:.2f}"
         figures = f"{each['cluster']:7} {each['size']:10,} {percent(each['share']):>6}"
         count = f"{each['came_back']} of {each['reruns']}" if each["grade"] else "-"
         figures += f" {stability:>10}  {each['grade'] or '-':8} {count:>10}"
+        figures += f" {each['example'] + 1:12}" if has_examples else ""
         lines.append(f"{figures}  {plain(each.get('name', ''), 70)}".rstrip())
     if len(clusters) > _MOST_CLUSTERS:
         lines.append(f"and {counted(len(clusters) - _MOST_CLUSTERS, f'more {noun}')}")

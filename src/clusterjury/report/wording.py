@@ -1,5 +1,6 @@
 """Verdicts, figures and lists in plain words."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -73,6 +74,16 @@ def headline(verdict: str, k: int, origin: str = "chosen", chosen_k: int = 0) ->
     if origin != "chosen" or k == 1:
         return f"{counted(k, 'cluster')} as asked; the data has {verdict} groups"
     return f"{k} {verdict} clusters"
+
+
+def of_segments(sentence: str) -> str:
+    """A sentence of the evidence, for cuts through one population. More rows may not fix those."""
+    sentence = re.sub(
+        r"Do not build on (.*) without more data",
+        r"Another sample would move the borders of \1",
+        sentence,
+    )
+    return re.sub(r"\bcluster(?=s?\b)", "segment", sentence).replace("Cluster", "Segment")
 
 
 def close_call(chance_of_clusters: float | None) -> str:

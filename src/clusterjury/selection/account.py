@@ -1,6 +1,7 @@
 """Say what the jury was offered, how it voted, and why the winner won."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from clusterjury.models.kmeans import fit_kmeans
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.seeds import generator
 from clusterjury.selection.jury import Jury, Outcome
-from clusterjury.selection.outcome import Candidate, Level
+from clusterjury.selection.outcome import Candidate, Level, Verdict
 from clusterjury.selection.request import Request
 from clusterjury.selection.views import View
 
@@ -66,7 +67,7 @@ def reason(jury: Jury | None, won: tuple[Jury, Outcome] | None, found: int, k: i
     else:
         own, by_k = int(jury.ks[favourite]), np.bincount(jury.ks, jury.ruling.support)
         others = [i for i in np.argsort(-by_k)[:3].tolist() if i != own and by_k[i] >= RUNNER_UP]
-        shares = [f"{each} clusters have {_percent(by_k[each])}" for each in (own, *others)]
+        shares = [f"k = {each} has {_percent(by_k[each])}" for each in (own, *others)]
         said.append(
             f"Of {len(jury.ks)} candidates, one of {own} clusters agrees best with those that it "
             f"supports; {_listed(shares)} of the support."
@@ -85,6 +86,35 @@ def reason(jury: Jury | None, won: tuple[Jury, Outcome] | None, found: int, k: i
     return " ".join(said)
 
 
+def standings(candidates: Sequence[Candidate]) -> dict[int, tuple[float, float]]:
+    """For each k, the best consensus of its candidates, and their support together."""
+    found: dict[int, tuple[float, float]] = {}
+    for each in candidates:
+        if "consensus" in each.scores:
+            best, support = found.get(each.k, (-1.0, 0.0))
+            found[each.k] = max(best, each.scores["consensus"]), support + each.scores["support"]
+    return found
+
+
+def choice(candidates: Sequence[Candidate], ks: Sequence[int], k: int, verdict: Verdict) -> str:
+    """How k stands beside the best of the other `ks`, in the figures that `by_k` shows."""
+    figures = standings(candidates)
+    rivals = [each for each in ks if each != k and each in figures]
+    if k not in figures or not rivals:
+        return ""
+    rival, is_range = max(rivals, key=figures.__getitem__), ks[-1] - ks[0] + 1 == len(ks)
+    among = f"{ks[0]} to {ks[-1]}" if is_range else abridged(list(ks), 8, str)
+    ours, theirs = (
+        f"{figures[x][0]:.2f}"
+        + f" and {_percent(figures[x][1])} of the support" * (verdict != "none")
+        for x in (k, rival)
+    )
+    return (
+        f"Of {among} {'segments' if verdict == 'none' else 'clusters'}, {k} are chosen, with an "
+        f"agreement between methods of {ours}; the best of the others is {rival}, with {theirs}."
+    )
+
+
 def candidates(
     jury: Jury | None, won: tuple[Jury, Outcome] | None, headline: Level
 ) -> tuple[Candidate, ...]:
@@ -95,7 +125,7 @@ def candidates(
             name: jury.scores[own] / (math.log(2) if name in _IN_BITS else 1)
             for name, (own, _) in JURORS.items()
         }
-        scores = {"support": jury.ruling.support} | scores
+        scores = {"support": jury.ruling.support, "consensus": jury.consensus} | scores
         table = np.array(list(scores.values()), float).T.round(5).tolist()
         for index in np.argsort(-jury.ruling.support, kind="stable").tolist():
             method, k = jury.series_of(index).method, int(jury.ks[index])

@@ -119,6 +119,13 @@ class Jury:
         support = self.ruling.support
         return self.case.rand @ support + RIGHT_K * np.bincount(self.ks, support)[self.ks]
 
+    @cached_property
+    def consensus(self) -> Floats:
+        """The agreement that k is chosen by. Under "none" only plain segmentations have any."""
+        if self.ruling.chance_of_clusters < 0.5:
+            return self.plain * self.scores["agreement at k"]
+        return self.case.rand @ self.ruling.support
+
     def widened(self, ks: list[int]) -> "Jury":
         """With every series at these ks too."""
         wanted = [k for k in ks if k not in self.pool.common_ks]

@@ -81,7 +81,7 @@ class Search:
         jury = self.jury.widened(
             allowed if len(allowed) <= MOST_WIDENED else [allowed[0], allowed[-1]]
         )
-        merit = jury.expected if self.chance >= 0.5 else jury.plain * jury.scores["agreement at k"]
+        merit = jury.expected if self.chance >= 0.5 else jury.consensus
         merit = np.where(np.isin(jury.ks, allowed), merit + 2 * self._large_enough(jury), -np.inf)
         return int(jury.ks[merit.argmax()]) if np.isfinite(merit.max()) else allowed[0]
 
@@ -223,17 +223,20 @@ class Search:
         ks = self.recommended(headline.k)
         segments = [k for k in ks if k in SEGMENTS] or [ks[-1]]
         alternatives = cache(partial(self.alternatives, won[1])) if won and found > 1 else tuple
+        segments_k = 0 if found > 1 else headline.k if headline.k > 1 else self.best_k(segments)
+        heard = jury if jury.can_judge else None
+        candidates = account.candidates(heard, won, headline)
+        rivals = segments if headline.k == 1 else request.ks or ()
+        choice = account.choice(candidates, rivals, segments_k or headline.k, verdict)
         return Selection(
             levels=(headline,),
             k=headline.k,
             verdict=verdict,
-            reason=account.reason(jury if self.jury.can_judge else None, won, found, headline.k),
-            candidates=account.candidates(jury if self.jury.can_judge else None, won, headline),
+            reason=f"{account.reason(heard, won, found, headline.k)} {choice}".strip(),
+            candidates=candidates,
             notes=account.notes(won[0].view_of(won[1].leader), request) if won else (),
             chance_of_clusters=self.chance,
-            segments_k=(headline.k if headline.k > 1 else self.best_k(segments))
-            if found == 1
-            else 0,
+            segments_k=segments_k,
             offer=Offer(ks, self.level, alternatives, jury.agreement if jury.can_judge else None),
         )
 
