@@ -11,6 +11,7 @@ import polars as pl
 
 from clusterjury.api.job import Job
 from clusterjury.api.rules import Rules
+from clusterjury.criteria.labels import without_gaps
 from clusterjury.criteria.partitions import cluster_jaccard
 from clusterjury.data.export import Sheet
 from clusterjury.data.table import Table
@@ -98,7 +99,10 @@ def by_k_frame(record: Clustering, job: Job | None) -> pl.DataFrame:
     seed, points = record.request.seed, None
     units = job and Units.of(job.rows)
     if job and job.kind == "table":
+        from sklearn.metrics import euclidean_distances
+
         drawn, points = _sampled_points(job, seed)
+        distances = euclidean_distances(points)
     rows, figures = [], standings(record.candidates)
     for view in record.views:
         k = view.level.k
@@ -111,7 +115,7 @@ def by_k_frame(record: Clustering, job: Job | None) -> pl.DataFrame:
         elif job and units and k > 1:
             row["stability"] = _stability(view, job, units, seed)
         if points is not None:
-            row |= _compactness(points, view.labels[drawn].astype(np.intp))
+            row |= _compactness(points, distances, view.labels[drawn].astype(np.intp))
         rows.append(row)
     return _frame(rows, {"k": pl.Int64, "chosen": pl.Boolean}, _BY_K)["k", *_BY_K, "chosen"]
 
@@ -138,18 +142,19 @@ def examples(job: Job, view: View, seed: int) -> tuple[int, ...]:
     return tuple(found)
 
 
-def _compactness(points: Floats, labels: Ints) -> dict[str, float]:
-    from sklearn.metrics import silhouette_score
-
-    sizes, total = np.bincount(labels), np.sum(points**2)
-    sums = np.eye(len(sizes))[labels].T @ points
-    found = {
-        "variance_explained": round(
-            np.sum(sums**2 / sizes.clip(1)[:, None]) / (total or np.nan), 12
-        )
-    }
-    if 1 < np.count_nonzero(sizes) < len(labels):
-        found["silhouette"] = silhouette_score(points, labels)
+def _compactness(points: Floats, distances: Floats, labels: Ints) -> dict[str, float]:
+    """With Rousseeuw's silhouette. The library's would measure the distances again at each k."""
+    labels = without_gaps(labels)
+    sizes, own = np.bincount(labels), (np.arange(len(labels)), labels)
+    members = np.eye(len(sizes))[labels]
+    between = np.sum((members.T @ points) ** 2 / sizes[:, None]) / (np.sum(points**2) or np.nan)
+    found = {"variance_explained": round(between, 12)}
+    if 1 < len(sizes) < len(labels):
+        means = distances @ members / (sizes - members).clip(1)
+        inside, means[own] = means[own], np.inf
+        outside = means.min(axis=1)
+        widths = (outside - inside) / np.maximum(inside, outside).clip(1e-300)
+        found["silhouette"] = float(np.mean(widths * (sizes[labels] > 1)))
     return found
 
 

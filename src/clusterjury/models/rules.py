@@ -104,7 +104,8 @@ class Learner:
         if len(kept) > 10 * most + 40:
             kept = self._most_telling(some, 5 * most)
         while (count := len(np.unique(self.owners[kept]))) > most:
-            worth = np.bincount(self.owners[kept], self._fit(some, kept).feature_importances_)
+            tree = self._fit(some, kept, "gini")  # Quicker than entropy, and as good to rank by.
+            worth = np.bincount(self.owners[kept], tree.feature_importances_)
             best = np.argsort(-worth, kind="stable")[: max(most, min(2 * count // 3, 3 * most))]
             kept = kept[np.isin(self.owners[kept], best[worth[best] > 0])]
         if not len(kept):
@@ -122,11 +123,11 @@ class Learner:
         ranks = np.argsort(-gaps, axis=0, kind="stable").argsort(axis=0).min(axis=1)
         return np.sort(np.argsort(ranks, kind="stable")[:count])
 
-    def _fit(self, rows: Ints, kept: Ints) -> Any:
+    def _fit(self, rows: Ints, kept: Ints, criterion: str = "entropy") -> Any:
         from sklearn.tree import DecisionTreeClassifier
 
         tree = DecisionTreeClassifier(
-            criterion="entropy",
+            criterion=criterion,
             max_depth=_MOST_DEPTH,
             max_leaf_nodes=16 + 4 * int(self.labels.max() + 1),
             min_samples_leaf=FEWEST_ROWS,

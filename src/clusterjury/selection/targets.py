@@ -200,10 +200,9 @@ def select_for_target(table: Table, target: Table, request: Request) -> TargetSe
     trials = _trials(halves, request)
     best = _best_at_each_k(trials, request, request.min_size / table.weights.sum())
     headline = _headline(best, request, len(trials))
+    refit = partial(_refit, table, classes, {}, max(2, request.min_k))
     levels = tuple(
-        replace(trial.level, refit=partial(_refit, table, classes, trial.recipe, k))
-        if trial.recipe
-        else trial.level
+        replace(trial.level, refit=partial(refit, trial.recipe, k)) if trial.recipe else trial.level
         for k, trial in best.items()
     )
     candidates = tuple(_candidate(t, n, chosen=t is headline) for t in trials)
@@ -339,13 +338,26 @@ def _guarantee(
 
 
 def _refit(
-    table: Table, classes: Ints, recipe: MixtureRecipe, k: int, weights: Floats, seed: int
+    table: Table,
+    classes: Ints,
+    fits: dict[object, MixtureModel],
+    fewest: int,
+    recipe: MixtureRecipe,
+    k: int,
+    weights: Floats,
+    seed: int,
 ) -> Ints:
-    """The columns stay as chosen; the components and their merges are found afresh."""
+    """The columns stay as chosen; the components and their merges are found afresh.
+
+    The levels of one recipe are merges of one mixture, so they share its `fits`.
+    """
     rows = np.flatnonzero((weights > 0) & (classes >= 0))
     if not len(rows):
         raise InputError("No sampled row has a target.")
     sample = table.take(rows).reweighted(weights[rows])
-    model = recipe.fit(sample, classes[rows], k, seed)
+    if (key := (recipe, seed, hash(weights.tobytes()))) not in fits:
+        fits[key] = recipe.fit(sample, classes[rows], fewest, seed)
+    if len((model := fits[key]).shares) < k:
+        model = recipe.fit(sample, classes[rows], k, seed)
     found = merges(model.proba(sample), classes[rows], sample.weights)
     return Level("target", model, found[min(k, max(found))]).labels(table)
