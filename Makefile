@@ -17,6 +17,7 @@ test: .venv/installed
 	$(BIN)/python -m pytest -q -n 2
 
 # From a wheel and from git, into an environment outside the checkout that has no extras.
+# The tests of AnnData then run there, since it would hold .venv to an older pandas.
 installs:
 	set -e; unset PYTHONPATH; place=$$(mktemp -d); trap 'rm -rf "$$place"' EXIT; cd "$$place"; \
 	$(PYTHON) -m venv env; \
@@ -27,7 +28,10 @@ installs:
 		env/bin/python "$(CURDIR)/examples/make_customers.py" customers.csv; \
 		NUMBA_CACHE_DIR=kernels env/bin/clusterjury cluster customers.csv --out out | grep "k = 4"; \
 		rm out/labels.csv out/result.json out/report.html out/model.cj; \
-	done
+	done; \
+	env/bin/pip install --quiet --no-compile pytest hypothesis scanpy; \
+	cd "$(CURDIR)"; NUMBA_CACHE_DIR="$$place/kernels" "$$place/env/bin/pytest" -q -k cells \
+		-p no:cacheprovider tests/api/test_cells.py tests/report/test_guides.py
 
 # Scored tables are kept in out/jury, so remove that folder after changing what the jury sees.
 jury: .venv/installed

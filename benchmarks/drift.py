@@ -16,7 +16,7 @@ from scipy.spatial.distance import cdist
 from benchmarks.common import arguments, print_row
 from benchmarks.planted import MIXES
 from clusterjury.api.fitting import fit
-from clusterjury.api.kinds import prepare
+from clusterjury.api.reading import read
 from clusterjury.api.result import Result
 from clusterjury.data.roles import Roles
 from clusterjury.selection.outcome import Level, Selection
@@ -27,7 +27,7 @@ DRAWS, NEW_ROWS, FITTED_ROWS = 200, 1000, (50, 200, 2000)
 
 def fitted(data, reading=(), **options):
     roles, one = Roles.of(data, **options), Selection((Level.one_population(),), 1, "none", "", ())
-    job = replace(prepare(data, roles, **dict(reading)), select=lambda *_: one)
+    job = replace(read(data, roles, **dict(reading)), select=lambda *_: one)
     return Result(
         fit(replace(job, accountant=lambda _: lambda _: (0.0, {})), Request(), roles), job
     )

@@ -263,3 +263,17 @@ def test_empty_columns_keep_their_places_and_need_no_hash(tmp_path):
     found = model.axes[1].clusters_of(["5000", "1", "200000", "-1", "x"])
     assert found.tolist() == [model.column_labels[5000], -1, -1, -1, -1]
     assert len(model.axes[1].index.digests) == 0
+
+
+@pytest.mark.parametrize("decimals", [0, 2])
+def test_skewed_amounts_count_once_a_line(decimals):
+    rng, kinds = np.random.default_rng(0), np.arange(120) % 3
+    chances = np.where(kinds[:, None] == np.arange(45) % 3, 0.5, 0.03)
+    buyer, shop = (rng.random(chances.shape) < chances).nonzero()
+    paid = np.round(
+        1 + rng.lognormal(3, 1.5, 45)[shop] * rng.lognormal(0, 0.5, len(shop)), decimals
+    )
+    lines = {"buyer": buyer, "shop": shop, "paid": paid}
+    result = cj.cocluster(lines, rows="buyer", columns="shop", value="paid")
+    assert cj.compare(kinds, result.labels).ari > 0.9 and result.counts.sum() == len(paid)
+    assert "each line counts 1" in result.notes[0]

@@ -105,7 +105,7 @@ def test_the_commands_write_the_tables(segments, shop, tmp_path, capsys):
     assert run(["profile", model, data, "-o", tmp_path / "profiles.parquet"]) == 0
     assert pl.read_parquet(tmp_path / "profiles.parquet").equals(segments.profile_table())
     assert run(["by-k", model, data, "--json"]) == 0
-    assert [row["k"] for row in json.loads(capsys.readouterr().out)] == list(segments.levels)
+    assert json.loads(capsys.readouterr().out) == segments.by_k().to_dicts()
     assert run(["profile", model, data]) == 0 and "% of the sum" in capsys.readouterr().out
     assert run(["profile", model, data, "-o", data]) == 2
 
@@ -193,3 +193,11 @@ def test_a_range_says_why_its_choice_won_in_the_figures_of_by_k(spread):
     ].rows()
     assert k == result.k and f"{k} are chosen" in result.reason and f"{ours:.2f}" in result.reason
     assert f"the best of the others is {rival}, with {theirs:.2f}" in result.reason
+
+
+def test_a_refit_keeps_the_segments(crowd):
+    frame, result = crowd[0], crowd[1].segments.rename({0: "first"}).at(1)
+    wave = result.refit(frame[20:])
+    assert wave.k == 1 and wave.segments.names[0] == "first"
+    partners = cj.compare(result, wave).matches
+    assert partners["a"].equals(partners["b"])

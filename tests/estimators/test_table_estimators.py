@@ -201,3 +201,12 @@ def test_max_iter_bounds_the_steps_of_a_start():
     points = np.random.default_rng(0).normal(size=(300, 2))
     model = cj.Mixture(2, max_iter=12).fit(points)
     assert model.n_iter_ == 12
+
+
+def test_a_grid_search_finds_k_by_the_score_of_autocluster():
+    from sklearn.model_selection import GridSearchCV
+
+    points = np.random.default_rng(0).normal(7 * np.eye(3)[np.arange(300) % 3])
+    search = GridSearchCV(cj.AutoCluster(effort="low"), {"n_clusters": [1, 2, 3, 5]}, cv=2)
+    assert search.fit(points).best_params_ == {"n_clusters": 3}
+    assert search.cv_results_["mean_test_score"][0] == 0

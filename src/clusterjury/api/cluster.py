@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from clusterjury.api.fitting import fit
-from clusterjury.api.kinds import prepare
 from clusterjury.api.parts import cluster_parts
+from clusterjury.api.reading import read, recorded
 from clusterjury.api.result import Result
 from clusterjury.data.parts import open_parts
 from clusterjury.data.roles import Columns, Outliers, Roles
@@ -37,7 +37,10 @@ def cluster(
     kind: str | None = None,
     method: str | None = None,
     metric: str | None = None,
-    embed: str | None = None,
+    embed: Any = None,
+    layer: str | None = None,
+    obsm: str | None = None,
+    obsp: str | None = None,
     sheet: str | int | None = None,
     header: bool | None = None,
     encoding: str | None = None,
@@ -52,7 +55,7 @@ def cluster(
 
     Args:
         data: A path, a pandas or polars frame, a NumPy array, a SciPy sparse matrix,
-            a list of documents, a NetworkX graph or a Dask frame.
+            a list of documents, an AnnData, a NetworkX graph or a Dask frame.
         k: A number, a range or list to choose from, a pair `(low, high)`, or None to choose freely.
         seed: The same data and seed give the same result.
         columns, ignore: The columns to cluster on, or to leave out.
@@ -74,7 +77,10 @@ def cluster(
         kind: "table", "text", "counts", "graph" or "distances", where the data does not show it.
         method: Force one method, and with `metric` its distance. The metric "haversine" reads
             two columns as latitude and longitude.
-        embed: A sentence-embedding model for short documents.
+        embed: A vector for each row: an array or its file, a column of vectors, a function from
+            a list of texts to an array, or the name or folder of a sentence-embedding model.
+        layer, obsm, obsp: Of an AnnData: the layer to read in place of X, or "raw"; coordinates
+            or a graph to cluster, while the genes name the clusters.
         sheet, header: The sheet of a workbook; whether a file's first row names its columns.
         encoding: How a file's text is stored, where it is not detected.
         max_k: The most clusters to consider.
@@ -116,11 +122,11 @@ def cluster(
         frequencies=frequencies,
     )
     options: dict[str, Any] = {"sheet": sheet, "header": header, "encoding": encoding}
-    options |= {"kind": kind, "embed": embed}
+    options |= {"kind": kind, "embed": embed, "layer": layer, "obsm": obsm, "obsp": obsp}
     reading = {name: value for name, value in options.items() if value is not None}
     with running(n_jobs, progress=progress, client=client):
         if parts := open_parts(data, sheet=sheet, header=header, encoding=encoding):
             workers = {"n_jobs": n_jobs, "client": client}
             return Result(*cluster_parts(parts, request, roles, reading, **workers))
-        job = prepare(data, roles, **reading)
-        return Result(replace(fit(job, request, roles), reading=reading), job)
+        job = read(data, roles, **reading)
+        return Result(replace(fit(job, request, roles), reading=recorded(reading, job)), job)

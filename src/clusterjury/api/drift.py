@@ -94,8 +94,7 @@ class NewRows:
         reader: Any = record.reader
         name = record.roles.frequencies if record.kind != "graph" else None
         new = new if name is None else open_source(new)
-        shown = getattr(reader, "read", reader.encode)(new)
-        data = reader.recode(shown) if hasattr(reader, "read") else shown
+        shown, data = reader.read(new) if hasattr(reader, "read") else (reader.encode(new),) * 2
         if name is not None and name in new.names:
             counts = np.nan_to_num(read_numbers(new, str(name)), posinf=0).clip(0, 1e15)
             shown = replace(shown, weights=counts, frequencies=counts)

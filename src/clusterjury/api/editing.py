@@ -7,18 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from clusterjury.api.fitting import evidence_for, fit, select
+from clusterjury.api.fitting import evidence_for, fit, select, with_level
 from clusterjury.api.job import Job
-from clusterjury.api.kinds import prepare
 from clusterjury.api.labelling import assign, views_of
+from clusterjury.api.reading import SUPPLIED, as_fitted, read
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.criteria.partitions import best_matching, cluster_jaccard, overlaps
 from clusterjury.data.cells import quoted
 from clusterjury.data.dataset import by_blocks
+from clusterjury.data.objects import aligned, index_of, is_networkx
 from clusterjury.data.roles import Roles
+from clusterjury.data.sources import open_source
 from clusterjury.evidence.resampling import Refit
 from clusterjury.evidence.stability import DISSOLVES
 from clusterjury.records.clustering import Clustering, View
+from clusterjury.report.wording import of_segments
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.selection.edits import Merged, Split
@@ -144,17 +147,29 @@ def _for_new_rows(roles: Roles) -> Roles:
     return replace(roles, weight_values=None, frequency_values=None)
 
 
-def _read(record: Clustering, data: Any, roles: Roles) -> tuple[Job, Any]:
+def _read(record: Clustering, data: Any, roles: Roles, embed: Any) -> tuple[Job, Any]:
     """The data as the options of the fit read it afresh, and as the fitted model encodes it."""
     reading: dict[str, Any] = {**record.reading, "kind": record.kind}
-    job = prepare(data, roles, **reading)
-    return job, record.reader.encode(data if job.source is None else job.source)
+    files = {name: reading.pop(name) for name in ("sheet", "header", "encoding") if name in reading}
+    if (embed := aligned(embed, index_of(data), "embed")) is not None:
+        reading["embed"] = embed
+    elif reading.get("embed") == SUPPLIED:
+        raise InputError("The model holds neither vectors nor a function; give embed again.")
+    opened = as_fitted(record, embed)
+    source = data if is_networkx(data) else open_source(data, **files)
+    job = read(source, roles, **reading)
+    return job, record.reader.encode(opened(job.source or source))
 
 
-def same_rows(record: Clustering, data: Any) -> Job:
-    job, encoded = _read(record, data, _for_new_rows(record.roles))
+def same_rows(record: Clustering, data: Any, embed: Any = None) -> Job:
+    job, encoded = _read(record, data, _for_new_rows(record.roles), embed)
     if record.roles.has_weight_arrays and encoded.n_rows == len(record.view.labels):
-        job, encoded = _read(record, job.source or data, record.roles)
+        job, encoded = _read(
+            record,
+            job.source if isinstance(data, str) and data == "-" else data,
+            record.roles,
+            embed,
+        )
     labels = record.view.labels
     if encoded.n_rows != len(labels):
         problem = f"it has {encoded.n_rows:,} rows and not {len(labels):,}"
@@ -169,7 +184,7 @@ def same_rows(record: Clustering, data: Any) -> Job:
                 {"frequencies": job.data.frequencies} if hasattr(encoded, "frequencies") else {}
             )
             encoded = replace(encoded, weights=job.data.weights, **repeats)
-            return replace(job, data=encoded, reader=record.reader)
+            return replace(job, data=encoded, reader=record.reader, is_restored=True)
         problem = "its values or their order differ"
     raise InputError(
         f"This is not the data that the model was fitted on: {problem}. "
@@ -178,16 +193,30 @@ def same_rows(record: Clustering, data: Any) -> Job:
 
 
 def refitted(
-    record: Clustering, data: Any, k: Any, adapt: Callable[[Job], Job] = lambda job: job
+    record: Clustering,
+    data: Any,
+    k: Any,
+    embed: Any = None,
+    adapt: Callable[[Job], Job] = lambda job: job,
 ) -> tuple[Clustering, Job]:
-    """A fresh fit whose clusters take the numbers and names of the old ones that they match."""
+    """A fresh fit whose clusters, or segments, take the numbers and names of those they match."""
     roles = _for_new_rows(record.roles)
-    job, encoded = _read(record, data, roles)
-    job, old = adapt(job), record.view
-    ((before, _),) = assign([old.level], encoded)
+    job, encoded = _read(record, data, roles, embed)
+    job = adapt(job)
     ks = None if isinstance(k, str) and k == "auto" else Request.of(record.k if k is None else k).ks
     request = replace(record.request, ks=ks, max_k=None if ks else record.request.max_k)
     new = replace(fit(job, request, roles), reading=record.reading)
+    old = [view for view in record.views if view.level.k == record.k_of_segments]
+    if not (old and new.k_of_segments):
+        view, notes = _matched(new, record.view, job, encoded)
+        return replace(new.showing(view), notes=(*new.notes, *notes)), job
+    view, notes = _matched(with_level(new, job, record.k_of_segments), old[0], job, encoded)
+    return replace(new.with_segments(view), notes=(*new.notes, *map(of_segments, notes))), job
+
+
+def _matched(new: Clustering, old: View, job: Job, encoded: Any) -> tuple[View, list[str]]:
+    """The new headline under the old numbers and names, and notes on what changed."""
+    ((before, _),) = assign([old.level], encoded)
     both = job.kept[before[job.kept] >= 0]
     if not len(both):
         raise InputError("The old model can place none of these rows; cluster them afresh.")
@@ -200,8 +229,7 @@ def refitted(
     order = np.argsort(numbers)
     ancestors, overlap = ancestors[order], overlap[order]
     names = tuple(old.names[i] if i >= 0 else "" for i in ancestors) if old.names else ()
-    new = replace(new, notes=(*new.notes, *_changes(ancestors, overlap, record.k)))
-    return new.showing(replace(view, names=names)), job
+    return replace(view, names=names), _changes(ancestors, overlap, old.level.k)
 
 
 def _numbers(ancestors: Ints) -> Ints:

@@ -8,6 +8,7 @@ import numpy as np
 from clusterjury.api.drift import margins_of
 from clusterjury.api.job import Job
 from clusterjury.api.labelling import views_of
+from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.counts import Counts
 from clusterjury.data.dataset import Dataset, by_blocks
 from clusterjury.data.roles import Roles
@@ -95,9 +96,25 @@ def anomaly_scores(view: View, job: Job) -> Floats:
     return scores
 
 
+def refittable(job: Job, view: View, request: Request) -> Level:
+    """A saved level can be refitted again if the same search still finds it in the same rows."""
+    level = view.level
+    if level.refit or not job.is_restored or view.edits or level.k == 1:
+        return level
+    if request not in job.searches:
+        job.searches[request] = select(job, request).with_all_levels()
+    for found in job.searches[request].levels:
+        if (
+            found.k == level.k
+            and adjusted_rand(found.labels(job.rows), job.of_rows(view.labels)) > 0.99
+        ):
+            return replace(level, refit=found.refit)
+    return level
+
+
 def evidence_for(job: Job, view: View, request: Request) -> Evidence:
-    labels = job.of_rows(view.labels)
-    return assess_level(job.rows, view.level, request, labels).for_rows(job.input_place)
+    labels, level = job.of_rows(view.labels), refittable(job, view, request)
+    return assess_level(job.rows, level, request, labels).for_rows(job.input_place)
 
 
 def views_with_bounds(job: Job, selection: Selection, levels: Sequence[Level]) -> tuple[View, ...]:

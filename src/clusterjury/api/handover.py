@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from clusterjury.api.fitting import refittable
 from clusterjury.api.job import Job
 from clusterjury.api.rules import Rules
 from clusterjury.criteria.labels import without_gaps
@@ -113,7 +115,8 @@ def by_k_frame(record: Clustering, job: Job | None) -> pl.DataFrame:
         if view.evidence:
             row["stability"] = view.evidence.stability.mean
         elif job and units and k > 1:
-            row["stability"] = _stability(view, job, units, seed)
+            level = refittable(job, view, record.request)
+            row["stability"] = _stability(replace(view, level=level), job, units, seed)
         if points is not None:
             row |= _compactness(points, distances, view.labels[drawn].astype(np.intp))
         rows.append(row)

@@ -46,6 +46,14 @@ class Job(Sides):
     """Which rows are outliers."""
     margins: Margins | None = None
     """Of embeddings, which are not kept whole."""
+    embed: Callable[[list[str]], Any] | None = None
+    """The user's function from texts to vectors."""
+    is_restored: bool = False
+    """Whether the rows were given back to a saved model, whose levels cannot be refitted."""
+
+    @cached_property
+    def searches(self) -> dict[Request, Selection]:
+        return {}
 
     @cached_property
     def counted(self) -> Ints:

@@ -1,7 +1,7 @@
 """One fitted clustering at work: it predicts, takes names, and gives profiles and rules."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from clusterjury.api.job import Job
 from clusterjury.api.outputs import Output
 from clusterjury.api.parts import AllRows, with_parts
 from clusterjury.api.prediction import for_predicting, predicted
+from clusterjury.api.reading import as_fitted
 from clusterjury.api.rules import Rules
 from clusterjury.data.dataset import by_blocks
 from clusterjury.data.export import beside_input, value_names, write_frame
@@ -56,43 +57,53 @@ class Model(Figures, Output):
         with self._running():
             return Rules.of(job, own.record.view.labels, own.names, max_columns, seed)
 
-    def predict(self, new: Any) -> Ints:
-        """The cluster of each new row, or -1. Warns if the rows are unlike the fitted ones."""
+    def predict(self, new: Any, *, embed: Any = None) -> Ints:
+        """The cluster of each new row, or -1. Warns if the rows are unlike the fitted ones.
+
+        `embed` gives their vectors, or the function, where the model cannot make them.
+        """
         task = partial(predicted, for_predicting(self.record))
-        with self._running():
-            labels, drifts = zip(*for_each_part(task, new), strict=True)
+        labels, drifts = zip(*self._for_new_rows(task, new, embed), strict=True)
         if not all(each.resembles for each in drifts):
             # A part of sorted data differs even where the whole does not.
-            drift = self.drift(new) if len(drifts) > 1 else drifts[0]
+            drift = self.drift(new, embed=embed) if len(drifts) > 1 else drifts[0]
             if not drift.resembles:
                 warnings.warn(" ".join(drift.sentences), DriftWarning, stacklevel=2)
         return np.concatenate(labels, dtype=np.int64)
 
-    def predict_proba(self, new: Any) -> Floats:
+    def predict_proba(self, new: Any, *, embed: Any = None) -> Floats:
         """[row, cluster] chances."""
-        reader, level = self.record.reader, self.record.view.level.without_refit()
-        with self._running():
-            found = for_each_part(lambda rows: by_blocks(level.proba, reader.encode(rows)), new)
-        return np.vstack(found)
+        encode, level = self.record.reader.encode, self.record.view.level.without_refit()
+        return np.vstack(
+            self._for_new_rows(lambda x: by_blocks(level.proba, encode(x)), new, embed)
+        )
 
-    def drift(self, new: Any) -> Drift:
+    def drift(self, new: Any, *, embed: Any = None) -> Drift:
         """How the new rows differ from the fitted ones."""
         with self._running():
-            parts = open_parts(new)
-            return NewRows.of(self.record, parts.sample(0)[0] if parts else new).drift()
+            parts, opened = open_parts(new), as_fitted(self.record, self._embed(embed))
+            return NewRows.of(self.record, opened(parts.sample(0)[0] if parts else new)).drift()
+
+    def _embed(self, given: Any) -> Any:
+        return self.job.embed if given is None and self.job else given
+
+    def _for_new_rows(self, task: Callable[[Any], Any], new: Any, embed: Any) -> list[Any]:
+        opened = as_fitted(self.record, self._embed(embed))
+        with self._running():
+            return for_each_part(lambda rows: task(opened(rows)), new)
 
     def rename(self, names: Mapping[Any, str] | Iterable[str]) -> Self:
         """Name all clusters with a list, or some with a dict from their numbers or old names."""
         return self._showing(editing.renamed(self._shown.view, names, self.names))
 
-    def with_data(self, data: Any) -> Self:
+    def with_data(self, data: Any, *, embed: Any = None) -> Self:
         """A loaded result with its rows again. They must be those of the fit, in their order."""
         if data is None:
             return self
         with self._running():
             if self.record.is_sampled and (parts := open_parts(data, **self.record.reading)):
                 return type(self)(*with_parts(self.record, parts))
-            return type(self)(self.record, editing.same_rows(self.record, data))
+            return type(self)(self.record, editing.same_rows(self.record, data, self._embed(embed)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickled result holds what a saved one does: no rows, and no way to refit them."""

@@ -14,9 +14,9 @@ import polars as pl
 from clusterjury.api.editing import refitted, same_rows
 from clusterjury.api.fitting import fit
 from clusterjury.api.job import Job
-from clusterjury.api.kinds import prepare
 from clusterjury.api.labelling import assign, views_of
 from clusterjury.api.prediction import for_predicting, label_frames
+from clusterjury.api.reading import read, recorded
 from clusterjury.data.cells import quoted
 from clusterjury.data.dataset import BLOCK, Reader, by_blocks
 from clusterjury.data.encoding import read_numbers
@@ -189,7 +189,10 @@ def cluster_parts(
     is_whole = sample.n_rows == n_rows
     if not is_whole and roles.has_weight_arrays:
         raise InputError("Data in parts takes weights and frequencies only as columns; name them.")
-    job = prepare(sample, roles, **reading)
+    if not is_whole and not isinstance(reading.get("embed", ""), str):
+        raise InputError("Data in parts takes embed only as a column or a model; name one.")
+    job = read(sample, roles, **reading)
+    reading = recorded(reading, job)
     if job.kind == "graph" and not is_whole:
         raise InputError(
             'A graph cannot be read in parts; pass it in memory, or give kind="table".'
@@ -206,7 +209,7 @@ def cluster_parts(
 
 def refit_parts(record: Clustering, parts: Parts, k: Any) -> Fitted:
     sample, n_rows = parts.sample(record.request.seed)
-    record, job = refitted(record, sample, k, _seeking_rare_clusters)
+    record, job = refitted(record, sample, k, None, _seeking_rare_clusters)
     if sample.n_rows == n_rows:
         return record, job, None
     rows = AllRows(parts, job)

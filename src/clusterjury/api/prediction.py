@@ -10,6 +10,7 @@ import polars as pl
 
 from clusterjury.api.drift import Drift, NewRows
 from clusterjury.api.labelling import assign
+from clusterjury.api.reading import as_fitted
 from clusterjury.data.dataset import by_blocks
 from clusterjury.data.export import beside_input
 from clusterjury.data.forks import needs_polars
@@ -78,12 +79,14 @@ def predicted(record: Clustering, new: Any) -> tuple[Ints, Drift]:
     return rows.labels, rows.drift(quick=True)
 
 
-def labelled(model: Any, source: Source, id: list[str] | None = None) -> Labelled:
+def labelled(
+    model: Any, source: Source, id: list[str] | None = None, embed: Any = None
+) -> Labelled:
     """What any stored model says of new rows. Ids default to the columns named at the fit."""
     record = model.classes if isinstance(model, SavedSurvey) else model
     if isinstance(record, Clustering):
         with distrusting():
-            found = _label(record, source, as_classes=record is not model)
+            found = _label(record, as_fitted(record, embed)(source), as_classes=record is not model)
         id = id or _ids_at_hand(record, source)
     else:
         found = Labelled(model.predict_frame(source))

@@ -15,6 +15,7 @@ from clusterjury.api.outputs import WithLabels, WithModel, WithPage
 from clusterjury.api.parts import refit_parts
 from clusterjury.api.prediction import Labelled, labels_frame
 from clusterjury.api.showing import names_of, offered_segments, rows_of
+from clusterjury.data.annotated import is_anndata, write_obs
 from clusterjury.data.export import write_frames
 from clusterjury.data.parts import open_parts
 from clusterjury.records import archive
@@ -109,15 +110,31 @@ class Result(Model, WithLabels, WithPage, WithModel):
         with self._running():
             return whole._showing(editing.split(self.record.view, number, k, job, request))
 
-    def refit(self, data: Any, k: int | Iterable[int] | str | None = None) -> "Result":
+    def refit(
+        self, data: Any, k: int | Iterable[int] | str | None = None, *, embed: Any = None
+    ) -> "Result":
         """Fit new data with the same options. Clusters keep their numbers and given names.
 
         k stays as it is, unless it is given or "auto". `notes` say which clusters changed.
         """
         with self._running():
-            if parts := open_parts(data, **self.record.reading):
-                return Result(*refit_parts(self.record, parts, k))
-            return Result(*editing.refitted(self.record, data, k))
+            record = self._shown if self._segments else self.record
+            if embed is None and (parts := open_parts(data, **record.reading)):
+                return Result(*refit_parts(record, parts, k))
+            return Result(*editing.refitted(record, data, k, self._embed(embed)))
+
+    def annotate(self, adata: Any, key: str = "clusterjury") -> Any:
+        """Put the labels in `adata.obs[key]` and the confidence beside them, and return `adata`.
+
+        Cells are matched by name, so a subset or another order will do.
+        """
+        if not is_anndata(adata):
+            raise InputError("annotate takes an AnnData; for a table use export or to_frame.")
+        ids = self.job.ids if self.job and not self.record.roles.id else None
+        names = None if ids is None else list(map(str, ids.to_series().to_list()))
+        write_obs(adata, key, self._frame(), names)
+        adata.uns[key] = {"verdict": self.verdict, "k": self.k, "names": list(self.segments.names)}
+        return adata
 
     def to_frame(self) -> pl.DataFrame:
         """For each row of the input any ids, `cluster`, `confidence`, and any name or segment."""

@@ -86,7 +86,7 @@ def offered_segments(record: Clustering, job: Job | None) -> Summary | None:
 def names_of(view: View, job: Job | None) -> tuple[str, ...]:
     """The user's names, and automatic ones for the rest. Those that quote ids are never saved."""
     suggested = None
-    if job is not None and job.kind in ("graph", "distances"):
+    if job is not None and job.kind in ("graph", "distances", "vectors") and not view.topics:
         rows, labels, noun = rows_of(job), view.labels, "nodes " * (job.kind == "graph")
         layout = None if job.kind == "graph" else rows.map(labels, [], by_clusters=False)
         central = (each[:2].tolist() for each in rows.central(labels, view.level.k, layout))

@@ -20,7 +20,7 @@ app = typer.Typer(
 for command in (
     *(fit.cluster, fit.audit, fit.cocluster, fit.consensus, fit.survey),
     *(saved.predict, saved.report, saved.edit, saved.refit),
-    *(saved.rules, saved.profile, saved.by_k, saved.compare),
+    *(saved.rules, saved.profile, saved.by_k, saved.compare, saved.annotate),
 ):
     app.command()(command)
 

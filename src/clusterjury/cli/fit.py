@@ -12,7 +12,7 @@ from clusterjury.cli import options, output, parsing
     "k",
     *options.ROLES,
     *("text", "describe", "covariates", "target", "column_weights", "scale", "kind"),
-    *("method", "metric", "embed", "max_k", "min_size", "outliers"),
+    *("method", "metric", "embed", "layer", "obsm", "obsp", "max_k", "min_size", "outliers"),
     *options.READING,
     *options.RUNNING,
 )

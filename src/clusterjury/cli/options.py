@@ -21,6 +21,9 @@ Export = Annotated[
     str | None,
     Option(metavar="FILE", help="Write the input with its labels: csv, tsv, parquet, jsonl, xlsx."),
 ]
+Vectors = Annotated[
+    str | None, Option(metavar="NAME", help="The vectors of DATA, if the model cannot make them.")
+]
 Level = Annotated[
     int | None, Option("-k", "--k", metavar="K", help="Use the level with this many clusters.")
 ]
@@ -75,7 +78,12 @@ _SHARED = {
     ),
     "method": _option(_Text, "NAME", "Force one method."),
     "metric": _option(_Text, "NAME", "The distance for that method, or haversine for places."),
-    "embed": _option(_Text, "MODEL", "A sentence-embedding model."),
+    "embed": _option(
+        _Text, "NAME", "A column of vectors, a file of them, or a sentence-embedding model."
+    ),
+    "layer": _option(_Text, "NAME", "The layer of an .h5ad file to read in place of X, or raw."),
+    "obsm": _option(_Text, "NAME", "Cluster these coordinates of an .h5ad file, such as X_pca."),
+    "obsp": _option(_Text, "NAME", "Cluster this graph of an .h5ad file, such as connectivities."),
     "sheet": _option(_Text, "NAME", "The sheet of a workbook, by name or number from 1."),
     "header": _option(
         bool | None, None, "Whether the first row names the columns.", "--header/--no-header"

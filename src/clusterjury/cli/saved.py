@@ -29,6 +29,7 @@ def predict(
     data: options.Data,
     out: _LabelsOut = None,
     export: options.Export = None,
+    embed: options.Vectors = None,
     json: _Json = False,
     **given: Any,
 ) -> None:
@@ -51,10 +52,10 @@ def predict(
     fitted = load(output.model_path(model))._saved
     id, reading = given["id"], {name: given[name] for name in options.READING}
     with running(given["n_jobs"], progress=None, client=given["client"]):
-        if parts := open_parts(data, **reading):
+        if embed is None and (parts := open_parts(data, **reading)):
             return _predict_parts(fitted, parts, id, labels, exported, as_json=json)
         source = open_source(data, **reading)
-        found = labelled(fitted, source, id)
+        found = labelled(fitted, source, id, embed)
     writers = {path: output.table_writer(found.with_ids) for path in labels}
     for path in exported:
         whole = beside_input(source, found.frame)
@@ -108,6 +109,7 @@ def report(
     data: options.FittedData = None,
     out: _PageOut = None,
     k: options.Level = None,
+    embed: options.Vectors = None,
     json: options.Json = False,
 ) -> None:
     """Write the report of a saved model.
@@ -117,19 +119,21 @@ def report(
     is_file = out is not None and out.lower().endswith((".html", ".htm"))
     path = Path(out or ".").expanduser() / ("" if is_file else output.REPORT)
     output.check_outputs([path], [data, output.model_path(model)])
-    result = reopened(model, data, k)
+    result = reopened(model, data, k, embed)
     result.report(path)
     output.show(result, as_json=json)
     output.tell(f"Wrote {path}")
 
 
-def reopened(model: str, data: str | None, k: int | None) -> Any:
+def reopened(model: str, data: str | None, k: int | None, embed: str | None = None) -> Any:
     """A saved result at the level asked for, with its rows if they are given."""
     from clusterjury.api.result import load
 
     result = load(output.model_path(model))
     if data is not None and hasattr(result, "with_data"):
-        result = result.with_data(data)
+        result = result.with_data(
+            data, **({"embed": embed} if embed and hasattr(result, "at") else {})
+        )
     elif data is not None:
         output.tell("This kind of model takes nothing from the data, which was not read.")
     if k is not None and not hasattr(result, "at"):
@@ -157,6 +161,7 @@ def edit(
     split: _Split = None,
     merge: _Merge = None,
     export: options.Export = None,
+    embed: options.Vectors = None,
     json: options.Json = False,
 ) -> None:
     """Rename, split and merge the clusters of a saved model, and write a new one.
@@ -164,7 +169,7 @@ def edit(
     Each option can be repeated. Numbers mean the clusters as they were before any merge. Under the
     verdict "none", --rename and --merge apply to the segments, which the new model then leads with.
     """
-    result = reopened(model, data, k)
+    result = reopened(model, data, k, embed)
     if split or merge or not hasattr(result, "rename"):
         _check_clustering(result)
     if (rename or merge) and k is None:
@@ -204,6 +209,7 @@ def refit(
     out: options.Out = None,
     k: _K = None,
     export: options.Export = None,
+    embed: options.Vectors = None,
     json: options.Json = False,
     **given: Any,
 ) -> None:
@@ -213,7 +219,7 @@ def refit(
 
     with running(given["n_jobs"], progress=None):
         _check_clustering(result := reopened(model, None, None))
-        result = result.refit(data, k if k == "auto" else parsing.ks(k))
+        result = result.refit(data, k if k == "auto" else parsing.ks(k), embed=embed)
         files.deliver(result, as_json=json)
 
 
@@ -236,8 +242,8 @@ _PlainJson = Annotated[bool, Option("--json", help="Print JSON in place of the p
 _Labels = Annotated[str, Argument(help="A run's folder, its labels.csv, or any file of labels.")]
 
 
-def _result(model: str, data: str | None, k: int | None, method: str) -> Any:
-    if not hasattr(result := reopened(model, data, k), method):
+def _result(model: str, data: Any, k: int | None, method: str, embed: str | None = None) -> Any:
+    if not hasattr(result := reopened(model, data, k, embed), method):
         raise InputError("This command does not apply to that kind of model; run cluster first.")
     return result
 
@@ -275,6 +281,7 @@ def profile(
     data: options.Data,
     out: _File = None,
     k: options.Level = None,
+    embed: options.Vectors = None,
     json: _PlainJson = False,
 ) -> None:
     """Give every column by cluster, with the total, index, median and base.
@@ -284,7 +291,7 @@ def profile(
     output.check_outputs(paths := output.table_file(out), [data, output.model_path(model)])
     from clusterjury.api.handover import side_by_side
 
-    frame = _result(model, data, k, "profile_table").profile_table()
+    frame = _result(model, data, k, "profile_table", embed).profile_table()
     _deliver(frame, lambda frame: side_by_side(frame, 16), paths, json)
 
 
@@ -292,13 +299,14 @@ def by_k(
     model: options.Model,
     data: options.FittedData = None,
     out: _File = None,
+    embed: options.Vectors = None,
     json: _PlainJson = False,
 ) -> None:
     """Give the figures for each number of clusters. Some of them need DATA."""
     output.check_outputs(paths := output.table_file(out), [data, output.model_path(model)])
     from clusterjury.api.handover import as_sheet
 
-    _deliver(_result(model, data, None, "by_k").by_k(), as_sheet, paths, json)
+    _deliver(_result(model, data, None, "by_k", embed).by_k(), as_sheet, paths, json)
 
 
 def compare(
@@ -321,3 +329,21 @@ def compare(
 
     found = compare(*(load(side) if side.suffix == ".cj" else side for side in sides), id=id)
     files.deliver(found, as_json=json)
+
+
+def annotate(
+    model: options.Model,
+    data: Annotated[str, Argument(metavar="DATA", help="The .h5ad file that was clustered.")],
+    out: Annotated[str, Option("--out", "-o", metavar="FILE", help="The .h5ad file to write.")],
+    key: Annotated[str, Option(metavar="NAME", help="The column of obs to fill.")] = "clusterjury",
+    k: options.Level = None,
+) -> None:
+    """Write a copy of an .h5ad file, with the labels and their confidence in obs."""
+    output.check_outputs([path := Path(out).expanduser()], [data, output.model_path(model)])
+    from clusterjury.data.sources import open_source
+
+    source = open_source(data)
+    output.write_all(
+        {path: _result(model, source, k, "annotate").annotate(source.annotated, key).write_h5ad}
+    )
+    output.tell(f"Wrote {path}")

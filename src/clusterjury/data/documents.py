@@ -13,7 +13,7 @@ from clusterjury.data.counts import Counts, Prose, Vocabulary
 from clusterjury.data.encoding import read_numbers, without_rounding
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.identifiers import are_private, is_prose
-from clusterjury.data.loading import Sides, encode, load_sides, load_table
+from clusterjury.data.loading import Sides, describing_the_rest, encode, load_sides, load_table
 from clusterjury.data.roles import Roles, quantiles, row_weights, suggest
 from clusterjury.data.source import Source
 from clusterjury.data.sources import open_source
@@ -135,14 +135,7 @@ def load_documents(source: Source, roles: Roles) -> LoadedCounts:
         counts = with_tags(
             replace(counts, vocabulary=vocabulary), vocabulary.prose.cuts, loaded.table
         )
-    named = bool(roles.describe)
-    if not named:
-        others = replace(roles, columns=()).clustered(source.names)
-        roles = replace(roles, describe=tuple(name for name in others if name not in tags))
-    found = _finish(source, roles, counts, notes)
-    # Nobody asked for these columns, so one that is of no use needs no remark.
-    remarks = tuple(note for note in found.notes if named or "used for describe" not in note)
-    return replace(found, notes=remarks)
+    return _finish(source, roles, counts, notes)
 
 
 def load_counts(source: Source, roles: Roles) -> LoadedCounts:
@@ -208,7 +201,8 @@ def counts_in_units(matrix: Any, vocabulary: Vocabulary) -> Counts:
 def _finish(source: Source, roles: Roles, counts: Counts, notes: list[str]) -> LoadedCounts:
     weights, frequencies = row_weights(source, roles, counts.usable)
     counts = replace(counts, weights=weights, frequencies=frequencies)
-    return LoadedCounts(counts, **load_sides(source, roles, counts, notes).sides)
+    load = describing_the_rest if counts.vocabulary.prose else load_sides
+    return LoadedCounts(counts, **load(source, roles, counts, notes).sides)
 
 
 def _matching(vocabulary: Vocabulary, source: Source) -> Any:

@@ -379,6 +379,17 @@ def load_sides(source: Source, roles: Roles, data: Any, notes: list[str]) -> Sid
     return Sides(ids=row_ids(source, roles), **tables, notes=tuple(notes))
 
 
+def describing_the_rest(source: Source, roles: Roles, data: Any, notes: list[str]) -> Sides:
+    """The same, where the columns of a frame that have no role describe, unless some are named."""
+    if roles.describe or not isinstance(source.content, pl.DataFrame):
+        return load_sides(source, roles, data, notes)
+    taken = roles.find("columns", source.names)
+    rest = (x for x in replace(roles, columns=()).clustered(source.names) if x not in taken)
+    found = load_sides(source, replace(roles, describe=tuple(rest)), data, notes)
+    # Nobody asked for these columns, so one that is of no use needs no remark.
+    return replace(found, notes=tuple(x for x in found.notes if "used for describe" not in x))
+
+
 def row_ids(source: Source, roles: Roles) -> pl.DataFrame | None:
     """The id columns as they were written, or else the input's own row names."""
     if roles.id:

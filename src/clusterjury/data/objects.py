@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from clusterjury.data.annotated import from_anndata, is_anndata
 from clusterjury.data.cells import quoted
 from clusterjury.data.forks import needs_polars
 from clusterjury.data.limits import check_width
@@ -37,7 +38,7 @@ def open_object(data: Any) -> Source:
         if unique_names(data.columns) == tuple(data.columns):
             return Source(data.clone())
         return Source.of_columns(data.get_columns(), data.columns)
-    if hasattr(data, "obs_names") and hasattr(data, "var_names"):
+    if is_anndata(data):
         return from_anndata(data)
     if hasattr(data, "__arrow_c_stream__"):
         return open_object(pl.DataFrame(data))
@@ -93,15 +94,6 @@ def documents(texts: pl.Series, row_names: pl.Series | None = None) -> Source:
     return Source(texts.alias("text").to_frame(), "text", row_names=row_names)
 
 
-def from_anndata(data: Any) -> Source:
-    if data.X is None:
-        raise InputError("The AnnData object has no X; put the matrix to cluster there.")
-    if not isinstance(data.X, np.ndarray):
-        return Source.of_matrix(data.X, data.var_names, data.obs_names)
-    rows = pl.Series("id", list(data.obs_names), pl.String)
-    return Source.of_columns(list(map(pl.Series, data.X.T)), data.var_names, row_names=rows)
-
-
 def series_of(values: Sequence[Any]) -> pl.Series:
     """A column of Python objects: numbers or dates if all of them are, and otherwise text."""
     if set(map(type, values)) - {type(None)} == {str}:
@@ -116,6 +108,10 @@ def series_of(values: Sequence[Any]) -> pl.Series:
                 sorted(map(_text, x)) if isinstance(x, set) else [*map(_text, x)] for x in lists
             ]
             return pl.Series(texts, dtype=pl.List(pl.String))
+        with suppress(TypeError, ValueError):
+            vectors = [np.asarray(x, np.float32) for x in lists]
+            if all(x.ndim == 1 for x in vectors):
+                return pl.Series(vectors, dtype=pl.List(pl.Float32))
         return pl.Series([[]] * len(cells), dtype=pl.List(pl.Null))
     if kinds and all(issubclass(kind, bool | np.bool_) for kind in kinds):
         return pl.Series([None if cell is None else bool(cell) for cell in cells])
@@ -231,7 +227,8 @@ def _from_mapping(data: Mapping[Any, Any]) -> Source:
             )
         elif isinstance(values, str) or not isinstance(values, Iterable):
             values = [values]
-        columns.append(open_object(values).frame.to_series())
+        frame = open_object(values).frame
+        columns.append(frame.to_series() if frame.width == 1 else series_of(frame.rows()))
     if len({len(column) for column in columns}) > 1:
         raise InputError("The columns differ in length; give each one a value for every row.")
     return Source.of_columns(columns, data.keys())

@@ -42,6 +42,10 @@ class Source:
     """The whole numbers that label a frame's rows, unless they just count them."""
     names_are_cells: bool = False
     """The columns are the items that the input's lines list."""
+    annotated: Any = None
+    """The AnnData that it came from."""
+    embed: Any = None
+    """For new rows, their vectors or what makes them."""
 
     @classmethod
     def of_columns(

@@ -26,7 +26,7 @@ _MODULES = {
 }
 
 
-def _detached(source: Source) -> Source:
+def detached(source: Source) -> Source:
     """With cells of its own. A result reads them long after the caller may have changed theirs."""
     if source.path is not None:
         return source
@@ -61,7 +61,6 @@ def prepare(
     sheet: str | int | None = None,
     header: bool | None = None,
     encoding: str | None = None,
-    embed: str | None = None,
 ) -> Job:
     """Read `data` as `kind`, or as the kind that it shows itself to be."""
     if kind == "ratings":
@@ -72,15 +71,12 @@ def prepare(
     if is_networkx(data):
         source, kind = data, "graph"
     else:
-        source = _detached(open_source(data, sheet=sheet, header=header, encoding=encoding))
+        source = detached(open_source(data, sheet=sheet, header=header, encoding=encoding))
         if kind is None:
             kind, notes = _evident_kind(source, roles)
-    if embed is not None and kind != "text":
-        raise InputError("embed applies to documents; name the column that holds them in text.")
     if kind != "table" and (roles.recodes or roles.outliers == "apart"):
         raise InputError(f"transform, outliers and haversine apply to tables, not to {kind}.")
-    extra = {"embed": embed} if embed else {}
-    job: Job = import_module(f"{__name__}.{_MODULES[kind]}").prepare(source, roles, kind, **extra)
+    job: Job = import_module(f"{__name__}.{_MODULES[kind]}").prepare(source, roles, kind)
     return (
         job if is_networkx(data) else replace(job, path=source.location, notes=(*notes, *job.notes))
     )

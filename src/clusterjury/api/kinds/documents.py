@@ -38,9 +38,9 @@ def _accountant(counts: Counts) -> Accountant:
     return account
 
 
-def prepare(source: Source, roles: Roles, kind: str, embed: str | None = None) -> Job:
+def prepare(source: Source, roles: Roles, kind: str) -> Job:
     loaded = (load_documents if kind == "text" else load_counts)(source, roles)
-    job = Job(
+    return Job(
         kind,
         loaded.counts,
         CountsReader(loaded.counts.vocabulary),
@@ -49,8 +49,3 @@ def prepare(source: Source, roles: Roles, kind: str, embed: str | None = None) -
         source,
         **loaded.sides,
     )
-    if embed is None:
-        return job
-    from clusterjury.api.kinds.embedded import embedded
-
-    return embedded(job, source, roles, embed)

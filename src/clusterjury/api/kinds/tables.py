@@ -36,15 +36,13 @@ class TableReader:
     """Whether the rows outside the fence get no cluster."""
 
     def encode(self, data: Any) -> Table:
-        return self.recode(self.read(data))
+        return self.read(data)[1]
 
-    def read(self, data: Any) -> Table:
-        """In the user's own columns and units."""
-        return with_empty_rows(encode(self.schema, data))
-
-    def recode(self, table: Table) -> Table:
-        table = recoded(table, self.steps)
-        return self.fence.blanked(table) if self.apart and self.fence else table
+    def read(self, data: Any) -> tuple[Table, Table]:
+        """In the user's own columns and units, and as it is clustered."""
+        shown = with_empty_rows(encode(self.schema, data))
+        table = recoded(shown, self.steps)
+        return shown, self.fence.blanked(table) if self.apart and self.fence else table
 
 
 def _select(job: Job, request: Request) -> Selection:

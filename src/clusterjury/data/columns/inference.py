@@ -72,6 +72,8 @@ def type_column(clues: Clues) -> Guess:
     cells = clues.cells
     if isinstance(cells, pl.Series):
         if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+            if getattr(cells.dtype, "inner", pl.Null).is_float():
+                return Guess(None, "it holds vectors, which are clustered only if embed names it")
             return Guess(None, "it holds lists or objects, not single values")
         if cells.dtype.is_temporal() and not clues.wants_levels:
             is_span = cells.dtype in (pl.Duration, pl.Time)

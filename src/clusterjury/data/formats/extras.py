@@ -6,8 +6,9 @@ from typing import Any
 
 import polars as pl
 
+from clusterjury.data.annotated import from_anndata
 from clusterjury.data.cells import tidy
-from clusterjury.data.objects import from_anndata, series_of
+from clusterjury.data.objects import series_of
 from clusterjury.data.source import Source
 from clusterjury.runtime.errors import InputError
 
