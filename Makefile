@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint installs jury
+.PHONY: demo guides test lint installs jury
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -12,6 +12,10 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/python examples/make_customers.py out/customers.csv
 	$(BIN)/clusterjury cluster out/customers.csv --out out/demo
+
+# Write what the examples print into the guides. The guide to cells needs anndata.
+guides: .venv/installed
+	$(BIN)/python -m tests.report.test_guides
 
 test: .venv/installed
 	$(BIN)/python -m pytest -q -n 2

@@ -1,6 +1,4 @@
-"""Write 300 made-up cells of three types: python examples/make_cells.py cells.h5ad"""
-
-import sys
+"""300 made-up cells of three types."""
 
 import numpy as np
 import pandas as pd
@@ -30,7 +28,3 @@ def cells():
         obsm={"X_pca": axes},
         obsp={"distances": near, "connectivities": (near + near.T).sign()},
     )
-
-
-if __name__ == "__main__":
-    cells().write_h5ad(sys.argv[1])

@@ -181,3 +181,14 @@ def test_the_command_and_its_refusals(segments, shop, tmp_path, capsys):
         cj.load(model).rules()
     with pytest.raises(cj.InputError, match="header lacks"):
         segments.rules().to_excel(["region"])
+
+
+def test_adjoining_ranges_read_as_one_rule():
+    from clusterjury.data.schema import Schema
+    from clusterjury.models.rules import Split
+
+    (x,) = (schema := Schema.of_numbers(1)).columns
+    tree = Split(x, "<=", 5, Split(x, "<=", 2, 0, 1), Split(x, "<=", 8, 1, 0))
+    rules = Rules(tree, ("ends", "middle"), 1.0, np.ones(2), schema, None)
+    said = [each["rules"] for each in rules.to_dict()["clusters"]]
+    assert said == [["x0 <= 2", "x0 > 8*"], ["2 < x0 <= 8"]]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -114,11 +114,11 @@ class Rules:
 
     @cached_property
     def _sentences(self) -> list[list[str]]:
-        found: list[list[str]] = [[] for _ in self.names]
+        found: list[list[_Rule]] = [[] for _ in self.names]
         for cluster, path in paths(self.tree):
             columns = dict.fromkeys(split.column for split, _ in path)
-            found[cluster].append(" and ".join(_condition(x, path) for x in columns) or "every row")
-        return found
+            _add(found[cluster], {column: _condition(column, path) for column in columns})
+        return [[_sentence(rule) for rule in rules] for rules in found]
 
     def to_dict(self) -> dict[str, Any]:
         clusters = [
@@ -153,7 +153,42 @@ def _whole_days(column: Column, values: Floats) -> Floats:
     return np.floor(values) if column.type == "date" else values
 
 
-def _condition(column: Column, path: Path) -> str:
+class _Range(NamedTuple):
+    low: float
+    high: float
+    star: str
+
+
+_Rule = dict[Column, str | _Range]
+
+
+def _add(rules: list[_Rule], new: _Rule) -> None:
+    """Joined with any rule that differs only by an adjoining range."""
+    for old in rules:
+        differ = [x for x in old.keys() | new.keys() if old.get(x) != new.get(x)]
+        ours, theirs = old.get(differ[0]), new.get(differ[0])
+        if len(differ) == 1 and isinstance(ours, _Range) and isinstance(theirs, _Range):
+            lower, upper = sorted((ours, theirs))
+            if lower.high == upper.low:
+                rules.remove(old)
+                both = _Range(lower.low, upper.high, lower.star or upper.star)
+                return _add(rules, old | {differ[0]: both})
+    rules.append(new)
+
+
+def _sentence(rule: _Rule) -> str:
+    def said(column: Column, low: float, high: float, star: str) -> str:
+        limits = [numeral(column, x) for x in (low, high) if np.isfinite(x)]
+        if len(limits) == 2:
+            return f"{limits[0]} < {column.name} <= {limits[1]}{star}"
+        test = f"{'<=' if np.isfinite(high) else '>'} {limits[0]}" if limits else "is known"
+        return f"{column.name} {test}{star}"
+
+    parts = (x if isinstance(x, str) else said(column, *x) for column, x in rule.items())
+    return " and ".join(parts) or "every row"
+
+
+def _condition(column: Column, path: Path) -> str | _Range:
     """All that a path asks of one column."""
     tests = [(split, holds) for split, holds in path if split.column is column]
     name, star = column.name, "" if any(holds for _, holds in tests) else "*"
@@ -165,11 +200,8 @@ def _condition(column: Column, path: Path) -> str:
         levels = np.array(column.levels)[fits if is_listed else ~fits]
         said = " or ".join(levels) if is_listed else "other than " + ", ".join(levels)
         return f"{name} is {said or 'missing'}{star}"
-    limits: dict[bool, str] = {}  # A later test is the stricter.
-    for split, holds in tests:
+    limits = {False: -np.inf, True: np.inf}
+    for split, holds in tests:  # A later test is the stricter.
         if split.operator != "known":
-            limits[(split.operator == "<=") == holds] = numeral(column, split.operand)
-    if len(limits) == 2:
-        return f"{limits[False]} < {name} <= {limits[True]}{star}"
-    ends = [f"{'<=' if is_upper else '>'} {limit}" for is_upper, limit in limits.items()]
-    return f"{name} {ends[0] if ends else 'is known'}{star}"
+            limits[(split.operator == "<=") == holds] = split.operand
+    return _Range(limits[False], limits[True], star)

@@ -201,8 +201,11 @@ def _from_figures(profile: Profile, cluster: int) -> str:
 
 
 def word_order(topic: Topic) -> list[int]:
-    """Words that are common everywhere, such as "the", say least about a topic and come last."""
-    return sorted(range(len(topic.words)), key=lambda i: topic.elsewhere[i] > _COMMON_WORD)
+    """Words that are common everywhere, such as "the", come last, unless far commoner here."""
+    common = [
+        _COMMON_WORD < x > here - 0.5 for here, x in zip(topic.shares, topic.elsewhere, strict=True)
+    ]
+    return sorted(range(len(topic.words)), key=common.__getitem__)
 
 
 def _key_words(topic: Topic) -> list[str]:
