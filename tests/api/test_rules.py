@@ -15,6 +15,8 @@ from clusterjury.api.kinds import prepare
 from clusterjury.api.rules import Rules
 from clusterjury.cli.app import run
 from clusterjury.data.roles import Roles
+from clusterjury.data.schema import Schema
+from clusterjury.models.rules import Branch
 
 NAMES = ("it's", 'the "best"', "'); DROP TABLE t; --")
 NAME = "a \"b' {c}; --"
@@ -184,11 +186,8 @@ def test_the_command_and_its_refusals(segments, shop, tmp_path, capsys):
 
 
 def test_adjoining_ranges_read_as_one_rule():
-    from clusterjury.data.schema import Schema
-    from clusterjury.models.rules import Split
-
     (x,) = (schema := Schema.of_numbers(1)).columns
-    tree = Split(x, "<=", 5, Split(x, "<=", 2, 0, 1), Split(x, "<=", 8, 1, 0))
+    tree = Branch(x, "<=", 5, Branch(x, "<=", 2, 0, 1), Branch(x, "<=", 8, 1, 0))
     rules = Rules(tree, ("ends", "middle"), 1.0, np.ones(2), schema, None)
     said = [each["rules"] for each in rules.to_dict()["clusters"]]
     assert said == [["x0 <= 2", "x0 > 8*"], ["2 < x0 <= 8"]]
