@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clusterjury.data import blocks
+from clusterjury.data.cells import spellings
 from clusterjury.data.columns import inference
 from clusterjury.data.loading import encode, load_table
 from clusterjury.data.roles import Roles
@@ -75,3 +76,11 @@ def test_every_layout_gets_the_types_of_the_slow_path(n_rows, monkeypatch, tmp_p
         assert list(map(vars, table.schema.columns)) == list(map(vars, slow.schema.columns))
         assert np.array_equal(table.codes, slow.codes)
         assert np.array_equal(table.numbers, slow.numbers, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [pl.Categorical, pl.Enum(["unused", "a", "", "b"])])
+def test_a_long_factor_is_spelled_as_its_text_is(dtype):
+    texts = pl.Series(["b", None, "a", "", "b"] * 500)
+    distinct, places = spellings(texts.cast(dtype))
+    assert distinct.to_list() == ["b", "", "a"]
+    assert places.tolist() == [0, 1, 2, 1, 0] * 500

@@ -115,13 +115,15 @@ def as_floats(cells: Cells) -> Floats:
 
 def spellings(cells: Cells) -> Spelled:
     if holds_numbers(cells) and (codes := _small_codes(cells)) is not None:
-        first = np.full(codes.max() + 1, len(codes))
-        np.minimum.at(first, codes, np.arange(len(codes)))
-        rows = np.sort(first[first < len(codes)])
-        place = np.zeros(len(first), np.uint16)
-        place[codes[rows]] = np.arange(len(rows))
-        return pl.Series(list(map(str, codes[rows].tolist()))), place.take(codes)
+        first = _first_rows(codes)
+        places: Ints = np.arange(len(first), dtype=np.uint16)
+        return pl.Series(list(map(str, codes[first].tolist()))), _renumbered(codes, first, places)
     series = pl.Series(cells)
+    if series.dtype in (pl.Categorical, pl.Enum) and len(series) > SHORT:
+        codes = series.to_physical().cast(pl.Int64).fill_null(-1).to_numpy() + 1
+        first = _first_rows(codes)
+        distinct, places = spellings(series.gather(first).cast(pl.String))
+        return distinct, _renumbered(codes, first, places)
     if series.dtype.is_float():
         series = series + 0.0  # Turns -0.0 into 0.0.
     texts = series.cast(pl.String)
@@ -133,11 +135,24 @@ def spellings(cells: Cells) -> Spelled:
         return distinct, np.fromiter(map(seen.__getitem__, head), np.intp, len(head))
     texts = texts.fill_null("") if texts.has_nulls() else texts
     if 10 * len(seen) < SHORT:  # Then the first cells nearly always show every level.
-        places = texts.cast(pl.Enum(distinct), strict=False)
-        if not places.has_nulls():
-            return distinct, places.to_physical().to_numpy()
+        known = texts.cast(pl.Enum(distinct), strict=False)
+        if not known.has_nulls():
+            return distinct, known.to_physical().to_numpy()
     distinct = texts.unique(maintain_order=True)
     return distinct, texts.cast(pl.Enum(distinct)).to_physical().to_numpy()
+
+
+def _first_rows(codes: Ints) -> Ints:
+    """Where each code first appears, ascending."""
+    first = np.full(codes.max() + 1, len(codes))
+    np.minimum.at(first, codes, np.arange(len(codes)))
+    return np.sort(first[first < len(codes)])
+
+
+def _renumbered(codes: Ints, first: Ints, places: Ints) -> Ints:
+    table = np.zeros(codes.max() + 1, places.dtype)
+    table[codes[first]] = places
+    return table.take(codes)
 
 
 def _small_codes(cells: Cells) -> Ints | None:

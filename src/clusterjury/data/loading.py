@@ -98,10 +98,13 @@ def tabulate(schema: Schema, source: Source, spelled: Mapping[str, Spelled]) -> 
     """For a source that has the schema's names. `spelled` holds spellings that are known."""
     codes, unseen = _codes(schema.coded, source, spelled)
     ones = np.ones(source.n_rows)
-    table = Table(schema, codes, _numbers(schema.numeric, source), ones, ones, unseen)
+    numbers, extremes = _numbers(schema.numeric, source)
+    table = Table(schema, codes, numbers, ones, ones, unseen)
+    if extremes is not None:
+        vars(table)["extremes"] = extremes  # The cached property would read the numbers again.
     if not within_range(table.extremes):
-        for column, numbers in zip(schema.numeric, table.numbers.T, strict=True):
-            check_finite(column.name, numbers)
+        for column, values in zip(schema.numeric, numbers.T, strict=True):
+            check_finite(column.name, values)
     return table
 
 
@@ -175,7 +178,8 @@ def _codes(
     codes = np.empty((len(columns), source.n_rows), np.uint16, order)
     if ready:
         nearest = level_finder([columns[place] for place in ready])
-        ready = _fill(codes, nearest, ready, columns, source)
+        # Where a number is out of range, reading each column on its own names the cell.
+        ready = ready if within_range(_fill(codes, nearest, ready, columns, source)) else []
 
     def fill(place: int) -> tuple[str, int]:
         column = columns[place]
@@ -198,16 +202,17 @@ def _codes(
     return np.ascontiguousarray(codes.T), unseen
 
 
-def _numbers(columns: tuple[Column, ...], source: Source) -> Floats:
+def _numbers(columns: tuple[Column, ...], source: Source) -> tuple[Floats, Floats | None]:
+    """With their extremes, if those were seen on the way."""
     ready = _ready(columns, source)
     names = tuple(columns[at].name for at in ready)
     if source.array is not None and len(ready) == len(columns) and names == source.names:
-        return np.ascontiguousarray(source.array, np.float64)
+        return np.ascontiguousarray(source.array, np.float64), None
     numbers = np.empty((source.n_rows, len(columns)))
-    ready = ready and _fill(numbers.T, np.asarray, ready, columns, source)
+    extremes = _fill(numbers.T, np.asarray, ready, columns, source) if ready else None
     for place in sorted(set(range(len(columns))).difference(ready)):
         numbers[:, place] = encode_numbers(columns[place], source.cells(columns[place].name))
-    return numbers
+    return numbers, extremes if len(ready) == len(columns) else None
 
 
 def _fill(
@@ -216,17 +221,16 @@ def _fill(
     places: list[int],
     columns: tuple[Column, ...],
     source: Source,
-) -> list[int]:
-    """The places in the [column, row] `out` that are done: none if a number is out of range, so
-    that reading each column on its own can name the cell.
-    """
+) -> Floats:
+    """Fill these places of the [column, row] `out`. Returns [lowest | highest, place]."""
 
-    def fill(rows: slice, block: Floats) -> bool:
+    def fill(rows: slice, block: Floats) -> Floats:
         out[places if len(places) < len(out) else slice(None), rows] = convert(block)
-        return out.dtype.kind == "f" or within_range(block)  # `tabulate` checks the numbers.
+        return np.array([np.fmin.reduce(block, axis=1), np.fmax.reduce(block, axis=1)])
 
-    names = [columns[place].name for place in places]
-    return places if all(for_each_block(fill, source, names)) else []
+    ends = for_each_block(fill, source, [columns[place].name for place in places])
+    lows, highs = np.stack([np.full((2, len(places)), np.nan), *ends], axis=1)
+    return np.array([np.fmin.reduce(lows), np.fmax.reduce(highs)])
 
 
 _UNRELATED = "it looks like an identifier (many small levels, related to no other column)"

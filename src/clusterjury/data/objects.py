@@ -183,9 +183,10 @@ def _pandas_column(column: Any) -> pl.Series:
     dtype = column.dtype
     if dtype.name == "category":
         levels = series_of([_text(level) for level in dtype.categories])
-        codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
+        codes = column.array.codes
+        places = pl.Series(codes).scatter(np.flatnonzero(codes < 0), None)
         kind = pl.Enum(levels.unique(maintain_order=True)) if dtype.ordered else pl.Categorical
-        return levels.gather(codes).cast(kind)
+        return levels.cast(kind).gather(places)
     if getattr(dtype, "tz", None):
         return _from_vector(column.dt.tz_convert(None).to_numpy())
     if isinstance(dtype, np.dtype) or dtype.name.startswith("Sparse"):

@@ -123,7 +123,7 @@ def in_order(levels: Sequence[str]) -> tuple[str, ...] | None:
     for wording, own in _WORDS.items():
         if words.isdisjoint(own):  # Compiling them all is slow.
             continue
-        ranks = re.compile("|".join(f"({grade})" for grade in wording.split(" < ")))
+        ranks = re.compile(f"({wording.replace(' < ', ')|(')})")
         found = [ranks.fullmatch(answer) for answer in answers]
         if ordered := _sorted(levels, [match and match.lastindex for match in found]):
             return ordered

@@ -58,12 +58,15 @@ class Clues:
     def spell(self, cells: Cells) -> tuple[pl.Series, Floats]:
         """The distinct texts and their frequencies."""
         texts, place = self.spelled = spellings(cells)
-        return texts, np.bincount(place, self.frequencies)
+        self._totals = np.bincount(place, self.frequencies)
+        return texts, self._totals
 
     @property
     def rows(self) -> Floats:
         """For each distinct text, the rows that hold it. A row of any weight is at least one."""
         assert self.spelled
+        if self.frequencies.min(initial=1) >= 1:
+            return self._totals
         return np.bincount(self.spelled[1], np.maximum(self.frequencies, 1))
 
     @property
