@@ -50,8 +50,15 @@ def forest_of(n: int, tails: Ints, heads: Ints) -> Forest:
 
 
 @kernel
-def _weigh_sides(cores: Floats, tails: Ints, heads: Ints, lengths: Floats, masses: Floats) -> None:
-    parents, sizes = np.arange(len(cores)), np.ones(len(cores))
+def _weigh_sides(
+    cores: Floats,
+    tails: Ints,
+    heads: Ints,
+    lengths: Floats,
+    parents: Ints,
+    sizes: Floats,
+    masses: Floats,
+) -> None:
     for edge in range(len(tails)):
         first, second = _root(parents, tails[edge]), _root(parents, heads[edge])
         if first != second:
@@ -67,8 +74,8 @@ def excess_masses(cores: Floats, tails: Ints, heads: Ints, lengths: Floats) -> F
 
     A point counts by how much shorter its core distance is than the edge.
     """
-    masses = np.full(len(tails), -1.0)
-    _weigh_sides(cores.astype(float), tails, heads, lengths + 1e-300, masses)
+    masses, alone = np.full(len(tails), -1.0), (np.arange(len(cores)), np.ones(len(cores)))
+    _weigh_sides(cores.astype(float), tails, heads, lengths + 1e-300, *alone, masses)
     return masses
 
 
@@ -152,7 +159,9 @@ class Hierarchy(NamedTuple):
 def _agglomerate(links: Floats, sizes: Floats, is_ward: bool, pairs: Ints, heights: Floats) -> None:
     """Merge the pair of least `links` again and again, by Lance and Williams's updates."""
     n = len(sizes)
-    partners, least = np.full(n, -1), np.zeros(n)
+    partners, least = np.empty(n, np.int64), np.empty(n)
+    for one in range(n):
+        partners[one] = -1
     for merge in range(n - 1):
         keep = -1
         for one in range(n):

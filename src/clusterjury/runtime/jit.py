@@ -104,13 +104,18 @@ def _place_for(function: Any) -> Path:
     return Path(numba.njit(cache=True)(function).stats.cache_path)
 
 
-def _compile_cached(dispatcher: Any, key: str, signature: Any) -> None:
+def cache_entry(dispatcher: Any, signature: Any) -> Path:
+    """The file that holds a kernel's code for these argument types, once it is compiled."""
     function = dispatcher.py_func
-    home = _place_for(function)
+    key = _sources_key(function.__code__.co_filename, function.__module__)
     variant = _digest(function.__name__, str(signature), sys.version_info[:2], numba.__version__)
     # The suffix is the one that those who clear Numba's caches look for.
-    entry = home / f"{Path(function.__code__.co_filename).stem}.{key}.{variant}.nbc"
-    with scratch_in(home, _SCRATCH) as folder:
+    return _place_for(function) / f"{Path(function.__code__.co_filename).stem}.{key}.{variant}.nbc"
+
+
+def _compile_cached(dispatcher: Any, signature: Any) -> None:
+    function, entry = dispatcher.py_func, cache_entry(dispatcher, signature)
+    with scratch_in(entry.parent, _SCRATCH) as folder:
         if not _unpacked(entry, folder):
             _announce_compiling()
         usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
@@ -124,12 +129,12 @@ def _compile_cached(dispatcher: Any, key: str, signature: Any) -> None:
             _keep(folder, entry)
 
 
-def _compile(dispatcher: Any, key: str, signature: Any) -> Any:
+def _compile(dispatcher: Any, signature: Any) -> Any:
     with _lock:
         if signature not in dispatcher.signatures:
             # Whatever goes wrong with the cache costs a compilation, and not the run.
             with suppress(Exception):
-                _compile_cached(dispatcher, key, signature)
+                _compile_cached(dispatcher, signature)
         with suppress(OSError):  # Numba saves last, so even then the code is there afterwards.
             type(dispatcher).compile(dispatcher, signature)
         return type(dispatcher).compile(dispatcher, signature)
@@ -137,11 +142,12 @@ def _compile(dispatcher: Any, key: str, signature: Any) -> Any:
 
 def kernel(function: Function) -> Function:
     """Compile `function`. Division by zero gives infinity or NaN, as in NumPy."""
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     if is_jitted(dispatcher):
         with suppress(OSError):  # There may be no source to read.
-            key = _sources_key(function.__code__.co_filename, function.__module__)
-            dispatcher.compile = partial(_compile, dispatcher, key)
+            # The sources are read now, as an upgrade may replace them under a running program.
+            _sources_key(function.__code__.co_filename, function.__module__)
+            dispatcher.compile = partial(_compile, dispatcher)
     return cast(Function, dispatcher)
 
 
@@ -152,5 +158,5 @@ def formula(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """A small function that only kernels call, compiled into each of its callers."""
-    options = {"forceinline": True}
+    options = {"forceinline": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(error_model="numpy", **options)(function))

@@ -143,6 +143,12 @@ def worker_count() -> int:
     return max(1, sum(run.cluster.client.nthreads().values())) if run.cluster else run.workers
 
 
+def thread_count() -> int:
+    """How many tasks `parallel_map` can run at once."""
+    run = _current.get()
+    return run.threads if run else 1
+
+
 def checkpoint() -> None:
     """End this task if its run was interrupted. Long loops call it between kernel calls."""
     run = _current.get()

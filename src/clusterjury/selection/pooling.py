@@ -19,13 +19,15 @@ def choose(chances: Floats, groups: Ints) -> Choices:
     """`groups` holds the cluster of each column of the [row, component] `chances`."""
     if chances.shape[1:] != groups.shape or groups.min() < 0:
         raise ValueError("the groups do not match the components")
-    return Choices(*_choose(for_kernel(chances), groups.astype(np.int64)))
+    found = Choices(*(np.empty(len(chances), kind) for kind in (np.int64, np.float32, bool)))
+    _choose(for_kernel(chances), groups.astype(np.int64), np.zeros(groups.max() + 1), *found)
+    return found
 
 
 @kernel
-def _choose(chances: Floats, groups: Ints) -> tuple[Ints, Floats, Bools]:
-    labels, confidence = np.empty(len(chances), np.int64), np.empty(len(chances), np.float32)
-    tied, pooled = np.empty(len(chances), np.bool_), np.zeros(groups.max() + 1)
+def _choose(
+    chances: Floats, groups: Ints, pooled: Floats, labels: Ints, confidence: Floats, tied: Bools
+) -> None:
     for row in range(len(chances)):
         for component in range(len(groups)):
             pooled[groups[component]] += chances[row, component]
@@ -36,4 +38,3 @@ def _choose(chances: Floats, groups: Ints) -> tuple[Ints, Floats, Bools]:
             second = max(second, min(chance, most))
             most, total = max(most, chance), total + chance
         labels[row], confidence[row], tied[row] = best, most / total, second == most
-    return labels, confidence, tied

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from clusterjury.data.roles import find_columns
 from clusterjury.data.table import Table
 from clusterjury.runtime.arrays import Bools, Floats, Ints
 from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.precompile import precompile
 from clusterjury.selection import account, methods
 from clusterjury.selection.confidence import calibrated
 from clusterjury.selection.constraints import exactly, without_small
@@ -21,6 +23,8 @@ from clusterjury.selection.request import Request
 from clusterjury.selection.reruns import Rerun
 from clusterjury.selection.views import WIDE, View
 
+FIRST_KERNELS = Path(__file__).with_name("first_kernels.jsonl")
+"""Written by `python -m benchmarks.first_kernels`."""
 SEGMENTS = range(3, 8)
 """Among which the best plain segmentation is sought."""
 MOST_LEVELS, MOST_ALTERNATIVES = 10, 3
@@ -257,6 +261,7 @@ def select_table(table: Table, request: Request, pairwise: Floats | None = None)
         choices = ", ".join(methods.METHODS)
         raise InputError(f"method is {request.method!r}; for a table choose {choices}.")
     table, request = _weighed(table, request)
+    precompile(FIRST_KERNELS)
     own = replace(request, method=None)
     search = Search(Jury.of(table, own, pairwise), own)
     if request.method is None:
