@@ -13,6 +13,8 @@ from clusterjury.api.kinds.tables import prepare
 from clusterjury.api.survey import survey, survey_of
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
+from clusterjury.models.mixture.design import plain_design
+from clusterjury.models.survey import classes
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.request import Request
 from tests.naive.survey import MEANS, SLOPES, chances_of, closest, planted
@@ -119,6 +121,22 @@ def ratio_test(_, draws=1000):
         print_row(f"{n_classes} classes", f"{rejected} of {repeats}")
 
 
+def ceiling(data, draws=25):
+    """How near a full search of a bootstrap draw comes to the ceiling from its rough fit."""
+    paths = [*data.glob("categorical/polca_*.csv"), data / "mixed" / "penguins.csv"]
+    for path in paths:
+        table = prepare(open_source(path), Roles.of()).rows
+        design, shares = plain_design(table.distinct()[0]), []
+        form = classes.form_of(design.layout, "free")
+        for k in (2, 3, 5):
+            truth = classes.search_for(design, form, 0, 8).run(k - 1).fit
+            for draw in range(draws):
+                drawn = classes.simulate(design, truth, np.random.default_rng(draw))
+                gain = np.diff(classes.likelihoods(drawn, form, k, draw))[0]
+                shares.append(gain / classes.gain_ceiling(drawn, truth, draw))
+        print_row(path.stem, len(shares), float(np.median(shares)), float(max(shares)))
+
+
 def speed(data):
     """A bootstrap test of 2 classes against 3 on the carcinoma ratings, with 19 draws."""
     from stepmix.bootstrap import blrt
@@ -133,7 +151,9 @@ def speed(data):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", FutureWarning)
-    parts = {part.__name__: part for part in (fits, three_step, coverage, ratio_test, speed)}
+    parts = {
+        part.__name__: part for part in (fits, three_step, coverage, ratio_test, ceiling, speed)
+    }
     options = arguments(__doc__, parts)
     for part in options.parts:
         parts[part](options.data)

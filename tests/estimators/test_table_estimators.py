@@ -87,7 +87,7 @@ def test_ordered_answers_take_one_slope():
     assert adjusted_rand(model.labels_, classes) > 0.85
 
 
-def test_beta_prior_adds_imagined_tosses():
+def test_beta_prior_adds_pseudo_counts():
     tosses = pd.DataFrame({"coin": list("HTTHT")})
     assert cj.Mixture(1).fit(tosses).probabilities_["coin"][0] == approx([0.4, 0.6])
     fair = cj.Mixture(1, prior=cj.Prior(levels={"coin": [100, 100]})).fit(tosses)
@@ -210,3 +210,12 @@ def test_a_grid_search_finds_k_by_the_score_of_autocluster():
     search = GridSearchCV(cj.AutoCluster(effort="low"), {"n_clusters": [1, 2, 3, 5]}, cv=2)
     assert search.fit(points).best_params_ == {"n_clusters": 3}
     assert search.cv_results_["mean_test_score"][0] == 0
+
+
+def test_many_latent_classes_are_all_found(rng):
+    truth = np.arange(3500) % 70
+    edges = rng.dirichlet(np.full(4, 0.2), (70, 30)).cumsum(axis=2)[..., :-1]
+    codes = (rng.random((3500, 30, 1)) > edges[truth]).sum(axis=2)
+    model = cj.Mixture(types="category").fit(codes)
+    assert model.n_clusters_ == 70
+    assert adjusted_rand(truth, model.labels_) > 0.99

@@ -23,9 +23,9 @@ from clusterjury.models.survey.classes import (
     findings_of,
     form_of,
     matched,
-    race_for,
     ratio_test,
     reordered,
+    search_for,
     with_one_more,
 )
 from clusterjury.models.survey.information import MAX_PARAMETERS, Information
@@ -110,7 +110,10 @@ class Analysis:
     def _fit_each_k(self, design: Design) -> dict[int, Best]:
         """Up to the k that was asked for and one more, or until BIC has risen twice."""
         request, form = self.request, form_of(design.layout, self.variances, bool(self.ordinal))
-        race, ks = race_for(design, form, request.seed, request.budget(STARTS)), request.ks or ()
+        search, ks = (
+            search_for(design, form, request.seed, request.budget(STARTS)),
+            request.ks or (),
+        )
         last = request.max_k or (ks[-1] + (self.compare and len(ks) == 1) if ks else USUAL_MAX_K)
         last = min(max(last, request.min_k), design.n_rows)
         fits, criteria = dict[int, Best](), list[float]()
@@ -121,12 +124,12 @@ class Analysis:
                 given += (
                     moves.softened(design.layout, statistics_of(rows, form, self.clusters, k)),
                 )
-            fits[k] = race.run(k, given)
+            fits[k] = search.run(k, given)
             criteria.append(bic(design.layout, fits[k].fit))
             if not ks and not request.max_k and np.argmin(criteria) < len(criteria) - 2:
                 break
         for k in sorted(fits, reverse=True)[1:]:
-            fits[k] = bettered(race, fits[k], fits[k + 1].fit)
+            fits[k] = bettered(search, fits[k], fits[k + 1].fit)
         return fits
 
     def _test(

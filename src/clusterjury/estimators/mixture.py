@@ -130,17 +130,17 @@ class Mixture(TableEstimator):
         form, steps = self._form(design, k), whole_number("max_iter", self.max_iter)
         starts = None if self.n_init is None else whole_number("n_init", self.n_init)
         icl = one_of("criterion", self.criterion, ("bic", "icl")) == "icl"
-        race = Multistart(
+        search = Multistart(
             design, form, seed, max_steps=steps, starts=starts, stops_early=starts is None
         )
         if k is None:
             max_k = whole_number("max_k", self.max_k)
-            fit, costs = best_size(race, self._k_cost, icl, max_k)
+            fit, costs = best_size(search, self._k_cost, icl, max_k)
             seen = design.weights @ ~np.isnan(design.numbers)
             units = seen @ np.log([each.scale for each in design.layout.encoding.measures])
             self.criteria_ = {size: 2 * float(cost + units) for size, cost in costs.items()}
         else:
-            fit = race.run(k).fit
+            fit = search.run(k).fit
         self.n_parameters_ = form.n_parameters(design.layout, fit.k)
         self.covariance_ = form.covariance
         self.n_iter_, self.converged_ = fit.iterations, fit.converged

@@ -34,7 +34,6 @@ from clusterjury.models.mixture.search import (
     Chain,
     Scored,
     Trial,
-    best_at_each_k,
     grown,
 )
 from clusterjury.runtime.arrays import Floats, Ints
@@ -326,8 +325,8 @@ def partitions(
     if (least := min(min_k, sample.n_rows)) > 1:
         chain.restart(least, restarts)
         chain.swap(least, least)
-    chains = grown([chain], min_k, max_k)
-    found = {k: scored for k, scored in best_at_each_k(chains).items() if k >= least}
+    grown([chain], min_k, max_k)
+    found = {k: chain.found[k] for k in sorted(chain.found) if k >= least}
     if sample is design:
         return found
     judge = PartitionCriterion(design, criterion, sample_size)

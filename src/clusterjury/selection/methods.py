@@ -14,9 +14,10 @@ from clusterjury.models.hierarchies import by_ward, join_centres
 from clusterjury.models.kmeans import Centres, fit_kmeans
 from clusterjury.models.mixture.design import Design, design_of
 from clusterjury.models.mixture.em import Fit, Form, labels_of
+from clusterjury.models.mixture.likelihood import Multistart
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.models.mixture.scoring import shortest_code
-from clusterjury.models.mixture.search import MAX_COMPONENTS, default_forms, fit_exactly
+from clusterjury.models.mixture.search import MAX_COMPONENTS, default_forms, rough_tolerance
 from clusterjury.models.nml import nml_encoding, partitions
 from clusterjury.models.shapes.space import Placed
 from clusterjury.runtime.arrays import Floats, Ints, squared_lengths
@@ -86,7 +87,9 @@ def _mixture(view: View, k: int, request: Request) -> Level:
     )
     start = fit_kmeans(view.points, k, seed=request.seed).labels
     fits = [from_labels(design, form, start, 50) for form in forms]
-    fits += [fit_exactly(design, form, fits[0].k, request.seed) for form in forms if k <= 20]
+    for form in forms if k <= 20 else ():
+        search = Multistart(design, form, request.seed, tolerance=rough_tolerance(design), starts=2)
+        fits.append(search.run(fits[0].k).fit)
     fit = min(fits, key=lambda fit: shortest_code(design.layout, fit)[0])
     model = MixtureModel.of(design.layout, fit)
     return Level("mixture", model if has_levels else Placed(view.space, model), np.arange(fit.k))

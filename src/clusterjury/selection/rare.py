@@ -138,8 +138,8 @@ def _find(
     typical = np.bincount(nearest, densities) / np.maximum(np.bincount(nearest), 1)
     strange = np.sort(np.argsort(densities - typical[nearest], kind="stable")[:count])
     outer = design.take(strange)
-    (chain,) = sweep(outer, [Form.free(design.layout, "diagonal")], max_k=MOST_RARE, seed=seed)
-    groups = labels_of(outer, chain.best.fit)
+    found = sweep(outer, [Form.free(design.layout, "diagonal")], max_k=MOST_RARE, seed=seed)
+    groups = labels_of(outer, min(found.values(), key=lambda each: each.cost).fit)
 
     def grown(chosen: list[int]) -> Fit:
         start = labels.copy()

@@ -28,7 +28,7 @@ from clusterjury.evidence.columns import classes_of
 from clusterjury.evidence.resampling import Units
 from clusterjury.models.mixture.design import plain_design
 from clusterjury.models.mixture.model import MixtureModel
-from clusterjury.models.mixture.search import best_at_each_k, sweep
+from clusterjury.models.mixture.search import sweep
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import derive, generator
@@ -70,7 +70,7 @@ class MixtureRecipe:
         if self.origin == "mixture":
             sample = design.sample(_SEARCH_ROWS, generator(seed, "sample"))
             most = max(fewest, MOST_COMPONENTS)
-            found = best_at_each_k(sweep(sample, min_k=fewest, max_k=most, seed=seed))
+            found = sweep(sample, min_k=fewest, max_k=most, seed=seed)
             _, fit = min(found.values(), key=lambda s: (s.fit.k < fewest, s.cost))
         else:
             labels = table.codes[:, 0] if self.origin == "levels" else classes

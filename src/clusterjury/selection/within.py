@@ -20,7 +20,7 @@ from clusterjury.models.mixture.design import Design, design_of
 from clusterjury.models.mixture.em import Fit, Form, fit_within, posterior
 from clusterjury.models.mixture.encoding import plain_encoding
 from clusterjury.models.mixture.scoring import shortest_code
-from clusterjury.models.mixture.search import affordable_covariances, best_at_each_k, sweep
+from clusterjury.models.mixture.search import affordable_covariances, sweep
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import derive, generator, in_proportion
 
@@ -44,7 +44,7 @@ class TableCode:
         self.seen, self.unseen = design_of(train, encoding), design_of(test, encoding)
         layout, numbers = self.unseen.layout, self.unseen.numbers.astype(float)
         self._precision = ~np.isnan(numbers) @ np.log(layout.steps)
-        # One imagined row from a heavy-tailed model keeps an outlier from deciding the mean.
+        # One pseudo-row from a heavy-tailed model keeps an outlier from deciding the mean.
         self._escape = -np.nansum(np.log(np.pi * (1 + numbers**2)), axis=1)
         self._escape -= (self.unseen.slots != layout.starts[1:] - 1) @ np.log(layout.arities)
 
@@ -97,7 +97,7 @@ Fitter = Callable[[Design, Floats, int], Fit]
 
 def mixture_of(k: int) -> Fitter:
     def fit(design: Design, sample: Floats, seed: int) -> Fit:
-        found = best_at_each_k(sweep(design, min_k=k, max_k=k, seed=seed, restarts=8))
+        found = sweep(design, min_k=k, max_k=k, seed=seed, restarts=8)
         return found[max(found)].fit
 
     return fit

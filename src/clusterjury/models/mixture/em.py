@@ -36,7 +36,7 @@ class EMState(NamedTuple):
     """The statistics of the last step that was kept."""
     estimates: Floats
     table: Floats
-    imagined: Floats
+    pseudo_counts: Floats
     likelihoods: Floats
     """Of each step that was kept, and then of the latest. Its length limits the steps."""
     counts: Ints
@@ -48,23 +48,23 @@ class EMState(NamedTuple):
 
 
 @helper
-def _judge(climb: EMState) -> None:
+def _judge(state: EMState) -> None:
     """Keep the latest step or take it back.
 
     The run has converged when the last quarter of its steps gained under the tolerance together.
     A window that grows tells slow progress from none, and sees past single precision's rounding.
     """
-    counts, likelihoods, kept = climb.counts, climb.likelihoods, climb.counts[KEPT]
+    counts, likelihoods, kept = state.counts, state.likelihoods, state.counts[KEPT]
     gain = likelihoods[kept] - likelihoods[kept - 1] if kept else 0.0
-    sound = gain > -climb.tolerance and counts[FLOORED] <= counts[FLOORED_BEFORE]
+    sound = gain > -state.tolerance and counts[FLOORED] <= counts[FLOORED_BEFORE]
     if counts[STREAK] > PLAIN_STEPS and not sound:
-        for entry in range(len(climb.statistics)):
-            for k in range(climb.statistics.shape[1]):
-                climb.statistics[entry, k] = climb.previous[entry, k]
+        for entry in range(len(state.statistics)):
+            for k in range(state.statistics.shape[1]):
+                state.statistics[entry, k] = state.previous[entry, k]
         counts[STREAK] = 0
         return
-    since = kept - 1 - (kept + climb.earlier) // 4
-    counts[CONVERGED] = since >= 0 and abs(likelihoods[kept] - likelihoods[since]) < climb.tolerance
+    since = kept - 1 - (kept + state.earlier) // 4
+    counts[CONVERGED] = since >= 0 and abs(likelihoods[kept] - likelihoods[since]) < state.tolerance
     counts[STREAK] = counts[STREAK] + 1 if gain >= 0 else 0
     counts[KEPT], counts[FLOORED_BEFORE] = kept + 1, counts[FLOORED]
 
@@ -84,33 +84,25 @@ def _leap(statistics: Floats, previous: Floats, n_counts: int, momentum: float) 
 
 
 @kernel
-def turn(shape: Shape, climb: EMState) -> bool:
-    """Follow an E-step, if there was one, with an M-step; or say that the run is over."""
-    counts, most = climb.counts, len(climb.likelihoods)
-    if counts[STEPS]:
-        _judge(climb)
-    if counts[CONVERGED] or counts[STEPS] == most:
-        return False
-    counts[STEPS] += 1
-    if counts[STEPS] == most:
-        counts[STREAK] = 0  # A last leap could not be taken back.
-    momentum = max(counts[STREAK] - PLAIN_STEPS, 0) / max(counts[STREAK], 1)
-    _leap(climb.statistics, climb.previous, shape.starts[-1], momentum)
-    rounds = climb.cold_rounds if counts[STEPS] == 1 else 1
-    maximize(climb.statistics, shape, climb.imagined, rounds, climb.estimates)
-    counts[FLOORED] = tabulate(climb.estimates, shape, climb.table)
-    return True
-
-
-@kernel
-def take_steps(rows: RowBlock, shape: Shape, climb: EMState, n_steps: int) -> bool:
+def take_steps(rows: RowBlock, shape: Shape, state: EMState, n_steps: int) -> bool:
     """Up to `n_steps` on one block of rows, without returning to Python. Is there more to do?"""
+    counts, most = state.counts, len(state.likelihoods)
     no_chances, no_densities = np.empty((0, 0)), np.empty(0)
     for _ in range(n_steps):
-        if not turn(shape, climb):
+        if counts[STEPS]:
+            _judge(state)
+        if counts[CONVERGED] or counts[STEPS] == most:
             return False
-        climb.likelihoods[climb.counts[KEPT]] = expect(
-            rows, climb.table, shape.full, climb.statistics, no_chances, no_densities
+        counts[STEPS] += 1
+        if counts[STEPS] == most:
+            counts[STREAK] = 0  # A last leap could not be taken back.
+        momentum = max(counts[STREAK] - PLAIN_STEPS, 0) / max(counts[STREAK], 1)
+        _leap(state.statistics, state.previous, shape.starts[-1], momentum)
+        rounds = state.cold_rounds if counts[STEPS] == 1 else 1
+        maximize(state.statistics, shape, state.pseudo_counts, rounds, state.estimates)
+        counts[FLOORED] = tabulate(state.estimates, shape, state.table)
+        state.likelihoods[counts[KEPT]] = expect(
+            rows, state.table, shape.full, state.statistics, no_chances, no_densities
         )
     return True
 
@@ -351,7 +343,11 @@ def estimate(layout: Layout, form: Form, statistics: Floats) -> Floats:
     statistics, estimates = np.ascontiguousarray(statistics), np.zeros(statistics.shape)
     shape = form.shape(layout)
     maximize(
-        statistics, shape, form.prior.imagined(layout, shape, statistics), COLD_ROUNDS, estimates
+        statistics,
+        shape,
+        form.prior.pseudo_counts(layout, shape, statistics),
+        COLD_ROUNDS,
+        estimates,
     )
     return estimates
 
@@ -367,12 +363,12 @@ def run(
     """EM from statistics, or onward from a fit of this form, to within about `tolerance` nats."""
     statistics = np.array(start.statistics if isinstance(start, Fit) else start, order="C")
     scorer = Scorer(design, form, statistics.shape[1], homes)
-    climb = EMState(
+    state = EMState(
         statistics=statistics,
         previous=statistics.copy(),
         estimates=start.estimates.copy() if isinstance(start, Fit) else np.zeros(statistics.shape),
         table=scorer.table,
-        imagined=form.prior.imagined(design.layout, scorer.shape, statistics),
+        pseudo_counts=form.prior.pseudo_counts(design.layout, scorer.shape, statistics),
         likelihoods=np.empty(min(max_steps, MOST_STEPS)),
         counts=np.zeros(N_COUNTS, np.int64),
         tolerance=float(tolerance),
@@ -385,14 +381,15 @@ def run(
         work = scorer.table.size * (design.n_rows + design.layout.d * form.full)
         work *= 1 + design.layout.d // 10 * (form.full and design.has_gaps)
         rows, at_once = scorer.rows(scorer.blocks[0]), 1 + WORK_AT_ONCE // work
-        while take_steps(rows, scorer.shape, climb, at_once):
+        while take_steps(rows, scorer.shape, state, at_once):
             checkpoint()
     else:
-        while turn(scorer.shape, climb):
-            statistics[:], climb.likelihoods[climb.counts[KEPT]] = scorer.statistics()
-    steps, kept, _, floored, _, converged = climb.counts.tolist()
-    likelihood, steps = float(climb.likelihoods[kept - 1]), climb.earlier + steps
-    return Fit(form, climb.estimates, statistics, likelihood, floored, bool(converged), steps)
+        no_rows = scorer.rows(slice(0, 0))  # The kernel does the rest of a step.
+        while take_steps(no_rows, scorer.shape, state, 1):
+            statistics[:], state.likelihoods[state.counts[KEPT]] = scorer.statistics()
+    steps, kept, _, floored, _, converged = state.counts.tolist()
+    likelihood, steps = float(state.likelihoods[kept - 1]), state.earlier + steps
+    return Fit(form, state.estimates, statistics, likelihood, floored, bool(converged), steps)
 
 
 def transfer(design: Design, fit: Fit, tolerance: float = 0.1, max_steps: int = 200) -> Fit:

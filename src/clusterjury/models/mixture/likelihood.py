@@ -26,7 +26,7 @@ from clusterjury.runtime.tasks import spread_map
 SAMPLE_ROWS, ROWS_A_COMPONENT = 4000, 300
 FEW_STARTS, MANY_STARTS, ROWS_OF_ALL_STARTS = 4, 36, 60_000
 EARLY_STARTS = 10
-HEAT_STEPS = 60
+SECOND_ROUND_STEPS = 60
 CLOSE = 0.5  # Nats. Only full precision tells such fits apart.
 CRISP = 0.1  # Nats of doubt in a row's membership: one row in seven could go either way.
 
@@ -60,7 +60,7 @@ class Best(NamedTuple):
 
 @dataclass(frozen=True)
 class Multistart:
-    """Runs many starts, dropping the worst as they go. Many rows are raced on a sample."""
+    """Successive halving: many starts, of which the worst are dropped. Many rows are sampled."""
 
     design: Design
     form: Form
@@ -73,17 +73,17 @@ class Multistart:
     starts: int | None = None
     """By default as many as the table calls for."""
     stops_early: bool = True
-    """Whether clear-cut groups that two starts reach at once end the race."""
+    """Whether clear-cut groups that two starts reach at once end the search."""
 
     def run(self, k: int, given: Sequence[Floats] = ()) -> Best:
         """From random starts, and from the `given` statistics."""
         rows = max(self.sample_rows, ROWS_A_COMPONENT * k)
         sample = self.design.sample(rows, generator(self.seed, "sample"))
         if sample is self.design:
-            return self._best(self._heats(k) + self._finished(given))
+            return self._best(self._halving(k) + self._finished(given))
         tolerance, starts = rough_tolerance(sample) / 10, self.starts or FEW_STARTS
-        heats = replace(self, design=sample, tolerance=tolerance, starts=starts)
-        winner = heats._best(heats._heats(k))
+        on_sample = replace(self, design=sample, tolerance=tolerance, starts=starts)
+        winner = on_sample._best(on_sample._halving(k))
         carried = transfer(self.design, winner.fit, self._precision(k), self.max_steps)
         return self._best([carried] * winner.replications + self._finished(given))
 
@@ -127,7 +127,7 @@ class Multistart:
         most = MANY_STARTS if self.design.layout.n_coded else FEW_STARTS
         return min(max(ROWS_OF_ALL_STARTS // self.design.n_rows, FEW_STARTS), most)
 
-    def _heats(self, k: int) -> list[Fit]:
+    def _halving(self, k: int) -> list[Fit]:
         """Where each start ended, or was dropped."""
         trial, design, fits = partial(self._trial, k), self.design, list[Fit]()
         if k == 1:
@@ -142,8 +142,8 @@ class Multistart:
         fits += spread_map(trial, range(len(fits), starts), "Trying starts")
         third, ninth = max(len(fits) // 3, 1), max(len(fits) // 9, 1)
         fits.sort(key=self.cost)
-        heat = partial(self._onward, rough_tolerance(design) / 10, HEAT_STEPS)
-        fits[:third] = sorted(spread_map(heat, fits[:third]), key=self.cost)
+        onward = partial(self._onward, rough_tolerance(design) / 10, SECOND_ROUND_STEPS)
+        fits[:third] = sorted(spread_map(onward, fits[:third]), key=self.cost)
         close = sum(self.cost(fit) - self.cost(fits[0]) < CLOSE for fit in fits[:third])
         finalists = max(ninth, close)
         finals: list[Callable[[], Fit | None]] = [partial(self._swapped, fits[0])]
@@ -166,10 +166,10 @@ BARRED = 1e12
 
 
 def best_size(
-    race: Multistart, k_cost: Callable[[int], float], icl: bool, max_k: int
+    search: Multistart, k_cost: Callable[[int], float], icl: bool, max_k: int
 ) -> tuple[Fit, dict[int, float]]:
     """The fit of least BIC (or ICL) plus `k_cost`, and that sum in nats at each k tried."""
-    design, form, seed = race.design, race.form, race.seed
+    design, form, seed = search.design, search.form, search.seed
     allowed = [k for k in range(1, min(max_k, design.n_rows) + 1) if k_cost(k) < math.inf]
     if not allowed:
         raise InputError(f"k_prior rules out every k from 1 to {min(max_k, design.n_rows)}.")
@@ -184,8 +184,8 @@ def best_size(
     if sample is not design:
         fits = {k: transfer(design, fit, 1e-4 * design.size, 20) for k, fit in fits.items()}
     k = min(fits, key=lambda k: criterion(design.layout, fits[k])[0])
-    rivals = [race.finish(fits[k])]
+    rivals = [search.finish(fits[k])]
     if sample is design and k <= EVERY_K:
-        rivals.append(race.run(k).fit)
+        rivals.append(search.run(k).fit)
     fits[k] = min(rivals, key=lambda fit: criterion(design.layout, fit)[0])
     return fits[k], {size: criterion(design.layout, fits[size])[0] for size in sorted(fits)}

@@ -100,9 +100,9 @@ def _estimate_levels(
 
 @kernel
 def maximize(
-    statistics: Floats, shape: Shape, imagined: Floats, rounds: int, estimates: Floats
+    statistics: Floats, shape: Shape, pseudo_counts: Floats, rounds: int, estimates: Floats
 ) -> None:
-    """Update `estimates`. `imagined` holds the prior: see `Prior.imagined`."""
+    """Update `estimates`. `pseudo_counts` holds the prior: see `Prior.pseudo_counts`."""
     starts, values, _, _, families, covariance, _ = shape
     n_components, n_coded = statistics.shape[1], len(starts) - 1
     d, seen = len(families) - n_coded, starts[n_coded]
@@ -111,7 +111,7 @@ def maximize(
     everyone = 0.0
     for k in range(n_components):
         for entry in range(seen):
-            counts[entry, k] = statistics[entry, k] + imagined[entry] + TINY
+            counts[entry, k] = statistics[entry, k] + pseudo_counts[entry] + TINY
         everyone += counts[0, k]
     for k in range(n_components):
         estimates[0, k] = counts[0, k] / everyone
@@ -120,10 +120,10 @@ def maximize(
             counts, starts[c], starts[c + 1] - 1, families[c], values, rounds, estimates
         )
 
-    entry, variance_rows = second, imagined[1] + TINY
+    entry, variance_rows = second, pseudo_counts[1] + TINY
     for i in range(d):
         family = families[n_coded + i] if covariance == DIAGONAL else FREE
-        mean_rows = imagined[seen + i] + TINY
+        mean_rows = pseudo_counts[seen + i] + TINY
         size = moment = 0.0
         for k in range(n_components):
             size += statistics[seen + i, k]
@@ -131,17 +131,19 @@ def maximize(
         for k in range(n_components):
             rows = size if family == SHARED else max(statistics[seen + i, k], 0.0)
             own = moment if family == SHARED else statistics[first + i, k]
-            estimates[first + i, k] = (own + mean_rows * imagined[first + i]) / (rows + mean_rows)
+            estimates[first + i, k] = (own + mean_rows * pseudo_counts[first + i]) / (
+                rows + mean_rows
+            )
         for j in range(0 if covariance >= TIED else i, i + 1):
-            pooled, expected = 0.0, variance_rows * imagined[entry]
+            pooled, expected = 0.0, variance_rows * pseudo_counts[entry]
             for k in range(n_components):
                 a, b = estimates[first + i, k], estimates[first + j, k]
                 rows = max(statistics[seen + i, k], 0.0)
                 scatter = statistics[entry, k] + rows * a * b
                 scatter -= a * statistics[first + j, k] + b * statistics[first + i, k]
                 scatter *= abs(scatter) > 1e-14 * abs(statistics[entry, k])  # Less is rounding.
-                shifts = (a - imagined[first + i]) * (b - imagined[first + j])
-                scatter += imagined[seen + i] * shifts
+                shifts = (a - pseudo_counts[first + i]) * (b - pseudo_counts[first + j])
+                scatter += pseudo_counts[seen + i] * shifts
                 pooled += scatter
                 estimates[entry, k] = (scatter + expected) / (rows + variance_rows)
             for k in range(n_components if covariance == TIED or family != FREE else 0):
@@ -225,26 +227,26 @@ def tabulate(estimates: Floats, shape: Shape, table: Floats) -> int:
     return floored
 
 
-# Conjugate priors, stated as imagined rows that every component has already seen.
+# Conjugate priors, stated as pseudo-rows that every component has already seen.
 
 
 @dataclass(frozen=True)
 class Prior:
     """A Dirichlet (or Beta), Gamma and normal-Wishart prior. `Prior(0, 0, 0, 0)` is none at all.
 
-    A Dirichlet or Beta parameter of a is a - 1 imagined rows.
+    A Dirichlet or Beta parameter of a is a - 1 pseudo-rows.
     """
 
     share_rows: float = 0.0
-    """Imagined rows in each component."""
+    """Pseudo-rows in each component."""
     level_rows: float = 1.0
-    """Imagined rows in each category or count column, spread as the column itself is."""
+    """Pseudo-rows in each category or count column, spread as the column itself is."""
     mean_rows: float = 0.0
-    """Imagined rows at the prior mean."""
+    """Pseudo-rows at the prior mean."""
     variance_rows: float = 2.0
-    """Imagined rows with the prior variances and no correlation."""
+    """Pseudo-rows with the prior variances and no correlation."""
     levels: Mapping[str, Sequence[float]] = field(default_factory=dict)
-    """Imagined rows for each level of a column, in place of `level_rows`."""
+    """Pseudo-rows for each level of a column, in place of `level_rows`."""
     means: Mapping[str, float] = field(default_factory=dict)
     """In a column's own units. The default is its median."""
     variances: Mapping[str, float] = field(default_factory=dict)
@@ -256,31 +258,33 @@ class Prior:
         if not all(0 <= amount < np.inf for amount in amounts):
             raise InputError("A prior's rows and variances must be finite and zero or more.")
 
-    def imagined(self, layout: Layout, shape: Shape, statistics: Floats) -> Floats:
+    def pseudo_counts(self, layout: Layout, shape: Shape, statistics: Floats) -> Floats:
         """The prior by entry, as `maximize` reads it."""
-        imagined = np.zeros(len(statistics))
-        imagined[SIZE], imagined[ENTROPY] = self.share_rows, self.variance_rows
-        _imagine(statistics, shape, float(self.level_rows), float(self.mean_rows), imagined)
+        pseudo_counts = np.zeros(len(statistics))
+        pseudo_counts[SIZE], pseudo_counts[ENTROPY] = self.share_rows, self.variance_rows
+        _default_prior(
+            statistics, shape, float(self.level_rows), float(self.mean_rows), pseudo_counts
+        )
         for index, feature in enumerate(layout.encoding.coded if self.levels else ()):
             if feature.name in self.levels:
                 rows = self.levels[feature.name]
                 if isinstance(feature, Events) or len(rows) != feature.arity:
                     raise InputError(f"The prior on {feature.name!r} needs one number a level.")
-                imagined[layout.starts[index] :][: feature.arity] = rows
+                pseudo_counts[layout.starts[index] :][: feature.arity] = rows
         if self.means or self.variances:
-            _, means, spreads = layout.gaussian(imagined)
+            _, means, spreads = layout.gaussian(pseudo_counts)
             places = zip(layout.encoding.measures, layout.squares(shape.full), strict=True)
             for index, (measure, square) in enumerate(places):
                 if measure.name in self.means:
                     means[index] = (self.means[measure.name] - measure.centre) / measure.scale
                 if measure.name in self.variances:
                     spreads[square] = self.variances[measure.name] / measure.scale**2
-        return imagined
+        return pseudo_counts
 
 
 @kernel
-def _imagine(
-    statistics: Floats, shape: Shape, level_rows: float, mean_rows: float, imagined: Floats
+def _default_prior(
+    statistics: Floats, shape: Shape, level_rows: float, mean_rows: float, pseudo_counts: Floats
 ) -> None:
     """Levels spread as their column is, and the variances within components."""
     starts, d, seen = shape.starts, len(shape.floors), shape.starts[-1]
@@ -288,12 +292,12 @@ def _imagine(
         low, high, total = starts[c], starts[c + 1] - 1, 0.0
         for entry in range(low, high):
             # One extra row, spread evenly, keeps a level possible that no row has shown.
-            imagined[entry] = 1 / (high - low)
+            pseudo_counts[entry] = 1 / (high - low)
             for k in range(statistics.shape[1]):
-                imagined[entry] += statistics[entry, k]
-            total += imagined[entry]
+                pseudo_counts[entry] += statistics[entry, k]
+            total += pseudo_counts[entry]
         for entry in range(low, high):
-            imagined[entry] *= level_rows / total
+            pseudo_counts[entry] *= level_rows / total
     for i in range(d):
         square = seen + 2 * d + (i * (i + 3) // 2 if shape.full else i)
         size = scatter = 0.0
@@ -301,8 +305,8 @@ def _imagine(
             own, total = statistics[seen + i, k], statistics[seen + d + i, k]
             size += own
             scatter += statistics[square, k] - total * total / max(own, 1e-9)
-        imagined[seen + i] = mean_rows
-        imagined[square] = max(scatter / max(size, 1.0), shape.floors[i])
+        pseudo_counts[seen + i] = mean_rows
+        pseudo_counts[square] = max(scatter / max(size, 1.0), shape.floors[i])
 
 
 NO_PRIOR = Prior(0.0, 0.0, 0.0, 0.0)

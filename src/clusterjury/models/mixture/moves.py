@@ -93,10 +93,13 @@ def merge_costs(layout: Layout, statistics: Floats, full: bool, typical: Floats)
     return costs
 
 
-def merged(layout: Layout, fit: Fit, rank: int = 0) -> Floats:
-    """The fit's statistics after its cheapest merge, or the `rank`-th cheapest."""
+def merged(layout: Layout, fit: Fit, most: int = 1) -> Floats:
+    """The fit's statistics after its cheapest merge, and further ones that pay, up to `most`."""
     costs = merge_costs(layout, fit.statistics, fit.form.full, typical_variances(layout, fit))
-    first, second = divmod(int(np.argsort(costs, axis=None, kind="stable")[rank]), fit.k)
-    statistics = fit.statistics.copy()
-    statistics[:, first] += statistics[:, second]
-    return np.delete(statistics, second, axis=1)
+    statistics, gone = fit.statistics.copy(), list[int]()
+    while not gone or (len(gone) < most and costs.min() < 0):
+        first, second = pair = list(divmod(int(costs.argmin()), fit.k))
+        statistics[:, first] += statistics[:, second]
+        costs[pair] = costs[:, pair] = np.inf
+        gone.append(second)
+    return np.delete(statistics, gone, axis=1)

@@ -30,7 +30,8 @@ Trial = tuple[float, Form, Fit]
 
 MAX_COMPONENTS = 256
 EVERY_K = 10  # Up to here the search tries each k, and restarts; beyond it k grows by a fifth.
-PATIENCE = 2
+MANY_K = 24  # From here all the splits or merges that pay are made at once.
+PATIENCE, MOST_ROUNDS = 2, 12
 MOST_CORRELATED = 100  # Columns. The work of a full covariance grows as their square.
 TRIAL_STEPS, SETTLE_STEPS = 10, 40
 
@@ -131,18 +132,19 @@ class Chain:
         fit = max(fits, key=lambda fit: fit.log_likelihood)
         return *self.criterion(self.design.layout, fit), fit
 
-    def _split(self, fit: Fit, count: int, attempt: int) -> Trial:
+    def _split(self, fit: Fit, count: int, attempt: int, most: int = 0) -> Trial:
+        """Halve `count` components, or up to `most` of those that gain by it."""
         # Columns that did not matter may matter inside a component, but they also hide those
         # that do, so attempts alternate between using them and not.
         form = fit.form if attempt % 2 else self.form
         rng = generator(self.seed, "split", fit.k, attempt)
         pairs, gains = moves.halves(self.design, fit, form, rng)
-        chosen = np.argsort(-gains, kind="stable")[:count]
+        chosen = np.argsort(-gains, kind="stable")[: max(count, min(most, np.sum(gains > 0)))]
         return self._trial(form, moves.split(fit, pairs, chosen))
 
-    def grow(self, k: int, count: int = 1) -> bool:
-        """Look for a fit with `count` more components than the one at k."""
-        tasks = [partial(self._split, self.found[k].fit, count, attempt) for attempt in (0, 1)]
+    def grow(self, k: int, count: int = 1, most: int = 0) -> bool:
+        """Look for a fit with `count` more components than the one at k, or up to `most` more."""
+        tasks = [partial(self._split, self.found[k].fit, count, each, most) for each in (0, 1)]
         if k + count <= EVERY_K and self.restarts:
             tasks.insert(0, partial(self._restart, k + count, range(self.restarts)))
         return self._settle(spread_map(lambda task: task(), tasks))
@@ -165,13 +167,37 @@ class Chain:
         if top >= max_k or (top >= min_k and beyond >= (PATIENCE if top <= EVERY_K else 1)):
             return False
         limit = min_k if top < min_k else max_k
-        self.grow(top, 1 if top < EVERY_K else min(top // 5, limit - top))
+        room = 1 if top < EVERY_K else limit - top
+        self.grow(top, min(max(top // 5, 1), room), room * (top >= MANY_K))
         return True
 
-    def walk_down(self, min_k: int) -> None:
+    def _prune(self, fit: Fit, min_k: int) -> Trial:
+        """After the cheapest merge and all others that pay."""
+        statistics = moves.merged(self.design.layout, fit, fit.k - min_k)
+        return self._trial(fit.form, statistics)
+
+    def _reshuffle(self, min_k: int, max_k: int) -> None:
+        """Split where that pays and then merge where that does, for as long as the cost falls."""
+        for attempt in range(2, MOST_ROUNDS):
+            cost, fit = self.best
+            if fit.k < max_k:
+                fit = self._split(fit, 1, attempt, max_k - fit.k)[2]
+            if fit.k > min_k:
+                self._settle([self._prune(fit, min_k)])
+            if self.best.cost > cost - 10 * self.tolerance:
+                break
+
+    def walk_down(self, min_k: int, max_k: int) -> None:
         """Merge from the top, which fills the gaps in k and mends what growing got wrong."""
-        for k in range(max(self.found), max(min_k, 2), -1):
-            if not self.shrink(k) and k <= self.best.fit.k and k > 3 * EVERY_K:
+        top = max(self.found)
+        if self.best.fit.k > MANY_K:
+            if top > min_k:
+                self._settle([self._prune(self.found[top].fit, min_k)])
+            self._reshuffle(min_k, max_k)
+            top = self.best.fit.k
+        for k in range(top, max(min_k, 2), -1):
+            self.shrink(k)
+            if MANY_K < k <= self.best.fit.k:
                 break
 
     def restart(self, k: int, starts: int) -> None:
@@ -194,12 +220,13 @@ def sweep(
     max_k: int = MAX_COMPONENTS,
     seed: int = 0,
     restarts: int = 1,
-) -> list[Chain]:
-    """A chain for each form, grown from one component under the shortest code."""
+) -> dict[int, Scored]:
+    """The shortest code at each k, by ascending k, with a chain for each form."""
     chains = [
         Chain(design, form, seed, restarts=restarts) for form in forms or default_forms(design)
     ]
-    return grown(chains, min_k, max_k)
+    found = [each for chain in grown(chains, min_k, max_k) for each in chain.found.values()]
+    return {each.fit.k: each for each in sorted(found, key=lambda x: (x.fit.k, -x.cost))}
 
 
 def grown(chains: list[Chain], min_k: int, max_k: int) -> list[Chain]:
@@ -220,28 +247,8 @@ def grown(chains: list[Chain], min_k: int, max_k: int) -> list[Chain]:
             and (top < max(min_k, 4) or chain.best.cost - lead <= 4 * (cost - chain.best.cost))
         ]
     leader = min(chains, key=lambda chain: chain.best.cost)
-    leader.walk_down(min_k)
+    leader.walk_down(min_k, max_k)
     if leader.best.fit.k > 1:
         labels = labels_of(leader.design, leader.best.fit)
         parallel_map(lambda chain: chain.adopt(labels), [c for c in chains if c is not leader])
     return chains
-
-
-def unpenalized(layout: Layout, fit: Fit) -> tuple[float, Form]:
-    """The criterion for comparing fits of one form and one k."""
-    return -fit.log_likelihood, fit.form
-
-
-def fit_exactly(design: Design, form: Form, k: int, seed: int, starts: int = 2) -> Fit:
-    """A quick fit of k components from nothing."""
-    chain = Chain(design, form, seed, unpenalized)
-    chain.restart(k, starts)
-    chain.swap(k, k)
-    return chain.found[k].fit
-
-
-def best_at_each_k(chains: Sequence[Chain]) -> dict[int, Scored]:
-    """Across forms, by ascending k."""
-    everything = [scored for chain in chains for scored in chain.found.values()]
-    everything.sort(key=lambda scored: (scored.fit.k, -scored.cost))
-    return {scored.fit.k: scored for scored in everything}

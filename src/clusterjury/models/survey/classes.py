@@ -10,7 +10,7 @@ import numpy as np
 from clusterjury.data.table import Table, group_equal_rows
 from clusterjury.models.mixture import moves
 from clusterjury.models.mixture.design import Design, Layout
-from clusterjury.models.mixture.em import Fit, Form, posterior, run
+from clusterjury.models.mixture.em import Fit, Form, posterior, run, transfer
 from clusterjury.models.mixture.likelihood import Best, Multistart
 from clusterjury.models.mixture.maximization import NO_PRIOR, SHIFTED, Prior
 from clusterjury.models.mixture.model import MixtureModel
@@ -23,7 +23,7 @@ from clusterjury.runtime.tasks import spread_map
 
 Variances = Literal["free", "equal"]
 
-RACED_ROWS = 10_000
+SEARCH_ROWS = 10_000
 COLLAPSED = 1e12
 _SAME = 0.05
 
@@ -42,10 +42,10 @@ def _cost(layout: Layout, fit: Fit) -> tuple[float, Form]:
     return COLLAPSED * (fit.floored > 0) - fit.log_likelihood, fit.form
 
 
-def race_for(
+def search_for(
     design: Design, form: Form, seed: int, starts: int, tolerance: float = 0.0
 ) -> Multistart:
-    return Multistart(design, form, seed, _cost, tolerance, sample_rows=RACED_ROWS, starts=starts)
+    return Multistart(design, form, seed, _cost, tolerance, sample_rows=SEARCH_ROWS, starts=starts)
 
 
 def with_one_more(design: Design, fit: Fit, seed: int) -> tuple[Floats, ...]:
@@ -55,13 +55,13 @@ def with_one_more(design: Design, fit: Fit, seed: int) -> tuple[Floats, ...]:
     return tuple(moves.softened(design.layout, start) for start in splits)
 
 
-def bettered(race: Multistart, fewer: Best, more: Fit) -> Best:
+def bettered(search: Multistart, fewer: Best, more: Fit) -> Best:
     """`fewer`, or the fit that a merge of two classes of `more` leads to, if that is likelier."""
     if fewer.fit.k == 1:
         return fewer
-    layout = race.design.layout
-    fit = race.finish(moves.softened(layout, moves.merged(layout, more)))
-    return Best(fit, 1) if race.cost(fit) < race.cost(fewer.fit) - _SAME else fewer
+    layout = search.design.layout
+    fit = search.finish(moves.softened(layout, moves.merged(layout, more)))
+    return Best(fit, 1) if search.cost(fit) < search.cost(fewer.fit) - _SAME else fewer
 
 
 def matched(design: Design, fit: Fit, chances: Floats) -> Fit:
@@ -84,6 +84,8 @@ def reordered(fit: Fit, order: Floats) -> Fit:
 
 ENOUGH_EXCEEDING = 10
 STARTS, TOLERANCE = 4, 0.05
+ROUGH_STEPS, ROUGH_TOLERANCE = 10, 1.0
+MARGIN = 20.0  # Nats.
 
 
 def simulate(design: Design, fit: Fit, random: np.random.Generator) -> Design:
@@ -100,12 +102,20 @@ def simulate(design: Design, fit: Fit, random: np.random.Generator) -> Design:
     return replace(drawn, weights=np.bincount(place).astype(float))
 
 
-def gain(design: Design, form: Form, k: int, seed: int) -> float:
-    """What a k-th class adds to the log-likelihood."""
-    race = race_for(design, form, seed, STARTS, TOLERANCE)
-    fewer = race.run(k - 1)
-    more = race.run(k, with_one_more(design, fewer.fit, seed)).fit
-    return more.log_likelihood - bettered(race, fewer, more).fit.log_likelihood
+def likelihoods(design: Design, form: Form, k: int, seed: int) -> tuple[float, float]:
+    """The log-likelihoods of k - 1 classes and of k."""
+    search = search_for(design, form, seed, STARTS, TOLERANCE)
+    fewer = search.run(k - 1)
+    more = search.run(k, with_one_more(design, fewer.fit, seed)).fit
+    return bettered(search, fewer, more).fit.log_likelihood, more.log_likelihood
+
+
+def gain_ceiling(drawn: Design, truth: Fit, seed: int) -> float:
+    """Well above what one more class adds to a draw's log-likelihood, at a tenth of the work."""
+    fewer = transfer(drawn, truth, ROUGH_TOLERANCE, ROUGH_STEPS)
+    start = with_one_more(drawn, fewer, seed)[0]
+    more = run(drawn, fewer.form, start, ROUGH_TOLERANCE, ROUGH_STEPS)
+    return 2 * max(more.log_likelihood - fewer.log_likelihood, 0) + MARGIN
 
 
 def ratio_test(design: Design, fewer: Fit, draws: int, seed: int) -> float:
@@ -113,14 +123,19 @@ def ratio_test(design: Design, fewer: Fit, draws: int, seed: int) -> float:
 
     The data and the draws are searched with the same effort, since a better search of the data
     alone would make the p-value too small. Drawing stops once the p-value is plainly large
-    (Besag and Clifford, 1991).
+    (Besag and Clifford, 1991). A draw whose rough fit falls far short is not searched.
     """
     k = fewer.k + 1
-    observed = gain(design, fewer.form, k, seed)
+    low, high = likelihoods(design, fewer.form, k, seed)
+    surely = high - max(low, fewer.log_likelihood)  # A poor search at k - 1 would overstate it.
 
     def exceeds(draw: int) -> bool:
         drawn = simulate(design, fewer, generator(seed, "draw", k, draw))
-        return gain(drawn, fewer.form, k, derive(seed, "refit", draw)) >= observed
+        own_seed = derive(seed, "refit", draw)
+        if surely > MARGIN and gain_ceiling(drawn, fewer, own_seed) < surely:
+            return False
+        before, after = likelihoods(drawn, fewer.form, k, own_seed)
+        return after - before >= high - low
 
     outcomes: list[bool] = []
     while len(outcomes) < draws and sum(outcomes) < ENOUGH_EXCEEDING:
