@@ -181,7 +181,7 @@ def fit_accuracy(features, accuracies):
     return _smooth_model("accuracy", np.vstack([features, features]), truths, weights, 0.02, 200)
 
 
-def _verdict_models(features, truths):
+def verdict_models(features, truths):
     forest = GradientBoostingClassifier(
         n_estimators=TREES, max_depth=DEPTH, learning_rate=0.05, subsample=0.7, max_features=0.2,
         min_samples_leaf=15, init="zero", random_state=0,
@@ -193,10 +193,10 @@ def fit_verdict(features, truths, folds=3):
     """The chance of clusters, calibrated on tables that the models did not see."""
     odds, fold = np.empty(len(truths)), np.arange(len(truths)) % folds
     for own in (fold == each for each in range(folds)):
-        odds[own] = judge.log_odds(features[own], _verdict_models(features[~own], truths[~own]))
+        odds[own] = judge.log_odds(features[own], verdict_models(features[~own], truths[~own]))
     priors = np.where(truths, PRIOR / truths.mean(), (1 - PRIOR) / (1 - truths.mean()))
     line = LogisticRegression().fit(odds[:, None], truths, priors)
-    return _verdict_models(features, truths) | {
+    return verdict_models(features, truths) | {
         "calibration": np.r_[line.coef_[0], line.intercept_]
     }
 

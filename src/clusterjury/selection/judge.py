@@ -125,6 +125,12 @@ def log_odds(features: Floats, weights: Weights) -> Floats:
     return np.column_stack([trees["value"][own, nodes].sum(axis=1), smooth]).mean(axis=1)
 
 
+def chances(features: Floats, weights: Weights) -> Floats:
+    """Of clusters, calibrated."""
+    slope, offset = weights["calibration"]
+    return expit(slope * log_odds(features, weights) + offset)
+
+
 def accuracy(features: Floats, weights: Weights) -> Floats:
     """The share of a level's labels that are right, from [level, feature]."""
     return expit(_smooth(features, weights, "accuracy")[:, 0])
@@ -138,6 +144,6 @@ def shipped() -> Weights:
 
 def rule(case: Case, weights: Weights | None = None) -> Ruling:
     weights = weights or shipped()
-    support, (slope, offset) = support_for(case, weights), weights["calibration"]
-    odds = log_odds(verdict_features(case, support, weights)[None], weights)[0]
-    return Ruling(support, float(expit(slope * odds + offset)))
+    support = support_for(case, weights)
+    features = verdict_features(case, support, weights)
+    return Ruling(support, float(chances(features[None], weights)[0]))

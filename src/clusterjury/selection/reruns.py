@@ -31,7 +31,8 @@ class Rerun:
 
     @classmethod
     def of(cls, jury: Jury, outcome: Outcome) -> Self:
-        at_k = outcome.support * (jury.ks == jury.ks[outcome.leader]) + 1e-300
+        # Squared, since a vote is steadier than one of its voters drawn at random.
+        at_k = outcome.support**2 * (jury.ks == jury.ks[outcome.leader]) + 1e-300
         backed = np.flatnonzero(at_k > 0.01 * at_k.max()).tolist()
         recipes = [(jury.series_of(each).method, jury.view_of(each).name) for each in backed]
         first, k = jury.pool.views[0], int(outcome.labels.max()) + 1
