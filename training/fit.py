@@ -196,9 +196,7 @@ def fit_verdict(features, truths, folds=3):
         odds[own] = judge.log_odds(features[own], verdict_models(features[~own], truths[~own]))
     priors = np.where(truths, PRIOR / truths.mean(), (1 - PRIOR) / (1 - truths.mean()))
     line = LogisticRegression().fit(odds[:, None], truths, priors)
-    return verdict_models(features, truths) | {
-        "calibration": np.r_[line.coef_[0], line.intercept_]
-    }
+    return verdict_models(features, truths) | {"calibration": np.r_[line.coef_[0], line.intercept_]}
 
 
 def fit(examples, settings=None):

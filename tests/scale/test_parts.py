@@ -69,7 +69,9 @@ def test_refining_part_by_part_is_refining_the_whole(result, rows):
     whole = refining.statistics(model, table)
     np.testing.assert_allclose(halves[0][0] + halves[1][0], whole[0], rtol=1e-4, atol=0.05)
     # A fit to the sample alone would be off by about 0.01.
-    assert np.abs(refining.updated(model, whole, table).model.shares - model.model.shares).max() < 5e-4
+    assert (
+        np.abs(refining.updated(model, whole, table).model.shares - model.model.shares).max() < 5e-4
+    )
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
