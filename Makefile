@@ -18,7 +18,7 @@ guides: .venv/installed
 	$(BIN)/python -m tests.report.test_guides
 
 test: .venv/installed
-	$(BIN)/python -m pytest -q -n 2
+	$(BIN)/python -m pytest -q -n 2 -rfEs
 
 # From a wheel and from git, into an environment outside the checkout that has no extras.
 # The tests of AnnData then run there, since it would hold .venv to an older pandas.

@@ -83,9 +83,10 @@ def test_the_terminal_the_json_and_the_report_give_one_grade(seed, tmp_path):
     result = cj.cluster(points, 2 + seed if seed % 2 else (2, 8))
     summary, printed = result.to_dict(), str(result)
     result.report(tmp_path / "report.html")
-    page = html.unescape(re.sub(r"<[^>]+>", "", (tmp_path / "report.html").read_text("utf-8")))
+    source = (tmp_path / "report.html").read_text("utf-8")
+    page = html.unescape(re.sub(r"(?s)<(template|script).*?</\1>|<[^>]+>", "", source))
     check_grades(" ".join(result.evidence.sentences), summary["clusters"])
-    assert result.evidence.sentences[0] in printed and result.evidence.sentences[0] in page
+    assert all(summary["evidence"]["sentences"][0] in shown for shown in (printed, page))
     expected = [(x["grade"], str(x["came_back"]), str(x["reruns"])) for x in summary["clusters"]]
     assert re.findall(r"\d\.\d\d  (\w+) +(\d+) of (\d+)", printed) == expected
     assert re.findall(r"· (\w+): came back in (\d+) of (\d+) reruns", page) == expected

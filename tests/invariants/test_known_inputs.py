@@ -13,7 +13,6 @@ from sklearn.datasets import load_iris
 
 import clusterjury as cj
 from clusterjury.criteria.partitions import adjusted_rand, normalized_information
-from clusterjury.report.canvas import Chart
 from tests.invariants.doors import COUNTS, DOORS, TABLE, WHOLE, command, fit, pairs, written
 from tests.invariants.samples import ROWS, TABLES, fitted, sample, table
 
@@ -28,8 +27,7 @@ def rows_of(kind, rows):
 
 
 @pytest.fixture
-def through(tmp_path, monkeypatch):
-    monkeypatch.setattr(Chart, "inline", lambda chart: "")  # Drawing would double the time.
+def through(tmp_path):
     return lambda door, data, k=None, **options: fit(door, data, k, tmp_path, **options)
 
 

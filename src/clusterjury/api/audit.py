@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from clusterjury.api.audit_page import audit_report
 from clusterjury.api.auditor import Auditor
 from clusterjury.api.outputs import WithPage
+from clusterjury.api.pages import audit_report
 from clusterjury.api.subject import Subject
 from clusterjury.data.cells import listed
 from clusterjury.data.roles import Columns, Outliers, Roles
@@ -82,10 +82,11 @@ class Audit(WithPage):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"subject": None}
 
-    def _page(self) -> str:
+    def _page(self, *, rows: bool = True) -> str:
         if self.subject is None:
             raise InputError("A pickled audit holds no rows; audit the data again for a report.")
-        return audit_report(self.subject, self.findings, self.request, self.notes).page()
+        found = self.subject, self.findings, self.request, self.notes
+        return audit_report(*found, with_rows=rows).page()
 
     def __str__(self) -> str:
         best, lines = self.findings[0], []

@@ -24,8 +24,7 @@ from clusterjury.models.grid.model import RatingModel
 from clusterjury.records import archive
 from clusterjury.records.axis import Axis
 from clusterjury.report import html
-from clusterjury.report.grid_lines import grid_lines
-from clusterjury.report.grids import GridReport
+from clusterjury.report.grids import GridReport, grid_lines
 from clusterjury.report.text import plain_data
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
@@ -217,19 +216,19 @@ class CoClusters(WithLabels, WithPage, WithModel):
         axes = tuple(replace(axis, ids=None) for axis in self.axes)
         return vars(self) | {"axes": axes, "input_path": None}
 
-    def report(self, path: PathLike, command: str | None = None) -> None:
+    def report(self, path: PathLike, command: str | None = None, *, rows: bool = True) -> None:
         """Write one HTML file that needs no network. It ends with `command`, if one is given."""
         self._spare_input(path)
         with self._running():
-            html.write_page(self._report(command).page(), path)
+            html.write_page(self._report(command).page(with_ids=rows), path)
 
-    def chart(self) -> Any:
+    def chart(self, ax: Any = None) -> Any:
         """The reordered grid, as a Matplotlib figure."""
-        return self._report().chart()
+        return self._report().chart(ax)
 
-    def _page(self) -> str:
+    def _page(self, *, rows: bool = True) -> str:
         with self._running():
-            return self._report().page()
+            return self._report().page(with_ids=rows)
 
     @property
     def _input(self) -> Path | None:

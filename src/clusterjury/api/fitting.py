@@ -152,8 +152,9 @@ def completed(record: Clustering, job: Job | None) -> Clustering:
     known = {view.level.k: view for view in record.views}
     levels = [record.offer.level(k) for k in record.ks if k not in known]
     known = {view.level.k: view for view in views_of(job, levels)} | known
-    note = ("This is an alternative: another grouping of the rows that the jury supports.",)
-    others = tuple(replace(v, edits=note) for v in views_of(job, record.offer.alternatives()))
+    note = "This is alternative {}: another grouping of the rows that the jury supports."
+    made = enumerate(views_of(job, record.offer.alternatives()), 1)
+    others = tuple(replace(view, edits=(note.format(at),)) for at, view in made)
     return replace(
         record, views=tuple(known[k] for k in sorted(known)), alternatives=others, offer=None
     )

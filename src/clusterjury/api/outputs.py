@@ -36,14 +36,14 @@ class WithLabels(Output):
 
 
 class WithPage(Output):
-    def _page(self) -> str:
+    def _page(self, *, rows: bool = True) -> str:
         raise NotImplementedError
 
-    def report(self, path: PathLike) -> None:
-        """Write one HTML file that needs no network."""
+    def report(self, path: PathLike, *, rows: bool = True) -> None:
+        """Write one HTML file that needs no network. `rows=False` keeps all rows out of it."""
         self._spare_input(path)
         with running():
-            html.write_page(self._page(), path)
+            html.write_page(self._page(rows=rows), path)
 
     def _repr_html_(self) -> str:
         with running():

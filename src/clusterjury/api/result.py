@@ -12,9 +12,10 @@ from clusterjury.api.editing import Cluster, find_cluster
 from clusterjury.api.fitting import with_level
 from clusterjury.api.model import Model
 from clusterjury.api.outputs import WithLabels, WithModel, WithPage
+from clusterjury.api.pages import result_report
 from clusterjury.api.parts import refit_parts
 from clusterjury.api.prediction import Labelled, labels_frame
-from clusterjury.api.showing import names_of, offered_segments, rows_of
+from clusterjury.api.showing import names_of
 from clusterjury.data.annotated import is_anndata, write_obs
 from clusterjury.data.export import write_frames
 from clusterjury.data.parts import open_parts
@@ -22,7 +23,6 @@ from clusterjury.records import archive
 from clusterjury.records.clustering import Clustering
 from clusterjury.records.survey import SavedSurvey
 from clusterjury.report import terminal
-from clusterjury.report.clustering import ClusteringReport
 from clusterjury.report.summary import OF_A_LEVEL, summarize
 from clusterjury.report.text import plain, plain_data
 from clusterjury.runtime.errors import InputError
@@ -32,7 +32,7 @@ from clusterjury.selection.request import Request
 
 if TYPE_CHECKING:
     from clusterjury.api.survey import Survey
-    from clusterjury.report.canvas import Chart
+    from clusterjury.report.charts import Chart
 
 
 class Result(Model, WithLabels, WithPage, WithModel):
@@ -163,16 +163,23 @@ class Result(Model, WithLabels, WithPage, WithModel):
         else:
             whole._export(path, whole._frame(), handover.sheets_of(whole))
 
-    def report(self, path: PathLike, data: Any = None) -> None:
-        """Write one HTML file that needs no network. After a reload, `data` adds the map."""
-        WithPage.report(self.with_data(data), path)
+    def report(self, path: PathLike, data: Any = None, *, rows: bool = True) -> None:
+        """Write one HTML file that needs no network. After a reload, `data` adds the map.
 
-    def chart(self, name: str = "map") -> "Chart":
-        """One chart of the report as a Matplotlib figure: "map", "evidence" or "levels"."""
-        if name == "map":
+        `rows=False` keeps all rows out of it, and with them the map and the examples.
+        """
+        WithPage.report(self.with_data(data), path, rows=rows)
+
+    def chart(self, name: str = "map", ax: Any = None, coordinates: Any = None) -> "Chart":
+        """One chart of the report as a Matplotlib figure: "map", "evidence" or "levels".
+
+        It is drawn on `ax` if given. `coordinates`, two for each row, replace the map's own.
+        """
+        if name == "map" and coordinates is None:
             self._needed_job("draw the map")
         with self._running():
-            return self._report.named_chart(name)
+            whole = self if name == "map" else replace(self, record=self._complete)
+            return result_report(whole, alone=True).chart(name, ax, coordinates)
 
     def to_dict(self) -> dict[str, Any]:
         """What result.json holds: plain values, with None for what was not measured."""
@@ -208,21 +215,13 @@ class Result(Model, WithLabels, WithPage, WithModel):
         with self.all_rows.on_workers():
             return take(self.all_rows.frames(record, with_input=with_input))
 
-    def _page(self) -> str:
+    def _page(self, *, rows: bool = True) -> str:
         with self._running():
-            return self._report.page()
+            return result_report(self, with_rows=rows).page()
 
     @property
     def _saved(self) -> Clustering:
         return self._complete
-
-    @cached_property
-    def _report(self) -> ClusteringReport:
-        rows = rows_of(self.job) if self.job else None
-        survey = self._covariates.record if self._covariates else None
-        segments = offered_segments(self._complete, self.job)
-        summary = self._summary()
-        return ClusteringReport(self._complete, summary, rows, survey=survey, segments=segments)
 
     @cached_property
     def _covariates(self) -> "Survey | None":

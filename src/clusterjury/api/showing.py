@@ -7,29 +7,28 @@ import numpy as np
 from clusterjury.api.job import Job
 from clusterjury.data.counts import Counts
 from clusterjury.data.graph import Graph
-from clusterjury.evidence.record import Evidence
-from clusterjury.evidence.stability import Stability
-from clusterjury.records.clustering import Clustering, View
+from clusterjury.records.clustering import View
 from clusterjury.records.gains import gains_of
 from clusterjury.records.profiles import profile_of
 from clusterjury.records.topics import Topic, describe_topics
 from clusterjury.report.naming import automatic_names, true_names
-from clusterjury.report.networks import link_figures
-from clusterjury.report.rows import Rows
+from clusterjury.report.rows import Rows, link_figures
 from clusterjury.report.sampling import sample_rows
-from clusterjury.report.summary import comparison, describe_clusters
-from clusterjury.report.text import plain_data
-from clusterjury.report.wording import Summary
 from clusterjury.runtime.arrays import Ints
 from clusterjury.selection.targets import held_out_halves
 
 _TOPIC_ROWS = 20_000
+_NAMELESS = ("graph", "distances", "vectors")
+"""Kinds with no columns or words, whose clusters are named after their members."""
 
 
-def rows_of(job: Job) -> Rows:
+def rows_of(job: Job, *, names_rows: bool = False) -> Rows:
+    """An input's own row names may be identifiers, so they are used only where nothing else is."""
     counts = job.data if isinstance(job.data, Counts) else job.counts
     data = job.data if job.far is None else job.data.reweighted(job.data.weights * ~job.far)
-    return Rows(data, job.source, job.ids, counts, job.shown)
+    ids = job.ids if names_rows or (job.kind in _NAMELESS and counts is None) else None
+    sides = tuple(filter(None, (job.describe, job.target, job.covariates)))
+    return Rows(data, job.source, ids, counts, job.shown, sides)
 
 
 def profiled(view: View, job: Job) -> View:
@@ -72,24 +71,12 @@ def _topics(counts: Counts, labels: Ints, k: int) -> tuple[Topic, ...]:
     )
 
 
-def offered_segments(record: Clustering, job: Job | None) -> Summary | None:
-    """For data without clusters, a small segmentation to show what asking for one would give."""
-    small = [view for view in record.views if 1 < view.level.k <= 6]
-    if job is None or record.verdict != "none" or record.k > 1 or not small:
-        return None
-    view = profiled(min(small, key=lambda each: abs(each.level.k - 3.1)), job)
-    unmeasured = Evidence(Stability.unmeasured(view.level.k, 0))
-    clusters = describe_clusters(view, unmeasured, names_of(view, job))
-    return plain_data({"clusters": clusters, "described": comparison(view.described)})
-
-
 def names_of(view: View, job: Job | None) -> tuple[str, ...]:
     """The user's names, and automatic ones for the rest. Those that quote ids are never saved."""
     suggested = None
-    if job is not None and job.kind in ("graph", "distances", "vectors") and not view.topics:
+    if job is not None and job.kind in _NAMELESS and not view.topics:
         rows, labels, noun = rows_of(job), view.labels, "nodes " * (job.kind == "graph")
-        layout = None if job.kind == "graph" else rows.map(labels, [], by_clusters=False)
-        central = (each[:2].tolist() for each in rows.central(labels, view.level.k, layout))
+        central = (each[:2].tolist() for each in rows.central(labels, view.level.k))
         suggested = [f"around {noun}{', '.join(map(rows.label, each))}" for each in central]
     automatic = automatic_names(view, suggested)
     return tuple(own or name for own, name in zip(view.names or automatic, automatic, strict=True))

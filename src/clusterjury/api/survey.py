@@ -121,8 +121,8 @@ class Survey(WithLabels, WithPage, WithModel):
         whole._spare_input(path)
         whole._classes._export(path, whole._frame(), handover.sheets_of(whole, self.tables))
 
-    def _page(self) -> str:
-        return survey_page(self.record, self.names)
+    def _page(self, *, rows: bool = True) -> str:
+        return survey_page(self.record, self.names, self._classes.record)
 
     def __str__(self) -> str:
         return survey_text(self.record, self.names)

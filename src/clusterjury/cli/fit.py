@@ -20,6 +20,7 @@ def cluster(
     data: options.Data,
     out: options.Out = None,
     export: options.Export = None,
+    no_rows: options.NoRows = False,
     json: options.Json = False,
     **given: Any,
 ) -> None:
@@ -34,7 +35,7 @@ def cluster(
 
     with running(given["n_jobs"], progress=given["progress"], client=given.pop("client")):
         result = api.cluster(data, **parsing.keywords(given))
-        files.deliver(result, as_json=json)
+        files.deliver(result, as_json=json, rows=not no_rows)
 
 
 Labels = Annotated[
@@ -50,6 +51,7 @@ def audit(
     data: options.Data,
     labels: Labels,
     out: options.Out = None,
+    no_rows: options.NoRows = False,
     json: options.Json = False,
     **given: Any,
 ) -> None:
@@ -62,7 +64,7 @@ def audit(
     from clusterjury.api import audit as api
 
     result = api.audit(data, {name: name for name in labels}, **parsing.keywords(given))
-    files.deliver(result, as_json=json)
+    files.deliver(result, as_json=json, rows=not no_rows)
 
 
 _KColumns = Annotated[
@@ -103,6 +105,7 @@ def cocluster(
     ensemble: _Ensemble = True,
     directed: _Directed = None,
     delta: _Delta = 0.05,
+    no_rows: options.NoRows = False,
     json: options.Json = False,
     **given: Any,
 ) -> None:
@@ -120,7 +123,7 @@ def cocluster(
         data, k_columns=parsing.ks(k_columns, "--k-columns"), delta=delta, **parsing.keywords(given)
     )
     command = output.typed_command(context)
-    files.deliver(result, as_json=json, report=lambda path: result.report(path, command))
+    files.deliver(result, as_json=json, command=command, rows=not no_rows)
 
 
 Labelings = Annotated[

@@ -24,6 +24,9 @@ Export = Annotated[
 Vectors = Annotated[
     str | None, Option(metavar="NAME", help="The vectors of DATA, if the model cannot make them.")
 ]
+NoRows = Annotated[
+    bool, Option("--no-rows", help="Keep all rows out of the report: no map, examples or ids.")
+]
 Level = Annotated[
     int | None, Option("-k", "--k", metavar="K", help="Use the level with this many clusters.")
 ]

@@ -16,7 +16,7 @@ from clusterjury.runtime.progress import notice
 LABELS, SUMMARY, REPORT, MODEL = "labels.csv", "result.json", "report.html", "model.cj"
 COLUMN_LABELS = "column_labels.csv"
 RUN = LABELS, SUMMARY, REPORT, MODEL
-_METHODS = {LABELS: "write_labels", REPORT: "report", MODEL: "save"}
+_METHODS = {LABELS: "write_labels", MODEL: "save"}
 _NOT_REPEATED = ("data", "out", "json", "n_jobs", "client", "progress")
 
 Writer = Callable[[Path], object]
@@ -148,14 +148,14 @@ class Outputs:
         self.folder, self.names, self.exported = folder, tuple(names), table_file(export)
         check_outputs(in_folder(folder, *self.names) + self.exported, inputs)
 
-    def deliver(self, result: Any, *, as_json: bool, report: Writer | None = None) -> None:
-        """Write the files, and print the answer."""
+    def deliver(self, result: Any, *, as_json: bool, **page: Any) -> None:
+        """Write the files, and print the answer. `page` holds the options of the report."""
 
         def writer(name: str) -> Writer:
             if name == SUMMARY:
                 return lambda path: path.write_text(to_json(result.to_dict()) + "\n", "utf-8")
-            if name == REPORT and report:
-                return report
+            if name == REPORT:
+                return lambda path: result.report(path, **page)
             if name in _METHODS:
                 return getattr(result, _METHODS[name])
             return table_writer(result.tables[name.removesuffix(".csv")])

@@ -110,6 +110,7 @@ def report(
     out: _PageOut = None,
     k: options.Level = None,
     embed: options.Vectors = None,
+    no_rows: options.NoRows = False,
     json: options.Json = False,
 ) -> None:
     """Write the report of a saved model.
@@ -120,7 +121,7 @@ def report(
     path = Path(out or ".").expanduser() / ("" if is_file else output.REPORT)
     output.check_outputs([path], [data, output.model_path(model)])
     result = reopened(model, data, k, embed)
-    result.report(path)
+    result.report(path, rows=not no_rows)
     output.show(result, as_json=json)
     output.tell(f"Wrote {path}")
 
@@ -141,6 +142,9 @@ def reopened(model: str, data: str | None, k: int | None, embed: str | None = No
     return result if k is None else result.at(k)
 
 
+_Alternative = Annotated[
+    int | None, Option(metavar="N", min=1, help="Use this alternative grouping, counting from 1.")
+]
 _Rename = Annotated[list[str] | None, Option(metavar="CLUSTER=NAME", help="Such as 0=regulars.")]
 _Split = Annotated[
     list[str] | None, Option(metavar="CLUSTER[=K]", help="Cut one in 2, or in K. Needs DATA.")
@@ -157,11 +161,13 @@ def edit(
     data: options.FittedData = None,
     out: options.Out = None,
     k: options.Level = None,
+    alternative: _Alternative = None,
     rename: _Rename = None,
     split: _Split = None,
     merge: _Merge = None,
     export: options.Export = None,
     embed: options.Vectors = None,
+    no_rows: options.NoRows = False,
     json: options.Json = False,
 ) -> None:
     """Rename, split and merge the clusters of a saved model, and write a new one.
@@ -170,8 +176,13 @@ def edit(
     verdict "none", --rename and --merge apply to the segments, which the new model then leads with.
     """
     result = reopened(model, data, k, embed)
-    if split or merge or not hasattr(result, "rename"):
+    if split or merge or alternative or not hasattr(result, "rename"):
         _check_clustering(result)
+    if alternative:
+        if k is not None or alternative > (offered := len(result.alternatives)):
+            why = "leave out -k" if k is not None else f"this model has {offered}"
+            raise InputError(f"Cannot show alternative {alternative}: {why}.")
+        result = result.alternatives[alternative - 1]
     if (rename or merge) and k is None:
         result = getattr(result, "segments", result)
     names = output.RUN + output.csv_names(getattr(result, "tables", ()))
@@ -186,7 +197,7 @@ def edit(
         if not isinstance(count := _cluster(parts or "2"), int):
             raise InputError("--split takes CLUSTER or CLUSTER=K, such as 0=3.")
         result = result.split(_cluster(cluster), count)
-    files.deliver(_merged(result, merge or []), as_json=json)
+    files.deliver(_merged(result, merge or []), as_json=json, rows=not no_rows)
 
 
 def _merged(result: Any, merges: list[str]) -> Any:
@@ -210,6 +221,7 @@ def refit(
     k: _K = None,
     export: options.Export = None,
     embed: options.Vectors = None,
+    no_rows: options.NoRows = False,
     json: options.Json = False,
     **given: Any,
 ) -> None:
@@ -220,7 +232,7 @@ def refit(
     with running(given["n_jobs"], progress=None):
         _check_clustering(result := reopened(model, None, None))
         result = result.refit(data, k if k == "auto" else parsing.ks(k), embed=embed)
-        files.deliver(result, as_json=json)
+        files.deliver(result, as_json=json, rows=not no_rows)
 
 
 def _cluster(text: str) -> int | str:

@@ -1,20 +1,86 @@
-"""The charts of a report. Importing this module imports Matplotlib."""
+"""Matplotlib charts. Importing it takes a fifth of a small run, so a clustering's page does not."""
 
-from collections.abc import Sequence
+import io
+import re
+import textwrap
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
+import matplotlib
 import numpy as np
-from matplotlib.collections import PolyCollection
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.collections import PathCollection
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from matplotlib.path import Path
+from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
-from clusterjury.criteria.labels import without_gaps
-from clusterjury.report.canvas import Chart, drawing
-from clusterjury.report.maps import Map
-from clusterjury.report.palette import INK, MUTED, RULE, colour, marker
+from clusterjury.report.maps import Flow, Map, label_places
+from clusterjury.report.palette import COLOURS, INK, MUTED, RULE, SHAPES, colour, shape
+from clusterjury.report.text import plain
+from clusterjury.report.wording import percent
 from clusterjury.runtime.arrays import Floats, Ints
 
-_MOST_NUMBERED = 40
-_MOST_STYLES = 70
+_MOST_STYLES = len(COLOURS) * len(SHAPES)
 _STEPS = [1, 2, 5, 10]
+_STYLE: dict[Any, Any] = {
+    "font.size": 11,
+    "font.sans-serif": ["DejaVu Sans"],
+    "text.parse_math": False,
+    "text.color": INK,
+    "axes.labelcolor": MUTED,
+    "axes.edgecolor": RULE,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "xtick.labelsize": 10,
+    "ytick.labelsize": 10,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "clusterjury",
+}
+_UNUSED = re.compile(r'<metadata>.*?</metadata>| xmlns(?::\w+)?="[^"]*"|(?<=<g) id="[^"]*"', re.S)
+_lock = threading.RLock()
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    """Matplotlib's settings are global, so one thread at a time swaps them for ours."""
+    defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
+    with _lock, matplotlib.rc_context(defaults | _STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # The browser has fonts.
+        yield
+
+
+class Chart(Figure):
+    """A Matplotlib figure that shows itself in a notebook."""
+
+    def _repr_svg_(self) -> str:
+        text = io.StringIO()
+        with _styled():
+            self.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
+        return text.getvalue()
+
+    def inline(self) -> str:
+        """As an element of an HTML page."""
+        svg = self._repr_svg_()
+        return _UNUSED.sub("", svg[svg.index("<svg") :])
+
+
+@contextmanager
+def _drawing(
+    ax: Any, height: float = 3.4, left: float = 0.15, bottom: float = 0.16, top: float = 0.04
+) -> Iterator[Any]:
+    """The user's axes, or new ones that are legible on a phone. Margins are shares of the size."""
+    if ax is not None:
+        with _lock, matplotlib.rc_context({"text.parse_math": False}):
+            yield ax
+        return
+    with _styled():
+        yield Chart((5.0, height)).add_axes((left, bottom, 0.97 - left, 1 - top - bottom))
 
 
 def _short(value: float, _: object = None) -> str:
@@ -24,61 +90,81 @@ def _short(value: float, _: object = None) -> str:
     return f"{value:z.6g}"
 
 
-def _label_places(points: Floats, labels: Ints) -> dict[int, Floats]:
-    """On a member, since the middle of a ring lies outside it, and clear of the other labels."""
-    places: dict[int, int] = {}
-    if not 1 < len(clusters := np.unique(labels).tolist()) <= _MOST_NUMBERED:
-        return {}
-    scaled = points / (np.ptp(points, axis=0) + 1e-300)
-    crowded = np.zeros(len(points), bool)
-    for cluster in clusters:
-        own = np.flatnonzero(labels == cluster)
-        remoteness = np.square(scaled[own] - np.median(scaled[own], axis=0)).sum(axis=1)
-        places[cluster] = own[np.argmin(remoteness + 0.02 * crowded[own])]
-        crowded |= np.square(scaled - scaled[places[cluster]]).sum(axis=1) < 0.07**2
-    return {cluster: points[row] for cluster, row in places.items()}
+def _marks(cluster: int, size: float) -> dict[str, Any]:
+    corners = np.array([*shape(cluster), shape(cluster)[0]])
+    size *= 1.2 * np.abs(corners).max()  # Matplotlib scales every marker to one width.
+    return {"marker": Path(corners, closed=True), "ms": size, "mew": 0, "color": colour(cluster)}
 
 
-def map_chart(layout: Map, tags: Sequence[str] = ()) -> Chart:
-    whole = ~np.isnan(layout.points).any(axis=1)
-    points, labels = layout.points[whole], layout.labels[whole]
+def map_chart(layout: Map, labels: Ints, ax: Any = None) -> Chart:
+    whole = np.isfinite(layout.points).all(axis=1) & (labels >= 0)
+    points, labels = layout.points[whole], labels[whole].astype(np.intp)
     size = float(np.clip(75 / np.sqrt(len(points) + 1), 2.6, 5))
     edge = 0.15 if layout.has_units else 0.07
-    with drawing(4.2, left=edge, bottom=0.9 * edge, top=0.02) as (chart, axes):
+    with _drawing(ax, 4.2, left=edge, bottom=0.9 * edge, top=0.02) as axes:
         if layout.links is not None:
             breaks = np.full((len(layout.links), 1, 2), np.nan)
             path = np.hstack([layout.points[layout.links], breaks]).reshape(-1, 2)
             axes.plot(*path.T, color=RULE, lw=0.4)
         for style in np.unique(labels % _MOST_STYLES):
-            x, y = points[labels % _MOST_STYLES == style].T
-            paint = colour(style) if labels.any() else MUTED
-            axes.plot(x, y, marker(style), color=paint, ms=size, mew=0, alpha=0.65)
-        for cluster, (x, y) in _label_places(points, labels).items():
-            box = {
-                "boxstyle": "circle,pad=0.2",
-                "fc": "#ffffffdd",
-                "ec": colour(cluster),
-                "lw": 1.5,
-            }
+            own = points[labels % _MOST_STYLES == style]
+            axes.plot(*own.T, ls="", alpha=0.65, **_marks(style, size))
+        for cluster, (x, y) in label_places(points, labels).items() if labels.any() else ():
+            box = {"boxstyle": "circle,pad=0.2", "fc": "#ffffffdd", "ec": colour(cluster)}
             font = 11 if labels.max() < 10 else 8
-            tag = tags[cluster] if tags else str(cluster)
-            axes.text(x, y, tag, ha="center", va="center", size=font, weight="bold", bbox=box)
+            axes.text(x, y, cluster, ha="center", va="center", size=font, weight="bold", bbox=box)
         for axis, title in zip((axes.xaxis, axes.yaxis), layout.axes, strict=True):
             axis.set_label_text(title)
-            if layout.has_units and title:
+            if layout.has_units and (title or not any(layout.axes)):
                 axis.set_major_locator(MaxNLocator(5, steps=_STEPS))
                 axis.set_major_formatter(FuncFormatter(_short))
             else:
                 axis.set_ticks([])
-        if not any(layout.axes):
+        if not any(layout.axes) and not layout.has_units:
             axes.set_axis_off()
-    return chart
+    return axes.figure
 
 
-def curve_chart(curve: dict[int, float], chosen: int, title: str, mark: str = "chosen") -> Chart:
+def votes_chart(support: dict[int, float], chosen: int, ax: Any = None) -> Chart:
+    """A bar for each number of clusters, as far as any has support."""
+    last = max(chosen + 2, *(k for k, share in support.items() if share >= 0.005))
+    ks = sorted(k for k in {*support, chosen} if k <= last)
+    shares, own = [support.get(k, 0) for k in ks], ks.index(chosen)
+    with _drawing(ax) as axes:
+        axes.bar(range(len(ks)), shares, color=[colour(0) if k == chosen else RULE for k in ks])
+        for at in {own, int(np.argmax(shares))}:
+            text = "chosen\n" * (at == own) + percent(shares[at])
+            ink = colour(0) if at == own else MUTED
+            axes.text(at, shares[at], text, ha="center", va="bottom", color=ink, weight="bold")
+        step = 1 + len(ks) // 13
+        axes.set_xticks(range(len(ks))[own % step :: step], map(str, ks[own % step :: step]))
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=_STEPS))
+        axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+        axes.set(xlabel="number of clusters", ylabel="the jury's support")
+        axes.set_ylim(0, 1.2 * max(shares))
+    return axes.figure
+
+
+def profile_chart(items: Sequence[str], values: Floats, title: str, are_shares: bool) -> Chart:
+    """`values` are [class, item]: a line for each class, down the items."""
+    height = 0.9 + 0.27 * len(items)
+    with _drawing(None, height, left=0.46, bottom=0.6 / height, top=0.1 / height) as axes:
+        for group, own in enumerate(values):
+            axes.plot(own, range(len(items)), lw=1.2, clip_on=False, **_marks(group, 7.5))
+        axes.set_yticks(range(len(items)), [plain(item, 32) for item in items], size=9)
+        axes.set(xlabel=title, ylim=(len(items) - 0.5, -0.5))
+        axes.grid(color="#e4e8ec")
+        if are_shares:
+            axes.set(xlim=(-0.02, 1.06), xticks=[0, 0.5, 1], xticklabels=["0%", "50%", "100%"])
+    return axes.figure
+
+
+def curve_chart(
+    curve: dict[int, float], chosen: int, title: str, ax: Any = None, noun: str = "clusters"
+) -> Chart:
     """A figure for each number of clusters."""
     ks = sorted(curve)
-    with drawing() as (chart, axes):
+    with _drawing(ax) as axes:
         axes.plot(ks, [curve[k] for k in ks], "o-", color=MUTED, ms=4, lw=1.5)
         if chosen in curve:
             axes.axvline(chosen, color=colour(0), lw=1, ls=":")
@@ -86,7 +172,7 @@ def curve_chart(curve: dict[int, float], chosen: int, title: str, mark: str = "c
             late = ks.index(chosen) > 0.6 * len(ks)
             is_low = curve[chosen] < (min(curve.values()) + max(curve.values())) / 2
             axes.annotate(
-                f"{mark}: {chosen}",
+                f"shown: {chosen}",
                 (chosen, 0.92 if is_low else 0.06),
                 (-5 if late else 5, 0),
                 xycoords=axes.get_xaxis_transform(),
@@ -105,43 +191,20 @@ def curve_chart(curve: dict[int, float], chosen: int, title: str, mark: str = "c
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=_STEPS))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(FuncFormatter(_short))
-        axes.set(xlabel="number of clusters", ylabel=title)
-    return chart
+        axes.set(xlabel=f"number of {noun}", ylabel=title)
+    return axes.figure
 
 
-def levels_chart(
-    labelings: Sequence[Ints], ks: Sequence[int], shown: int, weights: Floats
-) -> Chart:
-    """Bands of rows that stay together, coloured by their cluster in labeling number `shown`."""
-    paths, place = np.unique(np.column_stack(labelings), axis=0, return_inverse=True)
-    sizes = np.bincount(place.ravel(), weights)
-    largest = np.argsort(-sizes, kind="stable")[:250]
-    paths, sizes = paths[largest], sizes[largest] / sizes[largest].sum()
-    ranks = _untangled(paths, sizes)
-    tops, nodes = np.empty(paths.shape), []
-    for level, own in enumerate(ranks.T):
-        order = np.lexsort((*ranks.T[::-1], own))
-        gap = 0.16 / max(own.max(), 4)
-        tops[order, level] = np.cumsum(sizes[order]) - sizes[order]
-        tops[:, level] += (own - own.max() / 2) * gap
-        for rank in range(own.max() + 1):
-            inside = own == rank
-            cluster = paths[inside, level][0]
-            nodes.append((level, cluster, tops[inside, level].min(), sizes[inside].sum()))
-    steps = np.linspace(0, len(ks) - 1, 10 * len(ks) - 9)
-    before, eased = steps.astype(int), (1 - np.cos(np.pi * (steps % 1))) / 2
-    curves = tops[:, before] * (1 - eased) + tops[:, np.minimum(before + 1, len(ks) - 1)] * eased
-    bands = [
-        np.column_stack([np.r_[steps, steps[::-1]], np.r_[curve, curve[::-1] + size]])
-        for curve, size in zip(curves, sizes, strict=True)
-    ]
-    with drawing(left=0.03) as (chart, axes):
-        fills = [colour(cluster) for cluster in paths[:, shown]]
-        axes.add_collection(PolyCollection(bands, facecolors=fills, linewidths=0, alpha=0.55))
-        levels, _, starts, heights = np.array(nodes).T
+def levels_chart(flow: Flow, ax: Any = None) -> Chart:
+    ks, shown, bends = flow.ks, flow.shown, [Path.CURVE4] * (flow.bands.shape[1] // 2 - 1)
+    bands = [Path(band, [Path.MOVETO, *bends, Path.LINETO, *bends]) for band in flow.bands]
+    with _drawing(ax, left=0.03) as axes:
+        fills = [colour(cluster) for cluster in flow.clusters]
+        axes.add_collection(PathCollection(bands, facecolors=fills, linewidths=0, alpha=0.55))
+        levels, _, starts, heights = np.array(flow.bars).T
         widths = np.where(levels == shown, 15, 4)
         axes.vlines(levels, starts, starts + heights, INK, lw=widths, capstyle="butt")
-        for level, cluster, start, height in nodes:
+        for level, cluster, start, height in flow.bars:
             if level == shown and height > 0.05:
                 middle = start + height / 2
                 axes.text(level, middle, cluster, color="white", ha="center", va="center", size=10)
@@ -150,23 +213,16 @@ def levels_chart(
         axes.set(xlim=(-0.15, len(ks) - 0.85), ylim=(1.1, -0.1), yticks=[])
         axes.set_xlabel("number of clusters")
         axes.spines[:].set_visible(False)
-    return chart
-
-
-def _untangled(paths: Ints, sizes: Floats) -> Ints:
-    """[path, level]: its cluster's place, which is beside where the cluster's rows came from."""
-    ranks, before = np.empty(paths.shape, int), np.zeros(len(paths), int)
-    for level, labels in enumerate(paths.T):
-        labels = without_gaps(labels)
-        middles = np.bincount(labels, sizes * before) / np.bincount(labels, sizes)
-        before = ranks[:, level] = np.argsort(np.argsort(middles.round(9), kind="stable"))[labels]
-    return ranks
+    return axes.figure
 
 
 def grid_chart(
-    means: Floats, sizes: Sequence[Ints], orders: Sequence[Ints], titles: Sequence[str]
+    means: Floats, sizes: Sequence[Ints], orders: Sequence[Ints], titles: Sequence[str], ax: Any
 ) -> Chart:
-    """A matrix reordered by cluster: the sides of a block follow the sizes of its clusters."""
+    """A matrix reordered by cluster: the sides of a block follow the sizes of its clusters.
+
+    `titles` are of the rows, the columns and the cells.
+    """
     cells = means[np.ix_(*orders)]
     # No strip may be too thin to see.
     spans = [
@@ -175,13 +231,20 @@ def grid_chart(
     ]
     edges = [np.r_[0, np.cumsum(span)] / span.sum() for span in spans]
     middles = [(edge[1:] + edge[:-1]) / 2 for edge in edges]
-    with drawing(4.6, left=0.11, bottom=0.13, top=0.11) as (chart, axes):
+    with _drawing(ax, 5.2, left=0.11, bottom=0.04, top=0.1) as axes:
         is_fine = cells.size > 2500
         look = {"rasterized": True} if is_fine else {"edgecolors": "white", "linewidth": 0.3}
-        mesh = axes.pcolormesh(edges[1], edges[0], cells, cmap="YlGnBu", **look)
-        chart.colorbar(mesh, chart.add_axes((0.3, 0.06, 0.48, 0.03)), orientation="horizontal")
+        shades = ListedColormap(matplotlib.colormaps["YlGnBu"](np.linspace(0.12, 1, 128)))
+        mesh = axes.pcolormesh(edges[1], edges[0], cells, cmap=shades, **look)
+        bar = axes.figure.colorbar(mesh, ax=axes, location="bottom", pad=0.03, shrink=0.6)
+        bar.set_label(textwrap.fill(titles[2], 52), size=10)
+        if np.isnan(cells).any():
+            hatched: Any = {"facecolor": "white", "edgecolor": MUTED, "hatch": "////", "lw": 0}
+            axes.add_patch(Rectangle((0, 0), 1, 1, zorder=0, label="empty", **hatched))
+            corner = {"loc": "upper left", "bbox_to_anchor": (-0.11, -0.01), "handlelength": 1.2}
+            axes.legend(frameon=False, fontsize=10, handletextpad=0.4, **corner)
         roomy = np.outer(np.diff(edges[0]) > 0.035, np.diff(edges[1]) > 0.06) & ~np.isnan(cells)
-        dark = np.interp(0.55, (0, 1), mesh.get_clim())
+        dark = np.interp(0.5, (0, 1), mesh.get_clim())
         for row, column in np.argwhere(roomy):
             value = cells[row, column]
             text = f"{value:z.{2 if abs(value) < 1 else 1 if abs(value) < 10 else 0}f}"
@@ -197,4 +260,4 @@ def grid_chart(
         axes.tick_params(length=0)
         axes.invert_yaxis()
         axes.spines[:].set_visible(False)
-    return chart
+    return axes.figure

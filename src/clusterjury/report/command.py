@@ -1,29 +1,60 @@
-"""The command that repeats a run."""
+"""The commands that repeat a run."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from clusterjury.data.roles import Roles
 from clusterjury.records.clustering import Clustering
+from clusterjury.selection.edits import Merged, Split
 from clusterjury.selection.request import Request
 
 
-def command_line(name: str, data: str | None, options: list[tuple[str, Any]]) -> str:
+def command_line(
+    name: str, data: str | None, options: list[tuple[str, Any]], out: str = "out", model: str = ""
+) -> str:
     """Options whose value is None are left out, and those whose value is True stand alone."""
     data = data or "DATA"
-    words = ["clusterjury", name, f"./{data}" if data.startswith("-") else data]
+    words = ["clusterjury", name, *model.split(), f"./{data}" if data.startswith("-") else data]
     for option, value in options:
         if value is not None:
             words += [option] if value is True else [option, str(value)]
-    return shlex.join([*words, "--out", "out"])
+    return shlex.join([*words, "--out", out])
 
 
-def cluster_command(record: Clustering, data: str | None) -> str:
+def cluster_command(record: Clustering, data: str | None, out: str = "out") -> str:
     options = [*request_options(record.request), *role_options(record.roles)]
     for name, value in record.reading.items():
         options.append((f"--no-{name}", True) if value is False else (f"--{name}", value))
-    return command_line("cluster", data, options)
+    return command_line("cluster", data, options, out)
+
+
+def commands_for(record: Clustering, data: str | None) -> list[str]:
+    """They lead to the record's view: the fit, then its level or alternative, then each edit."""
+    view, steps = record.view, list[list[tuple[str, Any]]]()
+    level = view.level
+    while isinstance(edit := level.predictor, Merged | Split):
+        if isinstance(edit, Split):
+            steps.append([("--split", f"{edit.cluster}={edit.parts.k}")])
+        else:
+            joined = np.flatnonzero(np.bincount(edit.into)[edit.into] > 1)
+            steps.append([("--merge", ",".join(map(str, joined)))])
+        level = edit.level
+    steps = steps[::-1] or [[]]
+    if found := re.match(r"This is alternative (\d+)", "".join(view.edits[:1])):
+        steps[0].insert(0, ("--alternative", found[1]))
+    elif level.k != record.chosen_k:
+        steps[0].insert(0, ("-k", level.k))
+    steps.append([("--rename", f"{at}={name}") for at, name in enumerate(view.names) if name])
+    steps = list(filter(None, steps))
+    folders = [*(f"step{at + 1}" for at in range(len(steps))), "out"]
+    return [cluster_command(record, data, folders[0])] + [
+        command_line("edit", data, options, folders[at + 1], folders[at])
+        for at, options in enumerate(steps)
+    ]
 
 
 def request_options(request: Request) -> Iterator[tuple[str, Any]]:

@@ -1,6 +1,6 @@
-"""The report of a co-clustering: the reordered grid, and what each of its strips holds."""
+"""A co-clustering in a few plain lines, and as a page with the reordered grid."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -8,15 +8,47 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from clusterjury.criteria.bounds import Guarantee
+from clusterjury.data.cells import quoted
+from clusterjury.records.axis import Axis
 from clusterjury.report import html
-from clusterjury.report.grid_lines import NOT_THE_GRID
 from clusterjury.report.sampling import best_of_each
 from clusterjury.report.text import plain
 from clusterjury.report.wording import Summary, counted
 from clusterjury.runtime.arrays import Floats, Ints
 
 if TYPE_CHECKING:
-    from clusterjury.report.canvas import Chart
+    from clusterjury.report.charts import Chart
+
+PRINTED_CLUSTERS = 16
+NOT_THE_GRID = "The bound does not cover guesses read off the grid, which can err more."
+
+
+def grid_lines(
+    kind: str,
+    axes: Sequence[Axis],
+    means: Floats,
+    meaning: str,
+    guarantee: Guarantee,
+    of_grid: Guarantee | None,
+) -> Iterator[str]:
+    for axis in axes[:1] if kind == "graph" else axes:
+        sizes = [*map(str, axis.sizes[:PRINTED_CLUSTERS]), *["..."] * (axis.k > PRINTED_CLUSTERS)]
+        name = "Nodes" if kind == "graph" else quoted(axis.name)
+        yield f"{name}: {axis.sizes.sum():,} in {counted(axis.k, 'cluster')} ({', '.join(sizes)})"
+    if means.ndim == 2 and max(means.shape) <= PRINTED_CLUSTERS:
+        yield f"By cell, the {meaning}:"
+        cells = [[_figure(mean) for mean in row] for row in means]
+        width = max(len(cell) for row in cells for cell in row)
+        for row in cells:
+            yield "  " + " ".join(cell.rjust(width) for cell in row)
+    yield from [str(of_grid), str(guarantee)] if of_grid else [f"{guarantee} {NOT_THE_GRID}"]
+    yield f"Assumptions: {(of_grid or guarantee).assumptions}"
+
+
+def _figure(mean: float) -> str:
+    if np.isnan(mean):
+        return "-"
+    return f"{mean:.0f}" if 9.95 <= abs(mean) < 1e9 else f"{mean:#.2g}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,16 +96,16 @@ class GridReport:
     def titles(self) -> list[str]:
         return ["node"] * 2 if self.kind == "graph" else [plain(a.name, 30) for a in self.axes]
 
-    def chart(self) -> "Chart":
+    def chart(self, ax: Any = None) -> "Chart":
         from clusterjury.report.charts import grid_chart
 
         sizes = [axis.sizes for axis in self.axes[:2]]
         titles = [f"{title} clusters" for title in self.titles[:2]]
-        return grid_chart(self.means, sizes, self.orders, titles)
+        return grid_chart(self.means, sizes, self.orders, [*titles, self.meaning], ax)
 
-    def page(self) -> str:
+    def page(self, *, with_ids: bool = True) -> str:
         n_sides = 1 if self.kind == "graph" else len(self.axes)
-        sides = [self._side(side) for side in range(n_sides)]
+        sides = [self._side(side, with_ids) for side in range(n_sides)]
         parts = [
             counted(axis.k, f"{x} cluster")
             for axis, x in zip(self.axes, self.titles[:n_sides], strict=False)
@@ -86,11 +118,11 @@ class GridReport:
             not_the_grid=NOT_THE_GRID,
             sides=sides,
             chart=self.chart(),
-            command=self.command,
         )
 
-    def _side(self, side: int) -> Summary:
+    def _side(self, side: int, with_ids: bool) -> Summary:
         axis = self.axes[side]
+        ids = axis.ids if with_ids else None
         names = self._names(side) if side < 2 else [f"cluster {i}" for i in range(axis.k)]
         surest, sizes = best_of_each(axis.confidence, axis.labels, axis.k, 4), axis.sizes
         clusters = [
@@ -99,7 +131,7 @@ class GridReport:
                 "name": names[cluster],
                 "size": sizes[cluster],
                 "share": sizes[cluster] / sizes.sum(),
-                "examples": [] if axis.ids is None else axis.ids[surest[cluster]].tolist(),
+                "examples": [] if ids is None else ids[surest[cluster]].tolist(),
             }
             for cluster in (self.orders[side].tolist() if side < 2 else range(axis.k))
         ]

@@ -21,7 +21,7 @@ def percent(share: float | None) -> str:
     """Never rounded to none or all."""
     if share is None:
         return "-"
-    if 0 < share < 0.005:
+    if 0 < share <= 0.005:
         return f"{share:.1%}" if share >= 0.001 else "<0.1%"
     return ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
 
