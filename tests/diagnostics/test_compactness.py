@@ -28,8 +28,7 @@ def test_a_uniform_line_has_separability_of_a_quarter():
 def test_the_certificate_is_tight_on_blobs_and_silent_on_mirrored_optima():
     assert dx.optimality_radius(BLOBS, TRUTH) < 0.01
     line = np.repeat([-1.0, 0.0, 1.0], [10, 5, 10])
-    radius = dx.optimality_radius(line, line > 0, types="number")
-    assert radius is None or radius >= 0.2
+    assert dx.optimality_radius(line, line > 0, types="number") is None
 
 
 def test_the_certificate_survives_exhaustive_search():

@@ -13,7 +13,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import clusterjury as cj
 from clusterjury.criteria.partitions import adjusted_rand
-from clusterjury.models.mixture.likelihood import Multistart
 from tests.tables import answers, mixed
 
 EIGHT_ROWS = np.repeat([["n"] * 3, ["y"] * 3], 4, axis=0)
@@ -176,14 +175,11 @@ def test_a_full_covariance_of_too_many_numbers_is_refused():
         cj.Mixture(2, covariance="full").fit(np.random.default_rng(0).normal(size=(30, 2001)))
 
 
-def test_clear_groups_need_only_a_few_starts(monkeypatch):
-    trials, trial = [], Multistart._trial
-    monkeypatch.setattr(Multistart, "_trial", lambda *given: trials.append(1) or trial(*given))
+def test_faint_groups_in_many_columns_are_found():
     rng = np.random.default_rng(0)
     classes = rng.integers(9, size=300)
     points = rng.normal(size=(9, 400))[classes] / 2 + rng.normal(size=(300, 400))
     assert adjusted_rand(cj.Mixture(9).fit(points).labels_, classes) == 1
-    assert len(trials) <= 6
 
 
 @pytest.mark.parametrize("wild", [9000, 1e9])

@@ -11,7 +11,7 @@ from benchmarks import drawn_shapes
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.table import Table
 from clusterjury.models import hierarchies
-from clusterjury.models.hierarchies import forest_of
+from clusterjury.models.hierarchies import components_of
 from clusterjury.models.shapes.neighbours import STRETCH, along_curves, nearest
 from clusterjury.models.shapes.prototypes import fit_prototypes, squared_distances
 from clusterjury.models.shapes.regions import (
@@ -44,12 +44,11 @@ def test_pieces_of_compact_blobs_are_the_connected_parts(rng):
     neighbours = nearest(rng.normal(size=(120, 8)) + 20 * np.eye(8)[np.arange(120) % 3], 14)
     parts = naive.connected_parts(neighbours)
     assert adjusted_rand(cut_into_pieces(NeighbourGraph.of(neighbours), neighbours), parts) == 1
-    assert adjusted_rand(neighbours.islands(), parts) == 1
+    assert adjusted_rand(neighbours.components(), parts) == 1
 
 
-def test_a_forest_notes_what_each_edge_joined():
-    labels, smaller = forest_of(6, [4, 1, 2, 1, 5], [5, 2, 4, 5, 0])
-    assert (labels.tolist(), smaller.tolist()) == ([0, 0, 0, 1, 0, 0], [1, 1, 2, 0, 1])
+def test_components_are_numbered_by_their_first_point():
+    assert components_of(6, [4, 1, 2, 1, 5], [5, 2, 4, 5, 0]).tolist() == [0, 0, 0, 1, 0, 0]
 
 
 def undirected(neighbours):

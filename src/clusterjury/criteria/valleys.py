@@ -1,4 +1,4 @@
-"""How surely values along a line thin out between two crowds."""
+"""How surely values along a line thin out between two modes."""
 
 import math
 from typing import NamedTuple
@@ -16,7 +16,7 @@ class Valley(NamedTuple):
     strength: float
     """The log likelihood ratio against an even spread, less the log of the places searched."""
     floor: float
-    """The count in the valley over the count in the lower of the crowds beside it."""
+    """The count in the valley over the count in the lower of the modes beside it."""
 
 
 NO_VALLEY = Valley(0.0, 1.0)

@@ -10,7 +10,7 @@ from clusterjury.criteria.partitions import overlaps
 from clusterjury.models.bottleneck.annealing import reheat
 from clusterjury.models.bottleneck.moves import Partition, filled, membership
 from clusterjury.models.bottleneck.rows import Rows
-from clusterjury.models.hierarchies import forest_of
+from clusterjury.models.hierarchies import components_of
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.jit import kernel
 
@@ -41,7 +41,7 @@ def threads_of(rows: Rows) -> Ints:
     rare = rows.weighed(np.ones(rows.n_rows)).only(np.flatnonzero(holders <= _RARE))
     rare = rare.with_values(np.sqrt(rare.values))
     closest = _closest(rare.cells, Rows.of(rare.matrix.T).cells)
-    return forest_of(rows.n_rows, np.arange(rows.n_rows), closest).labels
+    return components_of(rows.n_rows, np.arange(rows.n_rows), closest)
 
 
 @kernel

@@ -10,7 +10,7 @@ from clusterjury.criteria import partitions
 from clusterjury.criteria.partitions import cluster_jaccard, overlaps
 from clusterjury.evidence.resampling import Refit, Resampled, Scheme, Units, resample
 from clusterjury.runtime.arrays import Bools, Floats, Ints
-from clusterjury.runtime.seeds import derive, generator
+from clusterjury.runtime.seeds import derive, generator, scattered
 from clusterjury.runtime.stored import stored, transient
 from clusterjury.runtime.tasks import spread_map
 
@@ -146,7 +146,7 @@ def summarize(labels: Ints, comparisons: Sequence[RefitMatch], weights: Floats) 
 def _rivals(comparisons: Sequence[RefitMatch], weights: Floats) -> tuple[Rival, ...]:
     """The other answers, gathered into camps that agree, the largest camp first."""
     # A few thousand rows tell whether two answers agree, and there may be many pairs to try.
-    some = generator(0, "rivals").choice(len(weights), min(len(weights), 4000), replace=False)
+    some = scattered(len(weights), 4000)
     camps: list[tuple[Ints, list[RefitMatch]]] = []
     for comparison in comparisons:
         if comparison.labels is None:

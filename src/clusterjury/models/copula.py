@@ -1,12 +1,10 @@
 """The code length of rows under a Gaussian factor copula: one population, with no clusters."""
 
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaln, gammaln, ndtr, ndtri, stdtr, stdtrit, xlogy
+from scipy.special import betaln, gammaln, ndtr, ndtri, stdtr, xlogy
 
 from clusterjury.criteria.gaussian import mean_cost, scatter_cost
 from clusterjury.criteria.multinomial import large_alphabet, nml_cost
@@ -34,10 +32,10 @@ from clusterjury.runtime.lanes import (
 # The likelihood of a Gaussian factor copula, sixteen rows at a time.
 #
 # A coded answer says only that a latent normal lies in an interval. The columns are read one by
-# one, and after each the traits' posterior is replaced by the Gaussian with the same moments
+# one, and after each the factors' posterior is replaced by the Gaussian with the same moments
 # (assumed-density filtering). Each step is a proper distribution, so the result is a valid code.
 
-UNBOUNDED = 100.0  # The open end of an interval. A gap is open at both.
+UNBOUNDED = 100.0  # The open end of an interval. A missing value is open at both.
 
 
 @helper
@@ -115,13 +113,11 @@ class Margin(NamedTuple):
     lows: Floats
     highs: Floats
     scores: Floats
-    """The latent's expected value in each row, zero at gaps."""
+    """The latent's expected value in each row, zero where missing."""
     hermite: Floats
     """The scores' coefficients on the normalized Hermite polynomials, then the norm of the rest."""
     cost: float
     """Nats for the column on its own."""
-    draw: Callable[[Floats], Floats]
-    """From latent normals to the column's codes or values."""
     naming: float = 0.0
     """Nats for the order of the levels, owed only if the column is to depend on others."""
 
@@ -136,7 +132,7 @@ def order_levels(counts: Floats) -> Ints:
 
 
 def coded_margin(codes: Ints, counts: Floats, order: Ints | None, cost: float) -> Margin:
-    """Levels cut the latent normal in `order`, or in their own. Code `len(counts)` is a gap."""
+    """Levels cut the latent normal in `order`, or in their own. Code `len(counts)` is missing."""
     ranked = counts if order is None else counts[order]
     shares = ranked / max(ranked.sum(), 1e-9)
     cuts = ndtri(np.clip(np.append(0, np.cumsum(shares)), 1e-15, 1 - 1e-15))
@@ -147,7 +143,6 @@ def coded_margin(codes: Ints, counts: Floats, order: Ints | None, cost: float) -
     rest = math.sqrt(max(shares @ means**2 - hermite @ hermite, 0))
     cuts[np.abs(cuts) > 7] *= UNBOUNDED / 8
     ranks = codes if order is None else np.append(np.argsort(order), len(order))[codes]
-    levels = np.arange(len(counts)) if order is None else order
     n_seen = np.count_nonzero(counts > 0.5)
     return Margin(
         np.append(cuts[:-1], -UNBOUNDED)[ranks],
@@ -155,7 +150,6 @@ def coded_margin(codes: Ints, counts: Floats, order: Ints | None, cost: float) -
         np.append(means, 0)[ranks],
         np.append(hermite, rest),
         cost,
-        lambda latent: levels[np.searchsorted(cuts[1:-1], latent)],
         0.0 if order is None or n_seen < 3 else math.lgamma(n_seen + 1) - math.log(2),
     )
 
@@ -163,7 +157,6 @@ def coded_margin(codes: Ints, counts: Floats, order: Ints | None, cost: float) -
 class _Density(NamedTuple):
     cost: float
     scores: Floats
-    draw: Callable[[Floats], Floats]
 
 
 def _gaussian(values: Floats, weights: Floats, step: float) -> _Density:
@@ -171,11 +164,8 @@ def _gaussian(values: Floats, weights: Floats, step: float) -> _Density:
     mean = weights @ values / n
     variance = np.array([weights @ (values - mean) ** 2 / n + step**2 / 12])
     spread = scatter_cost(n * variance[:, None], max(n - 1, 0.0), variance)
-    cost, deviation = (
-        float(mean_cost(np.asarray(n), mean, variance)[0] + spread),
-        math.sqrt(variance[0]),
-    )
-    return _Density(cost, (values - mean) / deviation, lambda latent: mean + deviation * latent)
+    cost = float(mean_cost(np.asarray(n), mean, variance)[0] + spread)
+    return _Density(cost, (values - mean) / math.sqrt(variance[0]))
 
 
 def _single_peaked(values: Floats, weights: Floats, step: float, rival: _Density) -> _Density:
@@ -199,7 +189,7 @@ def _single_peaked(values: Floats, weights: Floats, step: float, rival: _Density
     cost = float(overhead - xlogy(counts, density).sum())
     ranks = np.append(0, np.cumsum(density * widths))
     scores = ndtri(np.interp(values, edges, ranks).clip(0.5 / n, 1 - 0.5 / n))
-    found = _Density(cost, scores, lambda latent: np.interp(ndtr(latent), ranks, edges))
+    found = _Density(cost, scores)
     return found if cost < rival.cost else rival
 
 
@@ -222,33 +212,22 @@ def _heavy_tailed(values: Floats, weights: Floats, step: float, rival: _Density)
         if cost >= rival.cost:
             break
         scores = ndtri(stdtr(freedom, t).clip(0.5 / n, 1 - 0.5 / n))
-        rival = _Density(float(cost), scores, partial(_from_normal, freedom, centre, scale))
+        rival = _Density(float(cost), scores)
     return rival
-
-
-def _from_normal(freedom: float, centre: float, scale: float, latent: Floats) -> Floats:
-    return centre + scale * stdtrit(freedom, ndtr(latent))
-
-
-def _densities(values: Floats, weights: Floats, step: float) -> tuple[_Density, _Density]:
-    """Of the values that are present: the Gaussian, and the shortest with a single peak."""
-    seen = ~np.isnan(values)
-    observed = (values[seen].astype(float), weights[seen], step)
-    gaussian = _gaussian(*observed)
-    if weights[seen].sum() <= 20:
-        return gaussian, gaussian
-    return gaussian, _single_peaked(*observed, _heavy_tailed(*observed, gaussian))
 
 
 def numeric_margin(values: Floats, weights: Floats, step: float) -> Margin:
     """The shortest density with a single peak. Two peaks are clusters."""
-    seen, density = ~np.isnan(values), _densities(values, weights, step)[1]
-    n = weights[seen].sum()
+    seen = ~np.isnan(values)
+    observed, n = (values[seen].astype(float), weights[seen], step), weights[seen].sum()
+    density = _gaussian(*observed)
+    if n > 20:
+        density = _single_peaked(*observed, _heavy_tailed(*observed, density))
     scores = np.zeros(len(values))
     scores[seen] = density.scores
     lows, highs = np.where(seen, scores, -UNBOUNDED), np.where(seen, scores, UNBOUNDED)
     cost = density.cost - n * math.log(step)
-    return Margin(lows, highs, scores, np.eye(TERMS + 1)[0], cost, density.draw)
+    return Margin(lows, highs, scores, np.eye(TERMS + 1)[0], cost)
 
 
 # The code length of rows as one smooth population: the rival that clusters have to beat.
@@ -329,54 +308,25 @@ def _loading_costs(loadings: Floats, worth: Floats) -> Floats:
     return nats * (1 - (rank - 1) / (2 * len(loadings)))
 
 
-def _joint_saving(correlation: Floats, worth: Floats, n: float) -> float:
-    """Nats that a full correlation matrix saves on the numbers."""
-    d = len(correlation)
-    if d < 2:
-        return 0.0
-    rows = worth[:d, :d].sum() / (d * (d - 1))
-    volume = np.log(np.maximum(np.linalg.eigvalsh(correlation), 1e-4)).sum()
-    return max(float(-rows / 2 * volume - d * (d - 1) / 4 * np.log(max(n, 1))), 0.0)
-
-
 class Population(NamedTuple):
     cost: float
     """Nats, on the scale of a mixture's code."""
-    saving: float
-    """Nats below the cost of independent columns."""
-    margins: list[Margin]
     loadings: Floats
-    """[column, trait], for the leading columns."""
-
-    def draw(self, like: Design, rng: np.random.Generator) -> Design:
-        """As many rows as `like` stands for, with gaps where its rows have them."""
-        n, layout = max(round(like.size), 2), like.layout
-        latent, linked = rng.standard_normal((len(self.margins), n)), len(self.loadings)
-        latent[:linked] *= np.sqrt(1 - np.square(self.loadings).sum(axis=1, keepdims=True))
-        latent[:linked] += self.loadings @ rng.standard_normal((self.loadings.shape[1], n))
-        drawn = np.array([each.draw(z) for each, z in zip(self.margins, latent, strict=True)]).T
-        rows = like.take(rng.choice(like.n_rows, n, p=like.weights / like.size))
-        gaps = layout.starts[1:] - 1
-        slots = np.where(rows.slots == gaps, gaps, drawn[:, layout.d :] + layout.starts[:-1])
-        numbers = np.where(np.isnan(rows.numbers), np.nan, drawn[:, : layout.d])
-        slots, numbers = slots.astype(np.int32, "C"), numbers.astype(np.float32, "C")
-        return Design(layout, slots, numbers, np.ones(n))
+    """[column, factor], for the leading columns."""
 
 
-def one_population(design: Design, statistics: Floats, correlated: bool) -> Population:
-    """The shortest such model, with more traits for as long as they pay.
+def one_population(design: Design, statistics: Floats) -> Population:
+    """The shortest such model, with more factors for as long as they pay.
 
     `statistics` are a mixture's, and serve to put the levels of categories in order.
-    `correlated` offers the numbers a full correlation matrix, as that mixture had.
     """
     everything = _margins(design, statistics)
     independent = sum(margin.cost for margin in everything)
     margins = everything[:MAX_COLUMNS]
-    n_exact, no_traits = min(design.layout.d, len(margins)), np.zeros((len(margins), 1))
-    best = Population(independent, 0.0, everything, no_traits)
+    n_exact, no_factors = min(design.layout.d, len(margins)), np.zeros((len(margins), 1))
+    best = Population(independent, no_factors)
     correlation, worth = latent_correlations(margins, design.weights)
     np.fill_diagonal(worth, 0)
-    joint = _joint_saving(correlation[:n_exact, :n_exact], worth, design.size) if correlated else 0
     spare = padded(design.n_rows) - design.n_rows
     lows, highs = (
         np.pad(np.array(ends, np.float32), ((0, 0), (0, spare)), "edge")
@@ -384,20 +334,20 @@ def one_population(design: Design, statistics: Floats, correlated: bool) -> Popu
     )
     weights = np.pad(design.weights.astype(np.float32), (0, spare))
     alone = np.zeros(len(margins))
-    filter_columns(lows, highs, weights, no_traits, n_exact, alone)
+    filter_columns(lows, highs, weights, no_factors, n_exact, alone)
     naming = np.array([margin.naming for margin in margins])
     for rank in (rank for rank in RANKS if rank < len(margins)):
         loadings = _loadings(correlation, worth / max(worth.max(), 1e-9), rank)
-        # Like a mixture, the traits may leave out the columns that would not repay their loadings.
+        # Like a mixture, the factors may leave out the columns that would not repay their loadings.
         price = _loading_costs(loadings, worth) + naming
         used = (worth * np.square(loadings @ loadings.T)).sum(axis=1) / 2 > price
         loadings *= used[:, None]
         gains = -alone - price * used
         filter_columns(lows, highs, weights, loadings, n_exact, gains)
-        saving = max(max(gains[:n_exact].sum(), joint) + gains[n_exact:].sum(), joint)
+        saving = max(max(gains[:n_exact].sum(), 0) + gains[n_exact:].sum(), 0)
         cost = independent - saving + nml_cost(np.bincount(used, minlength=2).astype(float))
         if cost < best.cost:
-            best = Population(float(cost), float(independent - cost), everything, loadings)
+            best = Population(float(cost), loadings)
         elif rank > 2 * best.loadings.shape[1] + len(margins) // 10:
             break
     return best

@@ -12,13 +12,6 @@ from clusterjury.runtime.jit import helper, kernel
 # Join points along edges, as Kruskal does. SciPy's checks would take longer than the joining.
 
 
-class Forest(NamedTuple):
-    labels: Ints
-    """Each point's connected part."""
-    smaller: Ints
-    """For each edge, the size of the smaller part that it joined, or 0 if it closed a loop."""
-
-
 @helper
 def _root(parents: Ints, point: int) -> int:
     while parents[point] != point:
@@ -28,25 +21,19 @@ def _root(parents: Ints, point: int) -> int:
 
 
 @kernel
-def _join(tails: Ints, heads: Ints, parents: Ints, sizes: Ints, smaller: Ints) -> None:
+def _join(tails: Ints, heads: Ints, parents: Ints) -> None:
     for edge in range(len(tails)):
         first, second = _root(parents, tails[edge]), _root(parents, heads[edge])
-        if first != second:
-            kept, absorbed = min(first, second), max(first, second)
-            smaller[edge] = min(sizes[kept], sizes[absorbed])
-            parents[absorbed] = kept
-            sizes[kept] += sizes[absorbed]
+        parents[max(first, second)] = min(first, second)
     for point in range(len(parents)):
         parents[point] = parents[parents[point]]
 
 
-def forest_of(n: int, tails: Ints, heads: Ints) -> Forest:
-    """Of n points, taking the edges in order."""
-    parents, smaller = np.arange(n, dtype=np.int64), np.zeros(len(tails), np.int64)
-    _join(
-        np.array(tails, np.int64), np.array(heads, np.int64), parents, np.ones(n, np.int64), smaller
-    )
-    return Forest(without_gaps(parents), smaller)
+def components_of(n: int, tails: Ints, heads: Ints) -> Ints:
+    """The connected component of each of n points."""
+    parents = np.arange(n, dtype=np.int64)
+    _join(np.array(tails, np.int64), np.array(heads, np.int64), parents)
+    return without_gaps(parents)
 
 
 @kernel
@@ -144,7 +131,7 @@ class Hierarchy(NamedTuple):
 
     def cut(self, k: int) -> Ints:
         """Each leaf's cluster."""
-        return forest_of(self.n_leaves, *self.pairs[: max(self.n_leaves - k, 0)].T).labels
+        return components_of(self.n_leaves, *self.pairs[: max(self.n_leaves - k, 0)].T)
 
     def labels(self, k: int) -> Ints:
         return self.cut(k)[self.groups]
@@ -221,7 +208,7 @@ def linkage(condensed: Floats, method: str, k: int) -> Ints:
     n = len(tree) + 1
     merges = tree[: max(n - k, 0), :2]
     parents = np.repeat(n + np.arange(len(merges)), 2)
-    return forest_of(n + len(merges), merges.ravel(), parents).labels[:n]
+    return components_of(n + len(merges), merges.ravel(), parents)[:n]
 
 
 def hdbscan(points: Floats, metric: str) -> Ints:

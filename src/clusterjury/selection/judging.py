@@ -20,7 +20,7 @@ from clusterjury.models.mixture.design import plain_design
 from clusterjury.models.mixture.em import Form, labels_of, run
 from clusterjury.models.shapes.space import common_features, features_of
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.seeds import derive, generator, scattered
+from clusterjury.runtime.seeds import derive, generator, in_proportion, scattered
 from clusterjury.selection.outcome import Selection, Verdict
 
 # Stand-ins for a method that cannot be run again, and for data with nothing to find.
@@ -87,7 +87,7 @@ def null_reference(
 
 def _on_independent_columns(table: Table, k: int, size: int, rng: np.random.Generator) -> Refit:
     design = plain_design(table)
-    pool = rng.choice(table.n_rows, size, p=table.weights / table.weights.sum())
+    pool = in_proportion(table.weights, size, rng)
     slots, numbers = (rng.permuted(part[pool], axis=0) for part in (design.slots, design.numbers))
     null = replace(design, slots=slots, numbers=numbers, weights=np.ones(size))
     form = Form.free(null.layout, "diagonal")

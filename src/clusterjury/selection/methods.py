@@ -7,10 +7,10 @@ from functools import cache, partial
 
 import numpy as np
 
-from clusterjury.criteria.labels import means_of, without_gaps
+from clusterjury.criteria.labels import means_of
 from clusterjury.data.table import Table
 from clusterjury.models import hierarchies
-from clusterjury.models.hierarchies import by_ward, join_centres
+from clusterjury.models.hierarchies import by_ward
 from clusterjury.models.kmeans import Centres, fit_kmeans
 from clusterjury.models.mixture.design import Design, design_of
 from clusterjury.models.mixture.em import Fit, Form, labels_of
@@ -37,8 +37,6 @@ Fitter = Callable[[View, int, Request], Level]
 PAIRWISE = (*hierarchies.LINKAGES, "spectral", "hdbscan")
 PAIRWISE_ROWS, PAIRWISE_REFIT_ROWS, REFIT_ROWS = 5000, 1000, 3500
 """These methods need time or memory for every pair of rows, so they are fitted on a sample."""
-WARD_AXES = 20
-"""Up to here, measuring between centres afresh is quicker than keeping every distance."""
 
 
 def regrouped(points: Floats, labels: Ints, k: int, seed: int) -> Ints:
@@ -112,12 +110,9 @@ def _hdbscan(view: View, k: int, request: Request) -> Level:
 
 
 def _linkage(method: str, view: View, k: int, request: Request) -> Level:
-    if method == "ward" and view.pairwise is None and view.space.n_axes <= WARD_AXES:
-        labels = without_gaps(join_centres(view.points.T.copy(), np.ones(len(view.points)), k)[0])
-    else:
-        # Between unit vectors, half the squared distance is the cosine distance.
-        power = 2 if view.space.angle and method != "ward" else 1
-        labels = hierarchies.linkage(view.distances() ** power, method, k)
+    # Between unit vectors, half the squared distance is the cosine distance.
+    power = 2 if view.space.angle and method != "ward" else 1
+    labels = hierarchies.linkage(view.distances() ** power, method, k)
     return prototypes_for(method, view, labels, request.seed)
 
 

@@ -11,8 +11,8 @@ from clusterjury.models.hierarchies import (
     Hierarchy,
     by_affinity,
     by_ward,
+    components_of,
     excess_masses,
-    forest_of,
     squared_gaps,
 )
 from clusterjury.models.kmeans.cloud import Cloud
@@ -189,7 +189,7 @@ class Proposers:
     def spanning_tree(self, k: int) -> Ints:
         """Stuetzle's runt pruning, on HDBSCAN's mutual reachability distances."""
         (tails, heads), n = self._spanning_tree, len(self.view.points)
-        return self._at_most(forest_of(n, tails[: n - k], heads[: n - k]).labels, k)
+        return self._at_most(components_of(n, tails[: n - k], heads[: n - k]), k)
 
     @cached_property
     def regions(self) -> Regions:

@@ -107,7 +107,7 @@ def table_scores(pool: Pool) -> dict[str, float]:
         scores["dependence within classes"] = _dependence(first, classes.labels(leader.fit.k))
         scores["latent classes"] = np.log(leader.fit.k)
     if classes and classes.design.layout.n_coded:
-        population = one_population(classes.design, leader.fit.statistics, False)
+        population = one_population(classes.design, leader.fit.statistics)
         over_factors = population.cost - leader.cost
         n_factors = np.log1p(population.loadings.shape[1] * population.loadings.any())
     scores |= _lead("independent columns", over_independence, n)

@@ -147,15 +147,13 @@ class Design:
         rows = np.flatnonzero(weights)
         return replace(self.take(rows), weights=weights[rows].astype(float))
 
-    def thinned(self, share: float, rng: np.random.Generator) -> "Design":
-        """As if each observation had been kept with this chance."""
-        whole = np.floor(self.weights)
-        kept = rng.binomial(whole.astype(np.int64), share)
-        return self.reweighted(kept + (self.weights - whole) * (rng.random(self.n_rows) < share))
-
     def sample(self, n_rows: int, rng: np.random.Generator) -> "Design":
         """Thinned to about `n_rows` distinct rows, or more where most rows are repeated."""
-        return self if self.n_rows <= n_rows else self.thinned(n_rows / self.n_rows, rng)
+        if self.n_rows <= n_rows:
+            return self
+        share, whole = n_rows / self.n_rows, np.floor(self.weights)
+        kept = rng.binomial(whole.astype(np.int64), share)
+        return self.reweighted(kept + (self.weights - whole) * (rng.random(self.n_rows) < share))
 
 
 def _count_levels(table: Table, name: str) -> tuple[Floats, Ints]:

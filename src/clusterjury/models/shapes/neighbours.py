@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterjury.models.hierarchies import forest_of
+from clusterjury.models.hierarchies import components_of
 from clusterjury.runtime.arrays import Floats, Ints, for_kernel, squared_lengths
 from clusterjury.runtime.jit import helper, kernel
 from clusterjury.runtime.tasks import checkpoint, row_blocks
@@ -26,9 +26,9 @@ class Neighbours(NamedTuple):
         n, count = self.indices.shape
         return np.repeat(np.arange(n), count), self.indices.ravel()
 
-    def islands(self) -> Ints:
+    def components(self) -> Ints:
         """Each point's connected part."""
-        return forest_of(len(self.indices), *self.edges).labels
+        return components_of(len(self.indices), *self.edges)
 
 
 @helper

@@ -103,15 +103,15 @@ def _walk(
     starts: Ints,
     ends: Ints,
     lengths: Floats,
-    doors: Ints,
+    entrances: Ints,
     entries: Floats,
     depths: Floats,
     work: Ints,
 ) -> int:
     heap, places, order = work[0], work[1], work[2]
     size = reached = 0
-    # The first round comes in through the doors, and each later one leaves a settled node.
-    low, high, here, targets, steps = 0, len(doors), 0.0, doors, entries
+    # The first round comes in through the entrances, and each later one leaves a settled node.
+    low, high, here, targets, steps = 0, len(entrances), 0.0, entrances, entries
     while True:
         for edge in range(low, high):
             node, depth = targets[edge], here + steps[edge]
@@ -130,11 +130,11 @@ def _walk(
 
 
 def walk_from(
-    graph: NeighbourGraph, inside: Bools, doors: Ints, entries: Floats
+    graph: NeighbourGraph, inside: Bools, entrances: Ints, entries: Floats
 ) -> tuple[Floats, Ints]:
-    """The depths reached, ascending, and their nodes. Each door starts at its entry's depth."""
+    """The depths reached, ascending, and their nodes. Each entrance starts at its entry's depth."""
     depths, work = np.where(inside, np.inf, -np.inf), np.empty((3, len(inside)), np.int64)
-    reached = _walk(*graph[:3], np.array(doors, np.int64), entries, depths, work)
+    reached = _walk(*graph[:3], np.array(entrances, np.int64), entries, depths, work)
     return depths[work[2, :reached]], work[2, :reached]
 
 
@@ -290,7 +290,7 @@ class Join(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Regions:
-    """Pieces, and the joins that lead from them to islands, which no edge connects."""
+    """Pieces, and the joins that lead from them to the connected components."""
 
     pieces: Ints
     doubted: list[Join]
@@ -306,18 +306,11 @@ class Regions:
         return self.n_pieces - len(self.doubted)
 
     @property
-    def islands(self) -> int:
+    def n_components(self) -> int:
         return self.k - len(self.believed)
 
-    @property
-    def valleys(self) -> list[Valley]:
-        """Between the k regions. Open water earns what an empty window beside the island would."""
-        sizes = np.sort(np.bincount(self.labels(self.islands)))[:-1]
-        open_water = [Valley(float(size * np.log(2)), 0.0) for size in sizes]
-        return [join.valley for join in self.believed] + open_water
-
     def labels(self, k: int) -> Ints:
-        """With as near to k groups as the pieces and the islands allow."""
+        """With as near to k groups as the pieces and the components allow."""
         joins = (self.doubted + self.believed)[: max(self.n_pieces - k, 0)]
         return cut(np.array([join[:2] for join in joins]), self.n_pieces)[self.pieces]
 
@@ -346,17 +339,17 @@ class _Borders:
         """Pairs of groups, the most heavily joined first."""
         return sorted(self.mass, key=self.mass.__getitem__, reverse=True)
 
-    def _depths(self, group: int, doors: Ints, entries: Floats) -> tuple[Floats, Ints]:
-        depths, order = walk_from(self.graph, self.labels == group, doors, entries)
+    def _depths(self, group: int, entrances: Ints, entries: Floats) -> tuple[Floats, Ints]:
+        depths, order = walk_from(self.graph, self.labels == group, entrances, entries)
         # A border drawn between points always leaves a gap as wide as their spacing.
         return np.sort(depths - self.closest[order]), order
 
     def _across(self, first: int, second: int, border: Ints) -> Valley:
-        # A walk passes over the doors that lie outside its group.
-        doors, entries = self.ends[:, border].ravel(), self.lengths[border] / 2
+        # A walk passes over the entrances that lie outside its group.
+        entrances, entries = self.ends[:, border].ravel(), self.lengths[border] / 2
         entries = np.concatenate([entries, entries])
-        left, these = self._depths(first, doors, entries)
-        right, those = self._depths(second, doors, entries)
+        left, these = self._depths(first, entrances, entries)
+        right, those = self._depths(second, entrances, entries)
         line = np.sort(np.concatenate([-left, right]))
         middle = int(line.searchsorted(0))
         low, high = max(middle - BORDER_POINTS, 0), min(middle + BORDER_POINTS, len(line)) - 1
@@ -420,19 +413,19 @@ def _in_spacings(neighbours: Neighbours) -> Neighbours:
     return Neighbours(distances.clip(1e-9, 1e12), neighbours.indices[:, :count])
 
 
-def find_regions(neighbours: Neighbours, axes: int, labels: Ints | None = None) -> Regions:
-    """Test the pieces that `labels` propose, by default those of `cut_into_pieces`."""
+def find_regions(neighbours: Neighbours, axes: int) -> Regions:
+    """Over-segment the graph, and join the pieces that no valley divides."""
     if len(neighbours.indices) < FEWEST_POINTS:
         return Regions(np.zeros(len(neighbours.indices), np.int64), [], [])
     neighbours = _in_spacings(neighbours)
     graph, evenness = NeighbourGraph.of(neighbours), evenness_of(neighbours, axes)
-    labels = cut_into_pieces(graph, neighbours, evenness) if labels is None else labels
+    labels = cut_into_pieces(graph, neighbours, evenness)
     if not labels.any():
         return Regions(labels, [], [])
     borders = _Borders(graph, neighbours.distances[:, 0].copy(), evenness, labels)
     doubted = borders.join_below(-DOUBT) + borders.join_below(0)
     believed = _join_all(borders)
     regions = Regions(labels, doubted, believed)
-    if regions.islands > 1 and len(doubted) >= len(believed) >= ROUGH:
+    if regions.n_components > 1 and len(doubted) >= len(believed) >= ROUGH:
         return Regions(labels, doubted + believed, [])
     return regions

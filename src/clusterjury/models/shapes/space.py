@@ -12,6 +12,7 @@ from clusterjury.models.kmeans import Centres
 from clusterjury.models.mixture.model import MixtureModel
 from clusterjury.runtime.arrays import Bools, Floats, Ints, squared_lengths
 from clusterjury.runtime.rescaling import rescaled
+from clusterjury.runtime.seeds import scattered
 from clusterjury.runtime.stored import stored
 from clusterjury.runtime.tasks import row_blocks
 
@@ -297,7 +298,7 @@ class Landmarks:
     @classmethod
     def of(cls, distances: Floats) -> Self:
         n, unit = len(distances), float(distances.max()) or 1.0
-        items = np.sort(np.random.default_rng(0).permutation(n)[:MOST_LANDMARKS])
+        items = scattered(n, MOST_LANDMARKS)
         squares = (distances[np.ix_(items, items)] / unit) ** 2
         means = squares.mean(axis=0)
         values, vectors = np.linalg.eigh((means + means[:, None] - squares - means.mean()) / 2)
