@@ -1,8 +1,7 @@
-"""Time the whole command on a small table, and what the report adds to a large one."""
+"""Time what the report adds to a large run."""
 
 import compileall
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,10 +11,8 @@ import numpy as np
 import polars as pl
 
 import clusterjury
-from benchmarks.common import arguments, print_row, timed
+from benchmarks.common import arguments, print_row
 
-REFERENCE = [sys.executable, "-c", "import numba, polars, sklearn.cluster"]
-COMMAND = [sys.executable, "-m", "clusterjury"]
 # In a process of its own, so that the report pays for its imports and for the profiles.
 STAGES = """
 import json, sys, time
@@ -31,22 +28,6 @@ print(json.dumps([middle - start, time.perf_counter() - middle, result.k]))
 
 def run(line):
     return subprocess.run(line, check=True, capture_output=True).stdout
-
-
-def small(data, folder):
-    penguins = data / "mixed" / "penguins.csv"
-    lines = {
-        "import numba, polars, sklearn.cluster": REFERENCE,
-        "cluster": [*COMMAND, "cluster", penguins, "--ignore", "label", "--out", folder],
-        "predict": [*COMMAND, "predict", folder, penguins],
-        "--help": [*COMMAND, "--help"],
-    }
-    # The first round warms the caches. Taking turns spreads any drift of the machine evenly.
-    rounds = [[timed(lambda x=x: run(x))[0] for x in lines.values()] for _ in range(6)][1:]
-    medians = [statistics.median(seconds) for seconds in zip(*rounds, strict=True)]
-    print_row("Command", "Seconds", "Ratio")
-    for name, seconds in zip(lines, medians, strict=True):
-        print_row(name, seconds, seconds / medians[0])
 
 
 def planted(n_rows, n_numbers, n_categories, k=6):
@@ -76,7 +57,7 @@ def large(data, folder):
 
 
 if __name__ == "__main__":
-    parts = {"small": small, "large": large}
+    parts = {"large": large}
     options = arguments(__doc__, parts)
     compileall.compile_dir(Path(clusterjury.__file__).parent, quiet=1)  # As installing does.
     with tempfile.TemporaryDirectory() as scratch:

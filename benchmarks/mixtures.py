@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import tempfile
 import time
 import warnings
 from typing import get_args
@@ -174,18 +173,6 @@ def memory(options):
         subprocess.run([sys.executable, "-c", MEMORY.format(coded=coded)], check=True)
 
 
-def first_run(options):
-    path = options.data / "mixed" / "penguins.csv"
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "clusterjury", "cluster", path, "--ignore", "label"]
-        command = ["env", f"NUMBA_CACHE_DIR={folder}", *command, "--out", f"{folder}/out"]
-        for name in ("first run", "second run"):
-            seconds, done = timed(lambda: subprocess.run(command, capture_output=True, check=True))
-            print_row(
-                name, seconds, "compiled" if b"compiling" in done.stderr else "did not compile"
-            )
-
-
 PARTS = (
     polca,
     criteria,
@@ -196,7 +183,6 @@ PARTS = (
     adult,
     adult_untied,
     memory,
-    first_run,
 )
 
 if __name__ == "__main__":

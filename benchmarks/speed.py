@@ -17,6 +17,7 @@ import polars as pl
 import clusterjury as cj
 from benchmarks.common import arguments, print_row, timed
 from benchmarks.files import load
+from clusterjury.criteria.partitions import adjusted_rand
 
 BASELINE = [sys.executable, "-c", "import numba, polars, sklearn.cluster"]
 COMMAND = [sys.executable, "-m", "clusterjury"]
@@ -56,6 +57,7 @@ def first(data, folder):
 
 def later(data, folder):
     beside_baseline("later commands", on_penguins(data, folder))
+    beside_baseline("predict", [*COMMAND, "predict", folder, data / "mixed" / "penguins.csv"], 1)
 
 
 def survey(data, folder):
@@ -87,22 +89,15 @@ def stepmix(*_):
 
 def classes(*_):
     """With k left open, on 100 rows for each of the 300 classes."""
-    from sklearn.metrics import adjusted_rand_score
 
-    fits = {"Mixture": lambda x: cj.Mixture(max_k=400).fit(x).labels_}
-    fits["cluster"] = lambda x: cj.cluster(x).labels
-    tables = [latent_classes(30_000, 40, k, 0.3) for k in (300, 30)]
-    for name, fit in fits.items():
-        fit(tables[1][0][:500])
-        times, found = [], []
-        for frame, _, truth in tables:
-            labels = []
-            times.append(seconds(lambda: labels.append(fit(frame))))  # noqa: B023
-            found.append(
-                f"k = {labels[0].max() + 1}, ARI {adjusted_rand_score(truth, labels[0]):.2f}"
-            )
-        ratio = f"{times[0] / times[1]:.1f}x"
-        print_row(f"{name}, 300 and 30 classes ({'; '.join(found)})", *times, ratio)
+    def fit(k):
+        (frame, _, truth), model = latent_classes(30_000, 40, k, 0.3), cj.Mixture(max_k=400)
+        took = seconds(lambda: model.fit(frame))
+        return took, f"k = {model.n_clusters_}, ARI {adjusted_rand(truth, model.labels_):.2f}"
+
+    cj.Mixture().fit(latent_classes(500, 40, 3, 0.3)[0])
+    (many, of_many), (few, of_few) = fit(300), fit(30)
+    print_row(f"300 classes ({of_many}), and 30 ({of_few})", many, few, f"{many / few:.1f}x")
 
 
 def frames(*_):
