@@ -290,7 +290,7 @@ EXAMPLES = {
     "number_target": (table, 200, clustered(target="size")),
     "blobs": (blobs, 120, clustered()),
     "calibrated": (wide, 150, clustered()),
-    "segments": (noise, 150, clustered()),
+    "none_with_segments": (noise, 150, clustered()),
     "tied": (slanted, 300, clustered(method="mixture")),
     "full": (crossed, 300, clustered(method="mixture")),
     "gaps": (gappy, 150, clustered()),
