@@ -98,7 +98,7 @@ def forms(texts, vectors):
         "function": (texts, {"embed": meanings}, {"embed": meanings}),
         "pandas": (pd.DataFrame({"body": texts, "v": list(vectors)}), {"text": "body"}, {}),
         "polars": (pl.DataFrame({"body": texts, "v": vectors}), {"text": "body", "embed": "v"}, {}),
-        "dict": ({"body": texts, "v": vectors}, {"text": "body"}, {}),
+        "dict": ({"body": texts, "v": vectors}, {}, {}),
         "written": (written, {"text": "body"}, {}),
     }
 
@@ -135,6 +135,7 @@ def test_a_column_of_vectors_is_used_or_remarked_on(notes):
     result = cj.cluster(frame, 3, effort="low")
     assert result.labels[0] == -1 and adjusted_rand(result.labels[1:], SUBJECTS[1:]) == 1
     assert result.profile_table()["column"].unique().to_list() == ["age"] and str(result)
+    assert cj.audit(frame, SUBJECTS).verdict == "separated"
     two = frame.assign(w=vectors)
     assert any("vectors in 'v'" in x for x in cj.cluster(two.assign(t=notes[0]), 2, text="t").notes)
     assert sum("only if embed" in x for x in cj.cluster(two, 2, effort="low").notes) == 2

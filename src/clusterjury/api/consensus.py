@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from clusterjury.api.job import Job
-from clusterjury.api.kinds import prepare
 from clusterjury.api.outputs import WithLabels
 from clusterjury.api.prediction import Labelled, labels_frame
+from clusterjury.api.reading import read
 from clusterjury.criteria.labels import without_gaps, without_gaps_keeping_noise
 from clusterjury.criteria.partitions import likeness
 from clusterjury.data.cells import listed, quoted
@@ -148,9 +148,9 @@ def consensus(
     if data is None and (idle := [n for n, v in roles.items() if n != "id" and v is not None]):
         raise InputError(f"{idle[0]} applies to the data; give the data too.")
     with running(n_jobs, progress=progress):
-        job = None if data is None else prepare(open_source(data), given, kind)
+        job = None if data is None else read(open_source(data), given, kind)
         if job and job.kind == "graph":  # Labelings are of rows.
-            job = prepare(open_source(data), given, "table")
+            job = read(open_source(data), given, "table")
         labelings = in_order_of(labelings, index_of(data))
         named, ids = labelings_to_combine(labelings, given.id, job.data.n_rows if job else None)
         _check(named, ids, job)

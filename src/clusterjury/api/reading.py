@@ -53,7 +53,7 @@ def read(
         return prepare_embedded(detached(source), roles, kind, embed)
     if kind in (None, "text", "vectors") and (column := evident_column(source, roles)):
         job = prepare_embedded(detached(source), roles, kind, column)
-        note = f"The rows are clustered on the vectors in {quoted(column)}, unless you ignore it."
+        note = f"The rows are clustered on the vectors in {quoted(column)}; ignore leaves them out."
         return replace(job, notes=(note, *job.notes))
     job = prepare(source, roles, kind)
     unused = [] if job.kind == "table" else unused_vectors(source, roles)  # A table says so itself.

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from clusterjury.api.job import Job
-from clusterjury.api.kinds import prepare
+from clusterjury.api.reading import read
 from clusterjury.criteria.labels import without_gaps_keeping_noise
 from clusterjury.data.counts import Counts
 from clusterjury.data.labelings import Labeling, by_node, in_order_of, labelings_to_judge
@@ -55,7 +55,7 @@ class Subject:
         if source and set(held) & set(roles.find("columns", source.names)):
             raise InputError("columns includes the labels, which would judge themselves; drop it.")
         roles = replace(roles, ignore=roles.ignore + held)
-        job = prepare(source or given, roles, kind)
+        job = read(source or given, roles, kind)
         if labels is not None and not early:
             labelings = labelings_to_judge(by_node(labels, job.ids), None, job.data.n_rows)
         return cls(job, labelings, *_split_copies(job, labelings), given, source, roles)

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import polars as pl
+
 from clusterjury.api.job import Job
 from clusterjury.api.kinds import prepare
 from clusterjury.data.cells import listed, quoted
@@ -119,11 +121,19 @@ def vector_notes(unused: list[str]) -> tuple[str, ...]:
     return (f"The vectors in {listed(unused)} are left out; embed picks one.",) if unused else ()
 
 
-def _texts(source: Source, roles: Roles, of_vectors: list[str]) -> tuple[str | int, ...]:
+def _texts(source: Source, roles: Roles, of_vectors: list[str]) -> tuple[str, ...]:
     if roles.text or source.kind != "table":
-        return roles.text or source.names * (source.kind == "text")
+        return roles.find("text", source.names) or source.names * (source.kind == "text")
     names = (x for x in roles.clustered(source.names) if x not in (*of_vectors, *source.numeric))
-    return tuple(name for name in names if is_prose(source.column(name)))
+    return tuple(name for name in names if _is_text(source.column(name)))
+
+
+def _is_text(cells: pl.Series) -> bool:
+    """Beside vectors, even three words a row are likelier to be what was embedded than a label."""
+    if cells.dtype != pl.String or is_prose(cells):
+        return is_prose(cells)
+    distinct = cells.head(1000).drop_nulls().unique()
+    return len(distinct) > 20 and distinct.str.count_matches(r"\p{L}+").sum() >= 3 * len(distinct)
 
 
 def prepare_embedded(
@@ -141,11 +151,15 @@ def prepare_embedded(
     )
     texts = _texts(source, roles, []) if kind != "vectors" else ()
     is_text = texts or kind == "text" or (kind is None and (model or function_of(embed)))
-    if set(roles.columns) - set(roles.find("text", source.names) or texts):
+    if set(roles.columns) - set(texts):
         raise InputError(
             "embed clusters on vectors and text alone; move other columns to describe."
         )
-    job = prepare(source, roles, "text") if is_text and source.array is None else None
+    job = (
+        prepare(source, replace(roles, text=texts), "text")
+        if is_text and source.array is None
+        else None
+    )
     counts: Counts | None = job.data if job else None
     vocabulary = counts.vocabulary if counts else None
     prose = vocabulary.prose if vocabulary else None
@@ -154,6 +168,8 @@ def prepare_embedded(
     fitted = Embedding.of(model, vectors.numbers, weights, counts, as_is=as_is)
     table = Table.of_numbers(fitted.points(vectors.numbers, counts)).weighed(weights, frequencies)
     sides = (job or describing_the_rest(source, roles, table, [])).sides
+    is_guess = texts and not roles.text and source.kind == "table"
+    sides["notes"] += (f"The words in {listed(texts)} count too.",) * bool(is_guess)
     sides["notes"] += vector_notes(unused)
     return Job(
         "text" if job else "vectors",
