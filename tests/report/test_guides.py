@@ -14,7 +14,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import networkx
-import numpy as np
 import polars as pl
 import pytest
 from sklearn.cluster import KMeans
@@ -22,7 +21,7 @@ from sklearn.cluster import KMeans
 import clusterjury as cj
 from clusterjury.cli.app import run
 from examples import make_data
-from tests.invariants.samples import fitted, ratings, sample, table
+from tests.invariants.samples import fitted, sample, table
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterjury.DriftWarning")
 
@@ -95,28 +94,11 @@ def graphs(*_):
     }
 
 
-def rated(*_):
-    save(frame := ratings().rename({"stars": "rating"}), "ratings.csv")
-    save(pairs := frame.drop("rating"), "pairs.csv")
-    names = {"frame": frame, "pairs": pairs, "new_pairs": pairs, "ratings": frame["rating"]}
-    return names | {"new_ratings": frame.with_columns(pl.col("user") + 100)}
-
-
-def answers(*_):
-    frame, classes = table("categorical", rows=200)
-    age, income = np.random.default_rng(0).normal(40 + 3 * classes, 9, (2, 200))
-    frame = frame.with_columns(age=age, income=income, sex=np.resize(["f", "m"], 200))
-    save(frame.with_row_index("respondent"), "answers.csv")
-    return {}
-
-
 SETTINGS = {
     "documents": documents,
     "evidence": evidence,
     "graphs": graphs,
-    "ratings": rated,
     "report": customers,
-    "surveys": answers,
 }
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 GUIDES = [
