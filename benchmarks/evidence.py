@@ -12,8 +12,8 @@ from benchmarks.common import arguments, print_row, timed
 from benchmarks.real_tables import real_tables, score
 from clusterjury import diagnostics as dx
 from clusterjury.api import fitting
+from clusterjury.api.job import views_of
 from clusterjury.api.kinds import prepare
-from clusterjury.api.labelling import views_of
 from clusterjury.criteria.partitions import best_matching, cluster_jaccard
 from clusterjury.data.roles import Roles
 from clusterjury.evidence.stability import compare

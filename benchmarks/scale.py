@@ -18,7 +18,7 @@ import polars as pl
 
 import clusterjury as cj
 from benchmarks.common import arguments, print_row, timed
-from clusterjury.api.labelling import assign
+from clusterjury.api.job import assign
 from clusterjury.api.parts import Weigher, part_statistics
 from clusterjury.data.parts import SAMPLE_ROWS, open_parts
 from clusterjury.data.table import Table

@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 import clusterjury as cj
-from clusterjury.cli import fit, parsing
+from clusterjury.cli import fit, options
 from clusterjury.cli.app import run
 
 COMMAND = [sys.executable, "-m", "clusterjury"]
@@ -147,7 +147,7 @@ def test_users_text_stays_text(here, shop, capsys):
     ],
 )
 def test_values_by_column(given, parsed):
-    assert parsing.by_column(given, "--types") == parsed
+    assert options.by_column(given, "--types") == parsed
 
 
 def test_a_notebooks_backend_does_not_stop_the_report(here):

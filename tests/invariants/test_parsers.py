@@ -12,7 +12,7 @@ import pytest
 
 from clusterjury import InputError
 from clusterjury.api.kinds import prepare
-from clusterjury.cli import parsing
+from clusterjury.cli import options
 from clusterjury.data.roles import Roles
 
 TURNS = 25
@@ -64,9 +64,9 @@ def test_a_mangled_option_is_read_or_refused():
     for _ in range(300):
         k, pairs = (mangled(text, rng).decode("latin-1") for text in (b"2-6", b"a=2,b=0.5"))
         with suppress(InputError):
-            assert parsing.ks(k) is not None
+            assert options.ks(k) is not None
         with suppress(InputError):
-            assert isinstance(parsing.weights_by_column([pairs]), dict)
+            assert isinstance(options.weights_by_column([pairs]), dict)
 
 
 CAPPED = """

@@ -314,6 +314,7 @@ EXAMPLES = {
     "distances": (distances, 120, clustered(kind="distances")),
     "posts": (posts, 200, clustered(text=["title", "body"], columns=["q0", "size"], max_k=4)),
     "embedded": (documents, 120, clustered(embed="letters")),
+    "embedded_words": (documents, 120, clustered(embed="letters")),
     "counts": (counts, 120, clustered(max_k=4)),
     "fractions": (fractions, 120, clustered(max_k=4)),
     "directed": (arrows, 40, clustered(kind="graph")),

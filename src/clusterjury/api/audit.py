@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from clusterjury.api.auditor import Auditor
+from clusterjury.api.auditor import Auditor, Subject
 from clusterjury.api.outputs import WithPage
 from clusterjury.api.pages import audit_report
-from clusterjury.api.subject import Subject
 from clusterjury.data.cells import listed
 from clusterjury.data.roles import Columns, Outliers, Roles
 from clusterjury.evidence.record import Evidence

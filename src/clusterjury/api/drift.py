@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from clusterjury.api.job import Job
-from clusterjury.api.labelling import assign
+from clusterjury.api.job import Job, assign
 from clusterjury.criteria.two_samples import log_p_mean, log_p_more
 from clusterjury.data.cells import listed, quoted
 from clusterjury.data.counts import Counts

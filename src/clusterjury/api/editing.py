@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from clusterjury.api.fitting import evidence_for, fit, select, with_level
-from clusterjury.api.job import Job
-from clusterjury.api.labelling import assign, views_of
+from clusterjury.api.job import Job, assign, views_of
 from clusterjury.api.reading import SUPPLIED, as_fitted, read
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.criteria.partitions import best_matching, cluster_jaccard, overlaps

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from clusterjury.api.drift import margins_of
-from clusterjury.api.job import Job
-from clusterjury.api.labelling import views_of
+from clusterjury.api.job import Job, views_of
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.counts import Counts
 from clusterjury.data.dataset import Dataset, by_blocks

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from clusterjury.api.auditor import Subject
 from clusterjury.api.fitting import is_small
 from clusterjury.api.job import Job
 from clusterjury.api.showing import names_of, profiled, rows_of
-from clusterjury.api.subject import Subject
 from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.stability import Stability
 from clusterjury.models.predictor import OnePopulation

@@ -13,8 +13,7 @@ import polars as pl
 
 from clusterjury.api.editing import refitted, same_rows
 from clusterjury.api.fitting import fit
-from clusterjury.api.job import Job
-from clusterjury.api.labelling import assign, views_of
+from clusterjury.api.job import Job, assign, views_of
 from clusterjury.api.prediction import for_predicting, label_frames
 from clusterjury.api.reading import read, recorded
 from clusterjury.data.cells import quoted

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from clusterjury.api.drift import Drift, NewRows
-from clusterjury.api.labelling import assign
+from clusterjury.api.job import assign
 from clusterjury.api.reading import as_fitted
 from clusterjury.data.dataset import by_blocks
 from clusterjury.data.export import beside_input

@@ -8,7 +8,7 @@ from clusterjury.api.job import Job
 from clusterjury.data.counts import Counts
 from clusterjury.data.graph import Graph
 from clusterjury.records.clustering import View
-from clusterjury.records.gains import gains_of
+from clusterjury.records.profile_table import gains_of
 from clusterjury.records.profiles import profile_of
 from clusterjury.records.topics import Topic, describe_topics
 from clusterjury.report.naming import automatic_names, true_names

@@ -11,9 +11,8 @@ import polars as pl
 from clusterjury.api import handover
 from clusterjury.api.drift import margins_of
 from clusterjury.api.fitting import anomaly_scores
-from clusterjury.api.job import Job
+from clusterjury.api.job import Job, views_of
 from clusterjury.api.kinds import prepare
-from clusterjury.api.labelling import views_of
 from clusterjury.api.latent_classes import Analysis
 from clusterjury.api.model import Model
 from clusterjury.api.outputs import WithLabels, WithModel, WithPage

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Context, Option
 
-from clusterjury.cli import options, output, parsing
+from clusterjury.cli import options, output
 
 
 @options.taking(
@@ -34,7 +34,7 @@ def cluster(
     from clusterjury.runtime.tasks import running
 
     with running(given["n_jobs"], progress=given["progress"], client=given.pop("client")):
-        result = api.cluster(data, **parsing.keywords(given))
+        result = api.cluster(data, **options.keywords(given))
         files.deliver(result, as_json=json, rows=not no_rows)
 
 
@@ -63,7 +63,7 @@ def audit(
     files = output.Outputs(out, (output.SUMMARY, output.REPORT), [data, *labels])
     from clusterjury.api import audit as api
 
-    result = api.audit(data, {name: name for name in labels}, **parsing.keywords(given))
+    result = api.audit(data, {name: name for name in labels}, **options.keywords(given))
     files.deliver(result, as_json=json, rows=not no_rows)
 
 
@@ -117,10 +117,10 @@ def cocluster(
     files = output.Outputs(out, names, [data])
     from clusterjury.api import cocluster as api
 
-    given |= {"rows": rows, "columns": parsing.names(columns), "value": value, "kind": kind}
+    given |= {"rows": rows, "columns": options.names(columns), "value": value, "kind": kind}
     given |= {"loss": loss, "beta": beta, "ensemble": ensemble, "directed": directed}
     result = api.cocluster(
-        data, k_columns=parsing.ks(k_columns, "--k-columns"), delta=delta, **parsing.keywords(given)
+        data, k_columns=options.ks(k_columns, "--k-columns"), delta=delta, **options.keywords(given)
     )
     command = output.typed_command(context)
     files.deliver(result, as_json=json, command=command, rows=not no_rows)
@@ -162,7 +162,7 @@ def consensus(
         labelings if data else list(map(opened, labelings)),
         opened(data) if data else None,
         method=method,
-        **parsing.keywords(given),
+        **options.keywords(given),
     )
     files.deliver(result, as_json=json)
 
@@ -206,5 +206,5 @@ def survey(
     from clusterjury.api import survey as api
 
     model: Any = {"bootstrap": bootstrap, "variances": variances, "ordinal": ordinal}
-    result = api.survey(data, outcomes=outcomes, **model, **parsing.keywords(given))
+    result = api.survey(data, outcomes=outcomes, **model, **options.keywords(given))
     files.deliver(result, as_json=json)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from clusterjury.cli import options, output, parsing
+from clusterjury.cli import options, output
 from clusterjury.report.text import aligned, to_json
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.files import TABLE_SUFFIXES
@@ -205,7 +205,7 @@ def _merged(result: Any, merges: list[str]) -> Any:
 
     names, now = result.names, list(range(result.k))
     for text in merges:
-        group = {now[find_cluster(_cluster(x), names)] for x in parsing.split(text)}
+        group = {now[find_cluster(_cluster(x), names)] for x in options.split(text)}
         result = result.merge(group)
         now = [min(group) if at in group else at for at in now]
         ranks = sorted(set(now))
@@ -231,7 +231,7 @@ def refit(
 
     with running(given["n_jobs"], progress=None):
         _check_clustering(result := reopened(model, None, None))
-        result = result.refit(data, k if k == "auto" else parsing.ks(k), embed=embed)
+        result = result.refit(data, k if k == "auto" else options.ks(k), embed=embed)
         files.deliver(result, as_json=json, rows=not no_rows)
 
 

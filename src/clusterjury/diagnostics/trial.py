@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from clusterjury.api.subject import Subject
+from clusterjury.api.auditor import Subject
 from clusterjury.data.roles import Roles
 from clusterjury.data.table import Table
 from clusterjury.evidence.resampling import Refit, Units

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from clusterjury.api.job import assign
 from clusterjury.api.kinds.tables import prepare
-from clusterjury.api.labelling import assign
 from clusterjury.data.dataset import by_blocks
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source

@@ -12,8 +12,8 @@ from clusterjury.data.roles import Roles
 from clusterjury.evidence.certificates import ColumnBound
 from clusterjury.evidence.record import Evidence
 from clusterjury.models.predictor import Predictor
-from clusterjury.records.gains import Gains
 from clusterjury.records.margins import Margins
+from clusterjury.records.profile_table import Gains
 from clusterjury.records.profiles import Profile
 from clusterjury.records.topics import Topic
 from clusterjury.runtime.arrays import Floats, Ints

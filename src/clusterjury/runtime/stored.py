@@ -47,7 +47,7 @@ _TAGS = {
     "models.survey.estimates": "survey.estimate survey.test",
     "records.axis": "cocluster_axis",
     "records.clustering": "totals view clustering",
-    "records.gains": "gains",
+    "records.profile_table": "gains",
     "records.margins": "margins",
     "records.profiles": "feature profile",
     "records.survey": "survey.fit survey.figures survey",
