@@ -135,9 +135,16 @@ def spellings(cells: Cells) -> Spelled:
         return distinct, np.fromiter(map(seen.__getitem__, head), np.intp, len(head))
     texts = texts.fill_null("") if texts.has_nulls() else texts
     if 10 * len(seen) < SHORT:  # Then the first cells nearly always show every level.
-        known = texts.cast(pl.Enum(distinct), strict=False)
-        if not known.has_nulls():
-            return distinct, known.to_physical().to_numpy()
+        # Looking up 64-bit hashes by their first bits is twice as quick as a cast to an enum.
+        hashes, known, table = (
+            texts.hash().to_numpy(),
+            distinct.hash().to_numpy(),
+            np.zeros(1 << 16, np.uint8),
+        )
+        table[known >> 48] = np.arange(len(known))
+        places = table.take((hashes >> 48).view(np.int64))
+        if np.array_equal(known.take(places), hashes):
+            return distinct, places
     distinct = texts.unique(maintain_order=True)
     return distinct, texts.cast(pl.Enum(distinct)).to_physical().to_numpy()
 
