@@ -215,3 +215,12 @@ def test_many_latent_classes_are_all_found(rng):
     model = cj.Mixture(types="category").fit(codes)
     assert model.n_clusters_ == 70
     assert adjusted_rand(truth, model.labels_) > 0.99
+
+
+def test_a_table_encoded_block_by_block_is_fitted_as_a_whole_one_is(monkeypatch, rng):
+    groups = np.arange(20_000) % 2
+    frame = pd.DataFrame({"x": rng.normal(3 * groups), "c": rng.random(20_000) < 0.2 + groups / 2})
+    whole = cj.Mixture(2).fit(frame)
+    assert np.sort(whole.means_.ravel()) == approx([0, 3], abs=0.05)
+    monkeypatch.setattr("clusterjury.models.mixture.design.STREAMED_ROWS", 5000)
+    assert cj.Mixture(2).fit(frame).means_ == approx(whole.means_)

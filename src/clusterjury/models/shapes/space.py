@@ -202,12 +202,6 @@ class Space:
         if len(shapes) > 1 or self.features.ndim != 1 or self.features.dtype.kind != "i":
             raise ValueError("the arrays of the coordinates disagree")
 
-    @classmethod
-    def plain(cls, table: Table) -> Self:
-        """The numbers of a table as they are."""
-        names = tuple(column.name for column in table.schema.columns)
-        return cls(names, np.arange(len(names)), np.zeros(len(names)), np.ones(len(names)))
-
     @property
     def n_axes(self) -> int:
         return len(self.features) if self.basis is None else self.basis.shape[1]
