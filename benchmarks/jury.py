@@ -15,6 +15,7 @@ import numpy as np
 import clusterjury as cj
 from benchmarks.common import arguments, print_row, timed
 from benchmarks.real_tables import real_tables, score
+from benchmarks.structureless import unusual_draws
 from clusterjury.criteria.partitions import adjusted_rand
 
 CLEAR = 0.4
@@ -63,6 +64,15 @@ def quality(data, halves=("studied", "held out")):
     )
     for (suite, half), rows in sorted(figures.items()):
         print_row(suite, half, len(rows), *np.nanmean(rows, axis=0).tolist())
+
+
+def invented(_):
+    """Single populations from generators that the judge was not fitted to."""
+    said = defaultdict(list)
+    for kind, table in unusual_draws(seed=1):
+        said[kind].append(cj.cluster(table).verdict != "none")
+    for kind, each in (said | {"all": np.concatenate([*said.values()])}).items():
+        print_row(kind, f"{sum(each)} of {len(each)}")
 
 
 def _labels(data):
@@ -129,11 +139,11 @@ def speed(data):
     )
 
 
-PARTS = {part.__name__: part for part in (quality, processor, speed)}
+PARTS = {part.__name__: part for part in (quality, invented, processor, speed)}
 PARTS["studied"] = partial(quality, halves=("studied",))
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    options = arguments(__doc__, [*PARTS][:3])
+    options = arguments(__doc__, [*PARTS][:4])
     for part in options.parts:
         PARTS[part](options.data)

@@ -5,7 +5,7 @@ Each generator takes a random stream, a number of rows and a number of columns.
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 ROWS = (50, 100, 200, 500, 1000, 2000, 5000, 50_000)
 COLUMNS = (1, 2, 2, 3, 5, 10, 20, 50, 200)
@@ -129,8 +129,48 @@ def mixed_copula(rng, rows, columns):
     return pl.DataFrame({f"m{j}": margins[j % 5](score) for j, score in enumerate(scores.T)})
 
 
+def bent_sheet(rng, rows, columns):
+    """A random quadratic surface over one to three uniform coordinates."""
+    flat = rng.uniform(-1, 1, (rows, rng.integers(1, 4)))
+    forms = rng.normal(0, 0.6, (columns, flat.shape[1], flat.shape[1]))
+    points = np.c_[flat, np.einsum("ni,cij,nj->nc", flat, forms, flat)][:, : max(columns, 2)]
+    return points + rng.uniform(0.02, 0.2) * rng.normal(size=points.shape)
+
+
+def tilted_box(rng, rows, columns):
+    box = rng.random((rows, columns)) * rng.uniform(1, 4, columns)
+    return box @ np.linalg.qr(gaussian(rng, columns, columns))[0]
+
+
+def skewed_factors(rng, rows, columns):
+    factors = rng.gamma(rng.uniform(1, 4), size=(rows, rng.integers(1, 4)))
+    common = factors / factors.std() @ gaussian(rng, factors.shape[1], columns)
+    return common + rng.uniform(0.3, 1) * gaussian(rng, rows, columns)
+
+
+def cut_into_categories(rng, rows, columns):
+    """Some or all columns of skewed factors or a tilted box, as 3 to 5 unordered levels."""
+    points = (skewed_factors, tilted_box)[rng.integers(2)](rng, rows, max(columns, 4))
+    scores = ndtri((points.argsort(axis=0).argsort(axis=0) + 0.5) / rows)
+    is_cut = rng.random(points.shape[1]) < rng.choice([0.5, 1])
+    cut = (_named(_cut(rng, each, rng.integers(3, 6))) for each in scores.T)
+    both = enumerate(zip(cut, points.T, strict=True))
+    return pl.DataFrame({f"m{j}": named if is_cut[j] else plain for j, (named, plain) in both})
+
+
+UNUSUAL = (bent_sheet, tilted_box, skewed_factors, cut_into_categories)
 NUMERIC = (gaussian, correlated, uniform, skewed, heavy_tailed, rounded, ring)
 CODED = (categories, likert, mixed_copula, uneven_likert)
+
+
+def unusual_draws(each=50, seed=0):
+    """Of 200 to 4,000 rows and 2 to 16 columns."""
+    for turn in range(each * len(UNUSUAL)):
+        rng, kind = np.random.default_rng([seed, turn]), UNUSUAL[turn % len(UNUSUAL)]
+        yield (
+            kind.__name__,
+            kind(rng, round(200 * 20 ** rng.random()), round(2 * 8 ** rng.random())),
+        )
 
 
 def draws(kinds=NUMERIC + CODED, each=24, seed=0):

@@ -14,18 +14,18 @@ from sklearn.neural_network import MLPClassifier
 from clusterjury.selection import judge
 from training.cases import examples_in, level_accuracies
 
-TABLES = 24_000
+TABLES = 12_000
 HIDDEN, CONTEXT = 48, 32
 RECOVERABLE = 0.35
 """A table whose best candidate scores less holds groups that nothing could show. It teaches
 neither that there are clusters nor that there are none."""
-PRIOR = 0.7
+PRIOR = 2 / 3
 """The share of tables with clusters, for which the chance is calibrated."""
 TREES, DEPTH = 400, 4
 
 
 class Settings(NamedTuple):
-    networks: int = 8
+    networks: int = 4
     epochs: int = 10
     batch: int = 8
     rate: float = 3e-3
@@ -163,10 +163,10 @@ def _tree_arrays(forest):
     }
 
 
-def _smooth_model(name, features, truths, weights, penalty, epochs):
+def _smooth_model(name, features, truths, weights, width, penalty, epochs):
     scale, network = (
         _scale(features),
-        MLPClassifier((HIDDEN,), alpha=penalty, max_iter=epochs, random_state=0),
+        MLPClassifier((width,), alpha=penalty, max_iter=epochs, random_state=0),
     )
     with warnings.catch_warnings(action="ignore"):  # It is stopped early on purpose.
         network.fit(judge.standardized(features, scale), truths, weights)
@@ -178,7 +178,9 @@ def _smooth_model(name, features, truths, weights, penalty, epochs):
 def fit_accuracy(features, accuracies):
     """Each level stands twice: as right by its accuracy, and as wrong by the rest."""
     truths, weights = np.repeat([True, False], len(features)), np.r_[accuracies, 1 - accuracies]
-    return _smooth_model("accuracy", np.vstack([features, features]), truths, weights, 0.02, 200)
+    return _smooth_model(
+        "accuracy", np.vstack([features, features]), truths, weights, 48, 0.02, 200
+    )
 
 
 def verdict_models(features, truths):
@@ -186,7 +188,7 @@ def verdict_models(features, truths):
         n_estimators=TREES, max_depth=DEPTH, learning_rate=0.05, subsample=0.7, max_features=0.2,
         min_samples_leaf=15, init="zero", random_state=0,
     ).fit(features, truths)  # fmt: skip
-    return _tree_arrays(forest) | _smooth_model("verdict", features, truths, None, 0.5, 80)
+    return _tree_arrays(forest) | _smooth_model("verdict", features, truths, None, 128, 0.15, 40)
 
 
 def fit_verdict(features, truths, folds=3):
@@ -225,4 +227,4 @@ if __name__ == "__main__":
     )
     save(weights, path)
     # The levels whose accuracy is learned are those that the new judge leads to.
-    save(weights | fit_accuracy(*level_accuracies(options.tables // 6)), path)
+    save(weights | fit_accuracy(*level_accuracies(options.tables // 10)), path)
