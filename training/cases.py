@@ -14,13 +14,20 @@ from clusterjury.data.roles import Roles
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.confidence import Doubts
+from clusterjury.selection.graph_views import graph_jury
 from clusterjury.selection.judge import Case
 from clusterjury.selection.jury import Jury
 from clusterjury.selection.request import Request
 from clusterjury.selection.tables import Search
+from clusterjury.selection.topic_views import topic_jury
+from training.relations import draw_nested, draw_relation, draw_scarce
 from training.tables import draw_table
 
 BATCH = 250
+DRAWS = {"": draw_table, "r": draw_relation, "n": draw_nested, "s": draw_scarce}
+"""By the letter that starts a batch's name."""
+MOST_CASES = {"r": 1000, "n": 250, "s": 250}
+JURIES = {"table": Jury.of, "text": topic_jury, "counts": topic_jury, "graph": graph_jury}
 
 
 class Example(NamedTuple):
@@ -42,7 +49,7 @@ def rows_behind(job, sample):
 def example_of(family, data, labels, kind="table"):
     with running(1):
         job = prepare(data, Roles.of(), kind)
-        jury = Jury.of(job.rows, Request())
+        jury = JURIES[kind](job.rows, Request())
         if not jury.can_judge:
             return None
         scores = {name: values.astype(np.float32) for name, values in jury.scores.items()}
@@ -54,21 +61,26 @@ def example_of(family, data, labels, kind="table"):
 
 
 def _make_batch(path):
-    examples = []
-    for index in range(start := int(path.stem), start + BATCH):
+    examples, draw = [], DRAWS[letter := path.stem.rstrip("0123456789")]
+    for index in range(start := int(path.stem.removeprefix(letter)), start + BATCH):
         try:
-            examples.append(example_of(*draw_table(index)))
+            examples.append(example_of(*draw(index)))
         except InputError:  # Nothing usable was drawn.
             continue
     joblib.dump([each for each in examples if each], path.with_suffix(".part"))
     path.with_suffix(".part").rename(path)
-    print(f"tables {start:,} to {start + BATCH:,}", flush=True)
+    print(f"scored {path.name}", flush=True)
 
 
 def examples_in(folder, count, workers=None):
-    """Those of the first `count` tables. Batches that are already in the folder are kept."""
+    """Those of the first `count` tables, and of documents, counts and graphs.
+
+    Batches that are already in the folder are kept.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / f"{start}.batch" for start in range(0, count, BATCH)]
+    for letter, most in MOST_CASES.items():
+        paths += [folder / f"{letter}{at}.batch" for at in range(0, min(count // 4, most), BATCH)]
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
         list(pool.map(_make_batch, [path for path in paths if not path.exists()]))
     return [each for path in paths for each in joblib.load(path)]

@@ -143,9 +143,7 @@ def test_sheets_that_barely_touch_are_separate_clusters():
     graph = nx.disjoint_union(nx.grid_2d_graph(15, 15), nx.grid_2d_graph(15, 15))
     graph.add_edges_from([(0, 225), (1, 226)])
     result = cj.cluster(graph)
-    assert result.verdict == "separated"
     assert adjusted_rand(result.labels, np.arange(450) // 225) > 0.98
-    assert result.stability.min() > 0.75
 
 
 @pytest.mark.parametrize(

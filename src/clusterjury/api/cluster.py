@@ -125,8 +125,11 @@ def cluster(
     options |= {"kind": kind, "embed": embed, "layer": layer, "obsm": obsm, "obsp": obsp}
     reading = {name: value for name, value in options.items() if value is not None}
     with running(n_jobs, progress=progress, client=client):
-        if parts := open_parts(data, sheet=sheet, header=header, encoding=encoding):
+        is_plain = kind in (None, "table") and embed is None and not roles.has_weight_arrays
+        if parts := open_parts(
+            data, is_plain=is_plain, sheet=sheet, header=header, encoding=encoding
+        ):
             workers = {"n_jobs": n_jobs, "client": client}
             return Result(*cluster_parts(parts, request, roles, reading, **workers))
-        job = read(data, roles, **reading)
+        job = read(data, roles, **reading, may_count=not request.is_for_tables)
         return Result(replace(fit(job, request, roles), reading=recorded(reading, job)), job)

@@ -19,10 +19,11 @@ from clusterjury.data.graph import Graph
 from clusterjury.data.ids import IdIndex
 from clusterjury.data.objects import is_networkx
 from clusterjury.data.ratings import Ratings
-from clusterjury.data.relations import Relation, from_networkx, read_relation
+from clusterjury.data.relations import Relation, are_counts, from_networkx, read_relation
 from clusterjury.data.roles import Columns, Roles
 from clusterjury.data.sources import open_source
 from clusterjury.models.blocks.edges import EdgeModel, cell_figures
+from clusterjury.models.blocks.weights import tempering_power
 from clusterjury.models.grid.counts import WIDEST, Density, choose_grid, hold_out, place_counts
 from clusterjury.models.grid.model import RatingModel, certify_means, fit_ratings
 from clusterjury.models.grid.options import GridOptions, Loss
@@ -31,7 +32,7 @@ from clusterjury.runtime.arrays import Bools, Floats, Ints
 from clusterjury.runtime.errors import InputError, fraction
 from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import running
-from clusterjury.selection.graphs import choose
+from clusterjury.selection.graphs import block_model_of
 from clusterjury.selection.request import Effort, Request
 
 
@@ -250,7 +251,12 @@ def fit_counts(relation: Relation, options: GridOptions) -> CoClusters:
     matrix = sparse.csr_array((entries.values, entries.codes), entries.sizes)
     fitted, held = hold_out(matrix, generator(options.seed, "holdout"))
     allowed, repeats = _within_reach(options, entries.sizes).allowed, options.repeats(2, 1, entries)
-    labels = choose_grid(fitted, allowed, repeats, options.seed)
+    searched = fitted
+    if not are_counts(matrix.data) and (power := tempering_power(matrix.data)) < 1:
+        # Amounts are no tallies of independent events, and a few large ones would drown the rest.
+        tempered = matrix.power(power)
+        searched = matrix = tempered / tempered.data.mean()
+    labels = choose_grid(searched, allowed, repeats, options.seed)
     model = Density.of(fitted, labels).certified(fitted, held, options.delta)
     used = [entries.counts(side) > 0 for side in (0, 1)]
     # Hashed features leave millions of columns empty.
@@ -299,10 +305,9 @@ def fit_graph(
 ) -> GraphFit:
     graph, notes = checked_graph(relation, directed)
     usable = graph.usable
-    choice, sure = choose(graph.take(np.flatnonzero(usable)), request), np.zeros(graph.n_nodes)
-    sure[usable] = choice.confidence
-    nodes = _axis(relation, 0, choice.model.labels, sure, usable, request.seed)
-    axes, notes = (nodes, replace(nodes, name=relation.names[1])), notes + choice.notes
-    return GraphFit(
-        graph, axes, relation.value, notes, choice.reason, fraction("delta", delta), path
-    )
+    linked, sure = graph.take(np.flatnonzero(usable)), np.zeros(graph.n_nodes)
+    model, reason, more = block_model_of(linked, request)
+    sure[usable] = model.confidence(linked)
+    nodes = _axis(relation, 0, model.labels, sure, usable, request.seed)
+    axes, notes = (nodes, replace(nodes, name=relation.names[1])), notes + more
+    return GraphFit(graph, axes, relation.value, notes, reason, fraction("delta", delta), path)

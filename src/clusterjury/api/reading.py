@@ -37,7 +37,13 @@ _OF_OBS = ("id", "ignore", "describe", "covariates", "target", "weights", "frequ
 
 @needs_polars
 def read(
-    data: Any, roles: Roles, kind: str | None = None, embed: Any = None, **reading: Any
+    data: Any,
+    roles: Roles,
+    kind: str | None = None,
+    embed: Any = None,
+    *,
+    may_count: bool = False,
+    **reading: Any,
 ) -> Job:
     slots = {name: reading.pop(name) for name in SLOTS if name in reading}
     if is_networkx(data) and embed is None and not slots:
@@ -46,7 +52,7 @@ def read(
     if source.annotated is not None:
         if embed is not None or slots.keys() >= {"obsm", "obsp"}:
             raise InputError("Give an AnnData one of obsm and obsp at most, and no embed.")
-        return _read_cells(source, roles, kind, **slots)
+        return _read_cells(source, roles, kind, may_count, **slots)
     if slots:
         raise InputError(f"{next(iter(slots))} applies to an AnnData or an .h5ad file.")
     if embed is not None:
@@ -55,12 +61,14 @@ def read(
         job = prepare_embedded(detached(source), roles, kind, column)
         note = f"The rows are clustered on the vectors in {quoted(column)}; ignore leaves them out."
         return replace(job, notes=(note, *job.notes))
-    job = prepare(source, roles, kind)
+    job = prepare(source, roles, kind, may_count=may_count)
     unused = [] if job.kind == "table" else unused_vectors(source, roles)  # A table says so itself.
     return replace(job, notes=(*job.notes, *vector_notes(unused)))
 
 
-def _read_cells(source: Source, roles: Roles, kind: str | None, **slots: str) -> Job:
+def _read_cells(
+    source: Source, roles: Roles, kind: str | None, may_count: bool, **slots: str
+) -> Job:
     """The columns of `obs` describe the clusters: all of them, unless `describe` picks some."""
     cells, chosen = source.annotated.obs, chosen_matrix(source, **slots)
     obs = open_object(cells) if cells.shape[1] else Source(np.empty((source.n_rows, 0)))
@@ -76,7 +84,8 @@ def _read_cells(source: Source, roles: Roles, kind: str | None, **slots: str) ->
     elif not chosen.named:
         raise InputError("The AnnData has no X; name a layer, or give obsm or obsp.")
     else:
-        job = prepare(replace(chosen, annotated=None), roles, "graph" if "obsp" in slots else kind)
+        kind = "graph" if "obsp" in slots else kind
+        job = prepare(replace(chosen, annotated=None), roles, kind, may_count=may_count)
     if slots.keys() - {"layer"}:
         job = replace(job, counts=_expression(chosen_matrix(source, slots.get("layer"))))
     rows = Table.of_numbers(np.empty((source.n_rows, 0))) if job.kind == "graph" else job.data

@@ -1,4 +1,4 @@
-"""Data too large to hold at once: a Dask frame, a folder of parts, or one large file."""
+"""Data too large to take at once: a Dask frame, a folder of parts, or one large file or array."""
 
 import os
 import sys
@@ -153,6 +153,8 @@ Outcome = TypeVar("Outcome")
 
 IN_MEMORY_CELLS = 50_000_000
 """Files with fewer are read whole. It is fixed, so that the answer is the same on any machine."""
+WIDE_ARRAY = 100
+"""An array with this many columns, such as embeddings, is also taken in parts if it has more."""
 SAMPLE_ROWS = 200_000
 SAMPLE_CELLS = 10_000_000
 FEWEST_SAMPLE_ROWS = 5_000
@@ -166,7 +168,7 @@ class Parts:
     readers: list[Any]
     """Functions that return a `Source`, or Dask's delayed partitions."""
     path: Path | None = None
-    """None for a Dask frame."""
+    """None for a Dask frame or an array."""
 
     def map(
         self, task: Callable[[Source], Outcome], label: str, chosen: slice = slice(None)
@@ -184,7 +186,8 @@ class Parts:
     ) -> list[Outcome]:
         items = list(zip(range(len(self.titles)), self.titles, self.readers, strict=True))[chosen]
         work = partial(_work_on, task)
-        found = spread_delayed(work, items) if self.path is None else spread_map(work, items, label)
+        is_delayed = not all(isinstance(each, partial) for each in self.readers)
+        found = spread_delayed(work, items) if is_delayed else spread_map(work, items, label)
         return [outcome for outcomes in found for outcome in outcomes]
 
     def sample(self, seed: int) -> tuple[Source, int]:
@@ -259,7 +262,10 @@ def for_each_part(task: Callable[[Any], Outcome], data: Any) -> list[Outcome]:
 
 
 def open_parts(data: Any, **reading: Any) -> Parts | None:
-    """None where the data is best read whole. `reading` may hold the options of `open_source`."""
+    """None where the data is best read whole. `reading` may hold the options of `open_source`.
+
+    An array is not cut if `is_plain` is false: if something of its rows is given beside it.
+    """
     options = FileOptions(*map(reading.get, ("sheet", "header", "encoding")))
     if isinstance(data, Parts):
         return data
@@ -267,6 +273,12 @@ def open_parts(data: Any, **reading: Any) -> Parts | None:
     if dask and isinstance(data, dask.DataFrame | dask.Series):
         partitions = data.to_delayed()
         return Parts([f"partition {index}" for index in range(len(partitions))], partitions)
+    is_plain = reading.get("is_plain", True)
+    is_wide = isinstance(data, np.ndarray) and data.ndim == 2 and data.shape[1] >= WIDE_ARRAY
+    if is_wide and data.dtype.kind == "f" and data.size > IN_MEMORY_CELLS and is_plain:
+        blocks = row_blocks(len(data), 1 + PIECE_CELLS // 4 // data.shape[1])
+        titles = [f"the array after row {rows.start:,}" for rows in blocks]
+        return Parts(titles, [partial(open_object, data[rows]) for rows in blocks])
     if not isinstance(data, str | os.PathLike) or options.sheet is not None:
         return None
     path = Path(data).expanduser()

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
+from scipy import sparse
 
 from clusterjury.data.cells import fold, listed, quoted
 from clusterjury.data.columns.categories import calendar_place
@@ -148,8 +149,26 @@ def is_sparse_table(matrix: Any) -> bool:
     # Shares, tf-idf and counts in some unit are still counts.
     steps = numbers.data / numbers.data.min(initial=np.inf)
     is_whole = any(np.allclose(x, np.rint(x), 0, 1e-4) for x in (numbers.data, steps))
-    lengths = (cells.power(power).sum(axis=1) for power in (1, 2))
-    return bool(is_full and not is_whole and not any(np.allclose(x, x[0]) for x in lengths))
+    lengths = (cells.power(power).sum(axis=1)[np.unique(cells.indices)] for power in (1, 2))
+    # Counts crowd at the foot of their range, where pixels and scores do not.
+    is_level = len(values := np.unique(numbers.data)) > 10 and (
+        np.median(numbers.data) > values[0] + np.ptp(values) / 3
+    )
+    is_measured = (is_full and not is_whole) or is_level
+    return bool(is_measured and not any(np.allclose(x, x[0]) for x in lengths))
+
+
+def are_dense_counts(cells: Floats) -> bool:
+    """Whether some rows of a wide array are plainly counts, such as words or a cell's genes."""
+    values = cells[cells != 0]
+    if not len(values) or not (values > 0).all() or (values % 1).any():
+        return False
+    levels, counts = np.unique(values, return_counts=True)
+    # Wide tables of flags, genotypes and answers are fuller than that.
+    is_thin = len(values) < cells.size * (0.9 if len(levels) > 10 else 0.1)
+    return bool(
+        is_thin and levels[counts.argmax()] == 1 and not is_sparse_table(sparse.csr_array(cells))
+    )
 
 
 _EARTH, _REGION = 6371.0, np.cos(np.radians(30))

@@ -215,7 +215,9 @@ def _kind_of_long(axes: Sequence[str], value: str | None, values: Floats) -> Kin
     if value is None or (_COUNTS.fullmatch(value) and not (values < 0).any()):
         return "counts"
     seen = values[~np.isnan(values)]
-    has_tail = are_counts(seen) and seen.max() > 10 and np.median(seen) < seen.max() / 5
+    has_tail = (
+        seen.size and seen.min() >= 0 and seen.max() > 10 and np.median(seen) < seen.max() / 5
+    )
     return "counts" if has_tail else "ratings"
 
 

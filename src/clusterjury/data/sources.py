@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from clusterjury.data.cells import quoted
@@ -185,6 +186,8 @@ def joined(parts: list[Source], titles: list[str]) -> Source:
         from scipy import sparse
 
         content = sparse.vstack([part.matrix for part in parts], "csr")
+    elif all(isinstance(part.content, np.ndarray) for part in parts):
+        content = np.concatenate([part.content for part in parts])
     else:
         content = pl.concat([part.frame for part in parts], how="diagonal_relaxed")
     names = [part.row_names for part in parts if part.row_names is not None]

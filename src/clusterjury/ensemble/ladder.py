@@ -2,68 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from typing import Self
 
 import numpy as np
 
 from clusterjury.criteria.labels import cut
 from clusterjury.criteria.words import WordCoder
-from clusterjury.ensemble.jury import best_of, leaning, pilot
-from clusterjury.ensemble.voting import agreement
+from clusterjury.ensemble.jury import leaning, pilot
 from clusterjury.models.bottleneck.annealing import reheat
 from clusterjury.models.bottleneck.emphasis import Corpus
 from clusterjury.models.bottleneck.merging import merge_by_overlap, merged_by_loss
 from clusterjury.models.bottleneck.moves import Partition
-from clusterjury.models.bottleneck.restarts import Starts, restart
+from clusterjury.models.bottleneck.rows import Rows
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
-from clusterjury.runtime.tasks import parallel_map
-
-
-@dataclass(frozen=True, eq=False)
-class Rung:
-    k: int
-    labels: Ints
-    """The best of the opinions."""
-    opinions: list[Ints]
-    agreement: float
-    information: float
-    """Nats that a row's topic tells about one of its words, with the row itself left out."""
-
-
-def descend(
-    corpus: Corpus, ks: Sequence[int], seed: int, size: Starts, likely: int
-) -> tuple[Corpus, list[Rung]]:
-    """A rung for each of the ascending `ks`, and the corpus with its words weighed.
-
-    The descents end early if they agree at the `likely` k.
-    """
-    descents = restart(partial(_descent, corpus, ks, likely, seed), size, "trying each k").findings
-    corpus = corpus.stressing(np.mean([relevance for _, relevance in descents], axis=0))
-    rows = corpus.rows
-    alone = Partition(rows, np.zeros(rows.n_rows), 1).gains()[:, 0]
-
-    def rung(k: int) -> Rung:
-        opinions = [found[k] for found, _ in descents]
-        best = best_of(rows, opinions, k)
-        best.settle(generator(seed, "rung", k), 2)
-        gains = best.gains()[np.arange(rows.n_rows), best.labels] - alone
-        information = float(np.average(gains, weights=rows.masses))
-        return Rung(k, best.labels, opinions, agreement(opinions), information)
-
-    return corpus, parallel_map(rung, ks)
-
-
-def _descent(
-    corpus: Corpus, ks: Sequence[int], likely: int, seed: int, member: int
-) -> tuple[Ints, tuple[dict[int, Ints], Floats]]:
-    rng = generator(seed, "descent", member)
-    partition, relevance = pilot(corpus, ks[-1], rng)
-    found = {ks[-1]: reheat(partition, rng, 2).labels}
-    for k in ks[-2::-1]:
-        partition = Partition(partition.rows, merged_by_loss(partition, k), k)
-        found[k] = reheat(partition, rng, 2, 0.45).labels
-    return found[likely], (found, relevance)
 
 
 def finest(corpus: Corpus, coder: WordCoder, most: int, seed: int) -> Ints:
@@ -80,3 +32,30 @@ def finest(corpus: Corpus, coder: WordCoder, most: int, seed: int) -> Ints:
         labels = cut(pairs[: partition.k - k], partition.k)[partition.labels]
         partition = Partition(leaning(rows, labels, k), labels, k).settle(rng, 4)
     return partition.labels
+
+
+@dataclass(frozen=True, eq=False)
+class Descent:
+    """From many topics to two, by merging and then moving rows."""
+
+    rows: Rows
+    relevance: Floats
+    found: dict[int, Ints]
+    rng: np.random.Generator
+
+    @classmethod
+    def of(cls, corpus: Corpus, ks: Sequence[int], rng: np.random.Generator) -> Self:
+        """At each of the ascending `ks`."""
+        partition, relevance = pilot(corpus, ks[-1], rng)
+        found = {ks[-1]: reheat(partition, rng, 2).labels.astype(np.int64)}
+        descent = cls(partition.rows, relevance, found, rng)
+        for k in ks[-2::-1]:
+            found[k] = descent.labels(k)
+        return descent
+
+    def labels(self, k: int) -> Ints:
+        finer = min(each for each in self.found if each >= k)
+        if finer == k:
+            return self.found[k]
+        labels = merged_by_loss(Partition(self.rows, self.found[finer], finer), k)
+        return reheat(Partition(self.rows, labels, k), self.rng, 2, 0.45).labels.astype(np.int64)

@@ -13,7 +13,7 @@ from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import whole_number
 from clusterjury.runtime.seeds import generator
 from clusterjury.runtime.tasks import running, unthreaded
-from clusterjury.selection.topic_levels import fit_topics
+from clusterjury.selection.topics import fit_topics
 
 
 class Deliberation(CountsClusterer):
@@ -72,9 +72,9 @@ class Deliberation(CountsClusterer):
         with running(self.n_jobs), unthreaded(rows.is_small):
             k = self._k(rows, place, seed)
             jury = convene(rows, k, seed, Procedure(size, rounds=rounds, k_columns=width))
-            fitted = fit_topics(rows, jury.corpus, jury.labels, jury.before, seed=seed)
-            assert fitted is not None
-            self._topics, labels = fitted
+            self._topics, labels = fit_topics(
+                rows, jury.corpus, jury.labels, jury.before, seed=seed
+            )
             self.labels_, self.n_clusters_ = self._spread(labels, place, counts), self._topics.k
         used, columns = jury.corpus.emphasis.columns, np.full(rows.vocabulary.size, -1)
         width = width or default_column_clusters(k, len(used))

@@ -20,6 +20,7 @@ JURORS = {
     "stability": ("agreement with resampling", "recurrence on half of the rows"),
     "code saved": ("NML code", "code length"),
     "held-out gain": ("held-out gain", "prediction of held-out values"),
+    "information": ("information", "what it tells of the counts or edges"),
     "modularity": ("modularity", "keeping neighbours together"),
     "silhouette": ("silhouette", "silhouette"),
     "gap": ("least gap", "the gaps between clusters"),
@@ -75,7 +76,8 @@ def reason(jury: Jury | None, won: tuple[Jury, Outcome] | None, found: int, k: i
         leads = [
             words
             for name, words in JURORS.values()
-            if np.mean(jury.scores[name] > jury.scores[name][favourite] + 1e-9) < 0.1
+            if name in jury.scores
+            and np.mean(jury.scores[name] > jury.scores[name][favourite] + 1e-9) < 0.1
         ]
         said += [f"It is in the top tenth for {_listed(leads)}."] if leads else []
         said += [f"Merging those under min_size leaves {found}."] if found < own else []
@@ -124,6 +126,7 @@ def candidates(
         scores = {
             name: jury.scores[own] / (math.log(2) if name in _IN_BITS else 1)
             for name, (own, _) in JURORS.items()
+            if own in jury.scores
         }
         scores = {"support": jury.ruling.support, "consensus": jury.consensus} | scores
         table = np.array(list(scores.values()), float).T.round(5).tolist()

@@ -72,16 +72,25 @@ def _balanced(points: Floats, labels: Ints, least: int) -> Ints:
     return labels
 
 
+def merged_down(k: int, build: Callable[[int], Level], table: Table, least: float) -> Level:
+    """k clusters that are large enough, if need be from more; or else as many as that gives."""
+    tried = []
+    for count in sorted({min(each, table.n_rows) for each in (k, k + 1, k + 3, 2 * k + 4)}):
+        tried.append(without_small(build(count), table, least, most=k))
+        if tried[-1].k == k:
+            break
+    return max(tried, key=lambda level: level.k)
+
+
 def exactly(k: int, build: Callable[[int], Level], view: View, request: Request) -> Level:
     """A level of k clusters that are large enough, or as many as the rows allow.
 
     Failing the first try it merges down from more clusters, and failing that it moves borders.
     """
-    table, least, tried = view.sample.table, request.min_size, list[Level]()
-    for count in sorted({min(each, table.n_rows) for each in (k, k + 1, k + 3, 2 * k + 4)}):
-        tried.append(without_small(build(count), table, least, most=k))
-        if tried[-1].k == k:
-            return tried[-1]
+    table, least = view.sample.table, request.min_size
+    tried = [merged_down(k, build, table, least)]
+    if tried[0].k == k:
+        return tried[0]
     first, n = build(k), len(view.sample.rows)
     labels = without_gaps(first.labels(table.take(view.sample.rows)))
     for margin in MARGINS if least else ():

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from clusterjury.runtime.arrays import Ints
+from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import derive
 from clusterjury.runtime.tasks import checkpoint, parallel_map
 from clusterjury.selection.mixtures import Gaussians, LatentClasses
@@ -21,6 +21,7 @@ FAMILIES = {
     "graph": ("modularity", "spectral"),
     "density": ("spanning_tree", "density", "merged mixture"),
     "resampling": ("kmeans on a half",),
+    "engines": ("bottleneck", "blocks"),
 }
 EVERY_K, MOST_K = 10, 150
 """Each k is tried up to the first. From there it grows by a fifth, up to the second."""
@@ -37,6 +38,8 @@ class Series(NamedTuple):
     most: int
     cost: Callable[[int], float] | None = None
     """Nats, if it fits a model."""
+    ks: tuple[int, ...] = ()
+    """Those to try, if it has its own."""
 
 
 class Proposal(NamedTuple):
@@ -46,10 +49,36 @@ class Proposal(NamedTuple):
     """Of the sample's points."""
 
 
+class Engine(Protocol):
+    """What proposes and scores on counts or edges themselves, where views show only their axes."""
+
+    @property
+    def views(self) -> list[View]: ...
+
+    def series(self) -> list[Series]: ...
+
+    def afresh(self, k: int, turn: int) -> Ints:
+        """One fit at one k."""
+
+    def scores(self, proposals: list[Proposal], rand: Floats) -> dict[str, Floats]: ...
+
+    def summary(self) -> dict[str, float]:
+        """Scores of the data as a whole."""
+
+
+def grid_of_ks(most: int) -> list[int]:
+    """From 2, until `most` is reached or passed."""
+    ks = list(range(2, EVERY_K + 1))
+    while ks[-1] < most:
+        ks.append(round(ks[-1] * 1.2))
+    return ks
+
+
 @dataclass(frozen=True, eq=False)
 class Pool:
     views: list[View]
     request: Request
+    engine: Engine | None = None
 
     @cached_property
     def most(self) -> int:
@@ -72,6 +101,7 @@ class Pool:
         view, sample = self.views[0], self.views[0].sample
         is_narrow = len(sample.names) <= 2 * WIDE or sample.is_level.mean() > 0.2
         is_free = view.pairwise is None and metric_of(self.request) == "euclidean"
+        is_free = is_free and self.engine is None
         return LatentClasses(self.proposers[0], self.request) if is_narrow and is_free else None
 
     def _series_on(self, place: int) -> Iterator[Series]:
@@ -98,6 +128,8 @@ class Pool:
         if place == 0 and (classes := self.classes):
             limit = MIXTURE_K if classes.design.layout.n_coded else 16
             yield Series("latent classes", place, classes.labels, limit, classes.cost)
+        if place == 0 and self.engine:
+            yield from self.engine.series()
 
     def single(self, method: str, k: int) -> Ints:
         """One method's labels on the first view, whether or not it would be tried there."""
@@ -123,9 +155,9 @@ class Pool:
 
     def _ks_of(self, index: int) -> list[int]:
         """Past `EVERY_K` the series take turns, and each adds the k of its tree's widest step."""
-        series, ks = self.series[index], list(range(2, EVERY_K + 1))
-        while ks[-1] < self.most:
-            ks.append(round(ks[-1] * 1.2))
+        series, ks = self.series[index], grid_of_ks(self.most)
+        if series.ks:
+            return list(series.ks)
         own, most = self.proposers[series.view], min(series.most, self.most)
         ks = ks[: EVERY_K - 1] + ks[EVERY_K - 1 + index % 2 :: 2]
         if series.method in ("modularity", "spectral"):

@@ -68,6 +68,11 @@ class Request:
     def min_k(self) -> int:
         return self.ks[0] if self.ks else 1
 
+    @property
+    def is_for_tables(self) -> bool:
+        """Whether it says how to cluster in a way that may suit nothing else."""
+        return bool(self.method or self.metric or self.column_weights or self.scale != "auto")
+
     def allows(self, k: int) -> bool:
         return (self.ks is None or k in self.ks) and (self.max_k is None or k <= self.max_k)
 

@@ -369,6 +369,8 @@ def score(pool: Pool, proposals: list[Proposal]) -> tuple[Scores, Floats]:
     }
     common = gaussian_scores(found, pool.views[0], geometry=False)
     scores |= {f"{name} in the first view": values for name, values in common.items()}
-    scores |= cut_scores(found, pool.views) | column_scores(found, pool.views)
+    scores |= cut_scores(found, pool.views)
+    scores |= {} if pool.engine else column_scores(found, pool.views)
     rand, nested = found.rand_indices()
+    scores |= pool.engine.scores(proposals, rand) if pool.engine else {}
     return scores | agreement_scores(pool, proposals, rand, nested), rand

@@ -112,6 +112,7 @@ def table_scores(pool: Pool) -> dict[str, float]:
         n_factors = np.log1p(population.loadings.shape[1] * population.loadings.any())
     scores |= _lead("independent columns", over_independence, n)
     scores |= _lead("a factor copula", over_factors, n)
+    scores |= pool.engine.summary() if pool.engine else {}
     return scores | {
         "factors": n_factors,
         "has latent classes": classes is not None,

@@ -78,6 +78,15 @@ class Search:
     def own_k(self) -> int:
         return int(self.jury.ks[self.favourite])
 
+    @property
+    def allowed(self) -> list[int]:
+        """Where the jury's own k is not."""
+        ks = self.request.ks or range(2, (self.request.max_k or 1) + 1)
+        return [k for k in ks if k > 1 and self.request.allows(k)] or [1]
+
+    def notes(self, jury: Jury, outcome: Outcome) -> tuple[str, ...]:
+        return account.notes(jury.view_of(outcome.leader), self.request)
+
     def best_k(self, allowed: list[int]) -> int:
         """Under "none" the plain segmentation that the other methods best agree with."""
         if len(allowed) == 1 or not self.jury.can_judge:
@@ -96,7 +105,7 @@ class Search:
     def outcome(self, k: int) -> tuple[Jury, Outcome] | None:
         if k not in self._outcomes:
             self._outcomes[k] = None
-            if self.jury.can_judge and 1 < k <= 2 * self.jury.pool.most:
+            if self.jury.can_judge and 1 < k <= max(2 * self.jury.pool.most, *self.jury.ks):
                 jury = self.jury.widened([k])
                 eligible = jury.ks == k
                 # At its own k the jury's small clusters are merged away, not traded for others.
@@ -213,11 +222,10 @@ class Search:
             found = natural.k
         if found > 1:
             verdict = "separated" if jury.is_separated(self.favourite) else "overlapping"
-        allowed = [k for k in request.ks or range(2, (request.max_k or 1) + 1) if request.allows(k)]
         if request.allows(found):
             headline = natural if found > 1 else self.build(1)
         else:
-            headline = self.level(self.best_k([k for k in allowed if k > 1] or [1]))
+            headline = self.level(self.best_k(self.allowed))
         if not request.allows(headline.k) and request.min_size:
             raise InputError(
                 f"The rows do not form {request.min_k} clusters that are large enough; "
@@ -238,7 +246,7 @@ class Search:
             verdict=verdict,
             reason=f"{account.reason(heard, won, found, headline.k)} {choice}".strip(),
             candidates=candidates,
-            notes=account.notes(won[0].view_of(won[1].leader), request) if won else (),
+            notes=self.notes(*won) if won else (),
             chance_of_clusters=self.chance,
             segments_k=segments_k,
             offer=Offer(ks, self.level, alternatives, jury.agreement if jury.can_judge else None),

@@ -1,34 +1,131 @@
 """Choose the topics of documents, or of any rows of counts."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from clusterjury.criteria.words import WordCoder
+from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.counts import Counts
-from clusterjury.ensemble.jury import BY_EFFORT, convene
-from clusterjury.models.bottleneck.annealing import spaced
+from clusterjury.ensemble.jury import BY_EFFORT, LEANING, Procedure, convene
+from clusterjury.models.bottleneck.annealing import melting_point, spaced
 from clusterjury.models.bottleneck.emphasis import Corpus
+from clusterjury.models.bottleneck.moves import Partition
 from clusterjury.models.bottleneck.topics import Topics
-from clusterjury.runtime.arrays import Ints
+from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
-from clusterjury.runtime.tasks import parallel_map
-from clusterjury.selection.outcome import Candidate, Selection, Verdict
+from clusterjury.runtime.seeds import generator
+from clusterjury.selection.engine_search import EngineSearch, with_ceilings
+from clusterjury.selection.jury import Jury, Outcome
+from clusterjury.selection.outcome import Candidate, Level, Selection
 from clusterjury.selection.request import Request
-from clusterjury.selection.topic_levels import fit_topics, topic_level
-from clusterjury.selection.topic_survey import (
-    MAX_K,
-    MOST_READABLE,
-    RECURRING,
-    Survey,
-    beats_shuffled,
-)
+from clusterjury.selection.topic_views import Bottleneck, topic_jury
+from clusterjury.selection.voting import Voters
 
-JURY, SINGLE = METHODS = ("deliberation", "bottleneck")
-"""The whole jury, or the best of a few single fits."""
-_NONE = "No split into topics describes the rows better than one distribution of words does."
-_HELD = "The rows have topics, but k, max_k or min_size allows only one."
+MAX_K = 1_000
+MOST_DELIBERATED = 100
+"""Past this many topics deliberation is slow, and the vote stands."""
+PANEL, SINGLE = METHODS = ("deliberation", "bottleneck")
+"""Independent fits that deliberate, or the best of them alone."""
+_CALIBRATING_ROWS = 5000
+
+
+def fit_topics(
+    counts: Counts,
+    corpus: Corpus,
+    labels: Ints,
+    opinions: list[Ints],
+    *,
+    min_size: float = 0.0,
+    seed: int = 0,
+) -> tuple[Topics, Ints]:
+    """The predictor and its labels, once rows have settled from `labels`, where -1 is unknown.
+
+    Topics are evened out towards `min_size`. `opinions` are independent labelings.
+    """
+    k, rows = int(labels.max()) + 1, corpus.rows
+    partition, rng = Partition(rows, labels, k), generator(seed, "level", k)
+    # A negative penalty evens out the sizes.
+    for penalty in melting_point(partition) * np.array([LEANING, 0, -1, -4, -16]):
+        partition.rows = rows.penalized(penalty)
+        topics = Topics.of(corpus.emphasis, partition.settle(rng, 4))
+        sizes = np.bincount(found := topics.labels(counts), counts.weights, k)
+        if (sizes.min() > 0 and sizes.min() >= min_size) or (penalty == 0 and not min_size):
+            break
+    if not sizes.all():  # Some rows cannot be told apart.
+        topics = topics.keeping(np.flatnonzero(sizes))
+        found = topics.labels(counts)
+    opinions = sorted(opinions, key=lambda opinion: -adjusted_rand(opinion, labels))
+    nearest = opinions[: max(2, len(opinions) // 2)]
+    return topics.calibrated(counts, nearest) if opinions else topics, found
+
+
+@dataclass(frozen=True, eq=False)
+class TopicSearch(EngineSearch):
+    method: str | None = None
+    panels: dict[int, dict[str, float]] = field(default_factory=dict)
+    """By k, how well the fits agreed."""
+
+    @property
+    def counts(self) -> Any:
+        return self.table
+
+    @property
+    def procedure(self) -> Procedure:
+        procedure = BY_EFFORT[self.request.effort]
+        return procedure._replace(rounds=0) if self.method == SINGLE else procedure
+
+    def alone(self, k: int) -> Level:
+        counts, seed = self.counts, self.request.seed
+        if k == 1:
+            corpus, labels = Corpus.of(counts), np.zeros(counts.n_rows, int)
+            return Level(SINGLE, fit_topics(counts, corpus, labels, [])[0], np.zeros(1, int))
+        panel = convene(counts, k, seed, self.procedure)
+        self.panels[k] = {"agreement": panel.agreement_before}
+        if self.method != SINGLE:
+            self.panels[k]["agreement after deliberation"] = panel.agreement_after
+        least = self.request.min_size if self.request.ks else 0
+        topics, _ = fit_topics(
+            counts, panel.corpus, panel.labels, panel.before, min_size=least, seed=seed
+        )
+        rows = spaced(counts.n_rows, _CALIBRATING_ROWS)
+        voters = Voters.of([each[rows] for each in panel.before], np.ones(len(panel.before)))
+        model = with_ceilings(topics, counts.take(rows), voters) if topics.k > 1 else topics
+        return Level(self.method or PANEL, model, np.arange(topics.k), partial(self._again, k))
+
+    def _again(self, k: int, weights: Floats, seed: int) -> Ints:
+        some = self.counts.reweighted(weights).take(np.flatnonzero(weights))
+        panel = convene(some, min(k, some.n_rows), seed, self.procedure)
+        return fit_topics(some, panel.corpus, panel.labels, [], seed=seed)[0].labels(self.counts)
+
+    def engine_on(self, weights: Floats, seed: int) -> tuple[Bottleneck, Counts]:
+        some = self.counts.reweighted(weights).take(np.flatnonzero(weights))
+        return Bottleneck.of(some, replace(self.request, seed=seed)), some
+
+    def modelled(self, engine: Bottleneck, data: Counts, labels: Ints) -> Level:
+        some, k = engine.sample, int(labels.max()) + 1
+        corpus = Corpus.of(some)
+        corpus = corpus.stressing(corpus.relevance(labels))
+        topics = Topics.of(corpus.emphasis, Partition(corpus.rows, labels, k))
+        if len(np.unique(engine.rows)) < data.n_rows:
+            # The other rows then add their words.
+            labels, corpus = topics.labels(data), Corpus.of(data)
+            corpus = corpus.stressing(corpus.relevance(labels))
+            topics = Topics.of(corpus.emphasis, Partition(corpus.rows, labels, k))
+        topics = topics.keeping(np.unique(topics.labels(data)))
+        return Level("vote", replace(topics, sharpness=1.0), np.arange(topics.k))
+
+    def _build(self, k: int) -> Level:
+        found = self.outcome(k)
+        if found and (self.method or (k == self.headline_k and self._suits_engine(*found))):
+            return self.alone(k)
+        return super()._build(k)
+
+    def _suits_engine(self, jury: Jury, outcome: Outcome) -> bool:
+        return outcome.labels.max() < MOST_DELIBERATED and (
+            bool(self.counts.vocabulary.prose) or self.engine_share(jury, outcome) > 0.3
+        )
 
 
 def select_topics(counts: Counts, request: Request) -> Selection:
@@ -39,150 +136,16 @@ def select_topics(counts: Counts, request: Request) -> Selection:
         raise InputError("metric and column_weights apply to tables; leave them out for counts.")
     if max(request.ks or (1,)) > MAX_K:
         raise InputError(f"Counts and documents take a k of at most {MAX_K:,}; ask for fewer.")
-    search = _Search(counts, request)
-    is_fixed = request.min_k > 1 and request.ks == (request.min_k,)
-    return search.at_fixed_k(request.min_k) if is_fixed else search.over_k()
+    search = TopicSearch(topic_jury(counts, request), request, request.method)
+    selection = search.selection()
+    if scores := search.panels.get(selection.k):
+        rest = (each for each in selection.candidates if each.scores)
+        first = Candidate(selection.headline.method, selection.k, None, scores, chosen=True)
+        candidates = (first, *(replace(each, chosen=False) for each in rest))
+        return replace(selection, candidates=candidates)
+    return selection
 
 
 def topic_count(counts: Counts, request: Request) -> int:
     """The k that `select_topics` would put first."""
-    if counts.n_rows < 2:
-        return 1
-    survey = Survey.of(counts, Corpus.of(counts), request)
-    return survey.ranking()[0] if survey.has_topics else 1
-
-
-@dataclass(frozen=True, eq=False)
-class _Fit:
-    method: str
-    topics: Topics
-    labels: Ints
-
-
-@dataclass
-class _Search:
-    counts: Counts
-    request: Request
-    candidates: list[Candidate] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-    @cached_property
-    def corpus(self) -> Corpus:
-        return Corpus.of(self.counts)
-
-    def at_fixed_k(self, k: int) -> Selection:
-        fit, agreement = self.hear(k)
-        if fit is None:
-            raise _too_small()
-        seed, is_shorter = self.request.seed, self.coder.bits(fit.labels) < self.plain_bits
-        if is_shorter and agreement > RECURRING:
-            return self.conclude(fit, [], agreement, _recurs(agreement))
-        # A poor fit at the wrong k says little about the data.
-        has_topics = (is_shorter and beats_shuffled(self.counts, k, seed)) or Survey.of(
-            self.counts, self.corpus, Request(effort="low", seed=seed), fine=False
-        ).has_topics
-        reason = f"The rows have topics, though maybe not {k}. {_recurs(agreement)}"
-        return self.conclude(fit, [], 0.0, reason if has_topics else None)
-
-    def over_k(self) -> Selection:
-        request, survey = self.request, Survey.of(self.counts, self.corpus, self.request)
-        is_whole = len(survey.sample) == self.counts.n_rows
-        for k, rung in sorted(survey.rungs.items()):
-            scores = {"agreement": rung.agreement, "information": rung.information}
-            scores = {name: score for name, score in scores.items() if not np.isnan(score)}
-            self.candidates.append(
-                Candidate(SINGLE, k, survey.bits[k] if is_whole else None, scores)
-            )
-
-        def from_rung(k: int) -> _Fit | None:
-            rung = survey.rungs[k]
-            return self.fit(SINGLE, survey.corpus, rung.labels, rung.opinions, survey.sample)
-
-        allowed = [k for k in survey.ranking() if request.allows(k)]
-        whole = self.fit(SINGLE, survey.corpus, np.zeros(self.counts.n_rows, int), [])
-        headline, agreement = whole, 0.0
-        for k in allowed if survey.has_topics or request.min_k > 1 else []:
-            is_heard = survey.has_topics and k <= MOST_READABLE
-            found = self.hear(k)[0] if is_heard else from_rung(k)
-            if found and (found.topics.k > 1 or request.min_k > 1):
-                headline, agreement = found, survey.rungs[k].agreement
-                break
-        if headline is None or (headline is whole and request.min_k > 1):
-            raise _too_small()
-        k = headline.topics.k
-        fits = parallel_map(from_rung, survey.others(allowed, k), "finer and coarser topics")
-        others = [fit for fit in [*fits, whole] if fit]
-        reason = f"{_recurs(agreement)} Further topics add less, or recur less."
-        return self.conclude(headline, others, agreement, reason if survey.has_topics else None)
-
-    def hear(self, k: int) -> tuple[_Fit | None, float]:
-        """The jury's topics, and its agreement before deliberation."""
-        method, procedure = self.request.method or JURY, BY_EFFORT[self.request.effort]
-        procedure = procedure if method == JURY else procedure._replace(rounds=0)
-        jury = convene(self.counts, k, self.request.seed, procedure)
-        scores = {"agreement": jury.agreement_before}
-        if method == JURY:
-            scores["agreement after deliberation"] = jury.agreement_after
-        self.candidates = [each for each in self.candidates if (each.method, each.k) != (method, k)]
-        self.candidates.append(Candidate(method, k, None, scores))
-        return self.fit(method, jury.corpus, jury.labels, jury.before), jury.agreement_before
-
-    def fit(
-        self,
-        method: str,
-        corpus: Corpus,
-        labels: Ints,
-        opinions: list[Ints],
-        sample: Ints | None = None,
-    ) -> _Fit | None:
-        least, seed = self.request.min_size, self.request.seed
-        found = fit_topics(self.counts, corpus, labels, opinions, sample, min_size=least, seed=seed)
-        return found and _Fit(method, *found)
-
-    def verdict(self, fit: _Fit, agreement: float, reason: str | None) -> tuple[Verdict, str]:
-        """`reason` is None where the rows have no topics. One topic is "none" unless forced."""
-        request = self.request
-        if reason is None:
-            return "none", _NONE
-        if fit.topics.k == 1:
-            is_held = request.min_size > 0 or 1 in (request.max_k, max(request.ks or (0,)))
-            return ("overlapping", _HELD) if is_held else ("none", _NONE)
-        counts = self.counts.take(spaced(self.counts.n_rows, 4000))
-        sure = np.average(fit.topics.proba(counts).max(axis=1), weights=counts.weights)
-        return "separated" if sure >= 0.93 and agreement >= 0.75 else "overlapping", reason
-
-    @cached_property
-    def coder(self) -> WordCoder:
-        return WordCoder(self.counts.matrix, self.counts.weights)
-
-    @cached_property
-    def plain_bits(self) -> float:
-        return self.coder.bits(np.zeros(self.counts.n_rows, int))
-
-    def conclude(
-        self, headline: _Fit, others: list[_Fit], agreement: float, reason: str | None
-    ) -> Selection:
-        k, (verdict, reason) = headline.topics.k, self.verdict(headline, agreement, reason)
-        if k < self.request.min_k:
-            self.notes.append(f"k is {k}, since the rows differ in no more ways than that.")
-        listed = {
-            (c.method, c.k): c for c in [Candidate(SINGLE, 1, self.plain_bits), *self.candidates]
-        }
-        chosen = listed.get((headline.method, k), Candidate(headline.method, k))
-        bits = self.coder.bits(headline.labels)
-        listed[headline.method, k] = replace(chosen, code_length=bits, chosen=True)
-        fits = {fit.topics.k: fit for fit in [*others, headline]}
-        levels = (
-            topic_level(fit.method, self.counts, fit.topics) for _, fit in sorted(fits.items())
-        )
-        return Selection(
-            tuple(levels), k, verdict, reason, tuple(listed.values()), tuple(self.notes)
-        )
-
-
-def _recurs(agreement: float) -> str:
-    return f"Independent fits agree on these topics to {agreement:.2f} (1 is fully, 0 is chance)."
-
-
-def _too_small() -> InputError:
-    return InputError("No such number of topics was found above min_size; lower k or min_size.")
+    return TopicSearch(topic_jury(counts, request), request).headline_k if counts.n_rows > 1 else 1

@@ -61,6 +61,8 @@ class View:
     metric: str = "euclidean"
     pairwise: Floats | None = None
     """Distances between the table's rows, where the user gave those in place of points."""
+    links: Matrix | None = None
+    """Between the points, where the data is a graph."""
 
     @cached_property
     def points(self) -> Floats:
@@ -107,6 +109,8 @@ class View:
     @cached_property
     def graph(self) -> Matrix:
         """The affinities, both ways."""
+        if self.links is not None:
+            return self.links
         indices, (n, count) = self.neighbours.indices, self.affinities.shape
         parts = self.affinities.ravel(), indices.ravel(), np.arange(n + 1) * count
         directed = sparse.csr_array(parts, (n, n))

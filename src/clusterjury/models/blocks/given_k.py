@@ -3,7 +3,7 @@
 import numpy as np
 
 from clusterjury.models.blocks import spectral
-from clusterjury.models.blocks.communities import RESOLUTIONS, communities, polish, resolution_of
+from clusterjury.models.blocks.communities import RESOLUTIONS, communities
 from clusterjury.models.blocks.merging import merged
 from clusterjury.models.blocks.moves import SETTLED_CLUSTERS, settle
 from clusterjury.models.blocks.network import Blocks, Network, best_of
@@ -27,20 +27,6 @@ def partition(network: Network, k: int, seed: int, finer: Blocks | None = None) 
         options.append(spectral.split(network, embedding, k, seed))
     filled = [network.fit(_filled(x.labels, k), x.method) for x in options]
     return best_of([settle(network, blocks, rng) for blocks in filled])
-
-
-def found_again(network: Network, like: Blocks, seed: int) -> Ints:
-    """Labels from scratch, by the way that led to `like`. Nothing of its labels is used."""
-    rng, resolution = generator(seed, "again"), resolution_of(like)
-    if like.method not in ("communities", "valleys") or resolution is None:
-        return partition(network, like.k, seed).labels
-    is_sheet = like.method == "valleys"
-    blocks = communities(network, max(1.0, resolution), rng)
-    if not is_sheet:
-        blocks = polish(network, blocks, rng)
-    if blocks.k > like.k:
-        (blocks,) = merged(network, blocks, [like.k], by_ratio=is_sheet)
-    return blocks.labels
 
 
 def _filled(labels: Ints, k: int) -> Ints:

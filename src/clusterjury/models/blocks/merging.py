@@ -11,7 +11,7 @@ from clusterjury.runtime.jit import kernel
 
 
 @kernel
-def _join(cells: Floats, homes: Ints, n_merges: int, by_ratio: bool) -> None:
+def _join(cells: Floats, homes: Ints, n_merges: int) -> None:
     """`cells` is [cluster, cluster, (seen, expected)]. A cluster that is left is its own home."""
     k = len(homes)
     partners, strongest = np.zeros(k, np.int64), np.zeros(k)
@@ -27,7 +27,7 @@ def _join(cells: Floats, homes: Ints, n_merges: int, by_ratio: bool) -> None:
                     if other != one and homes[other] == other:
                         seen = cells[one, other, 0] + cells[other, one, 0]
                         due = cells[one, other, 1] + cells[other, one, 1]
-                        tie = (seen + 1) / (due + 1) if by_ratio else seen - due
+                        tie = seen - due
                         if tie > strongest[one]:
                             partners[one], strongest[one] = other, tie
             if best < 0 or strongest[one] > strongest[best]:
@@ -42,17 +42,12 @@ def _join(cells: Floats, homes: Ints, n_merges: int, by_ratio: bool) -> None:
                 cells[other, kept, part] += cells[other, gone, part]
 
 
-def merged(
-    network: Network, blocks: Blocks, ks: Sequence[int], *, by_ratio: bool = False
-) -> list[Blocks]:
-    """Down to each of the falling `ks`. Each merge is the one that adds most modularity.
-
-    With `by_ratio` it joins the most densely linked pair, whatever their sizes.
-    """
+def merged(network: Network, blocks: Blocks, ks: Sequence[int]) -> list[Blocks]:
+    """Down to each of the falling `ks`. Each merge is the one that adds most modularity."""
     cells, labels, found = np.stack(network.cells(blocks.labels), axis=2), blocks.labels, []
     for k in ks:
         homes = np.arange(len(cells))
-        _join(cells, homes, len(cells) - k, by_ratio)
+        _join(cells, homes, len(cells) - k)
         left = np.flatnonzero(homes == np.arange(len(cells)))
         cells, labels = cells.take(left, 0).take(left, 1), without_gaps(homes).take(labels)
         seen, expected = cells.transpose(2, 0, 1).copy()

@@ -5,7 +5,7 @@ their clusters. Weights are divided by their dispersion first, so their unit doe
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, Self, get_args
 
@@ -23,7 +23,7 @@ from clusterjury.models.blocks.weights import (
     totals,
 )
 from clusterjury.models.cells import cell_totals
-from clusterjury.runtime.arrays import Bools, Floats, Ints, Matrix
+from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.jit import helper, kernel
 
 MOST_CLUSTERS = 2000
@@ -155,16 +155,6 @@ class Network:
     def due(self) -> Matrix:
         """The weight that the degrees alone would put on each edge."""
         return with_values(self.links, products(self.links, self.degrees))
-
-    def touching(self, nodes: Bools) -> Self:
-        """With only the edges that have an end among `nodes`."""
-        links = self.links
-        stays = np.repeat(nodes, np.diff(links.indptr)) | nodes.take(links.indices)
-        links = with_values(links, links.data * stays)
-        links.indices, links.indptr = links.indices.copy(), links.indptr.copy()
-        links.eliminate_zeros()
-        degrees = (mean_weights if self.given_edges else scaled_degrees)(links)
-        return replace(self, links=links, degrees=degrees)
 
     def cells(self, labels: Ints) -> tuple[Floats, Floats]:
         """[cluster, cluster]: the weight that is there, and that the degrees alone would put."""

@@ -1,13 +1,14 @@
 """Propose partitions of a network: communities, any pattern of blocks, and faint clusters."""
 
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.criteria.plateau import most_lasting
+from clusterjury.data.graph import Graph
 from clusterjury.models.blocks import spectral
 from clusterjury.models.blocks.beliefs import believe
 from clusterjury.models.blocks.communities import (
@@ -22,10 +23,11 @@ from clusterjury.models.blocks.merging import merged
 from clusterjury.models.blocks.moves import settle, splits, without_strays
 from clusterjury.models.blocks.network import MOST_CLUSTERS, Blocks, Network, best_of
 from clusterjury.models.blocks.sheets import Ruler, regions
+from clusterjury.models.blocks.weights import can_stand_alone, tempering_power
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.lanes import WIDTH
 from clusterjury.runtime.seeds import generator
-from clusterjury.runtime.tasks import parallel_map
+from clusterjury.runtime.tasks import parallel_map, spread_map, unthreaded
 
 FEW_VECTORS = 8
 FAINT = 1.5
@@ -40,6 +42,9 @@ AGREED = 0.9
 STALLED = 1.5
 """Patches never agree, but their number stops growing by this factor."""
 COARSE_LEVELS = (24, 16, 12, 8, 6, 5, 4, 3, 2)
+LEAST_SAVING = 3.0
+"""Nats. A true code for a graph without clusters is beaten by this much once in 20 times."""
+THREADED_EDGES = 10_000
 
 Step = TypeVar("Step")
 
@@ -52,6 +57,9 @@ class Reach(NamedTuple):
     spectral: int
     believed: int
     """The most clusters that singular vectors, and belief propagation, look for."""
+
+
+REACH = {"low": Reach(0, 8, 0), "normal": Reach(1, 24, 16), "high": Reach(4, 48, 64)}
 
 
 class Search(NamedTuple):
@@ -75,6 +83,18 @@ class Search(NamedTuple):
             return self.best
         rivals = [blocks for blocks in self.found if blocks.beliefs is None]
         return rivals[most_lasting([(blocks.k, blocks.gain, blocks.cost) for blocks in rivals])]
+
+    @property
+    def own_choice(self) -> Blocks:
+        """What the block model alone makes of the graph."""
+        natural = self.regions or self.most_lasting
+        if natural.saving <= LEAST_SAVING:
+            return self.found[0]
+        if self.regions or not self.is_local or natural.inside <= natural.between:
+            return natural
+        # The code would favour ever smaller patches.
+        coarser = [blocks for blocks in self.found if blocks.k > 1 and blocks.cost <= natural.cost]
+        return max(coarser, key=lambda blocks: self.network.modularity(blocks.labels))
 
 
 def _coarser(network: Network, blocks: Blocks) -> list[Blocks]:
@@ -204,3 +224,28 @@ def widen(first: Search, reach: Reach, seed: int) -> Search:
         ks = range(max(2, best.k - 1), min(most, reach.believed) + 1)
         found += _climb(faintly, ks, patience=3)
     return first._replace(found=found)
+
+
+def _networks(graph: Graph) -> list[Network]:
+    """The weights and the edges together and, since either may be mere noise, each alone."""
+    links = graph.among_rows()
+    is_weighted = links.data.min() < links.data.max()
+    power = tempering_power(links.data) if is_weighted else 1.0
+    networks = [Network.of(links, graph.directed, power)]
+    if is_weighted and links.nnz < graph.n_rows * (graph.n_rows - 1):
+        networks.append(Network.of(links, graph.directed, 0.0))
+        if can_stand_alone(links, power / 2):
+            networks.append(Network.of(links, graph.directed, power / 2, given_edges=True))
+    return networks
+
+
+def search_graph(graph: Graph, effort: str, seed: int) -> Search:
+    """Under the reading of the weights that saves most. Every row must have an edge."""
+    reach = REACH[effort]
+    with unthreaded(graph.outgoing.nnz < THREADED_EDGES):
+        searches = spread_map(partial(first_look, reach=reach, seed=seed), _networks(graph))
+        leader = max(searches, key=lambda search: search.best.saving)
+        if leader.regions or (leader.is_final and effort != "high"):
+            return leader
+        searches = spread_map(partial(widen, reach=reach, seed=seed), searches, "searching")
+    return max(searches, key=lambda search: search.best.saving)

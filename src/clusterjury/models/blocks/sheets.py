@@ -61,7 +61,7 @@ def _stride(
     return lanes.total(covered) / lanes.total(whole)
 
 
-def _unevenness(network: Network) -> float:
+def unevenness(network: Network) -> float:
     """The root mean square of the log ratio of neighbours' degrees."""
     strengths, logs = network.strengths, np.log(network.strengths)
     squares = 2 * logs @ (strengths * logs - network.undirected @ logs)
@@ -80,7 +80,10 @@ class Ruler:
         """Whether the clusters are communities, and the edges between them short."""
         if self._network.given_edges or blocks.inside <= blocks.between:
             return False
-        return _stride(*self._edges, blocks.labels, self._values, blocks.k) < limit
+        return self.stride(blocks) < limit
+
+    def stride(self, blocks: Blocks) -> float:
+        return _stride(*self._edges, blocks.labels, self._values, blocks.k)
 
     def are_patches(self, blocks: Blocks) -> bool:
         """Whether fine clusters meet along borders of short edges, and not by stray ones."""
@@ -96,14 +99,14 @@ class Ruler:
 
 def regions(network: Network, patches: Blocks, rng: np.random.Generator) -> Blocks | None:
     """The parts of a sheet that valleys divide. None if the graph is too uneven for a sheet."""
-    if (unevenness := _unevenness(network)) > UNEVEN:
+    if (spread := unevenness(network)) > UNEVEN:
         return None
     borders = cell_totals(network.undirected, patches.labels, patches.labels)
     widths = halve(network, patches, rng).widths
     if network.n_nodes > VAST * patches.k:
         widths = np.minimum(widths, (borders - np.diag(borders.diagonal())).max(axis=1))
     noise, sizes = np.sqrt(network.strengths.mean()), np.bincount(patches.labels)
-    strict = MARGIN + MARGIN_IF_UNEVEN * unevenness
+    strict = MARGIN + MARGIN_IF_UNEVEN * spread
     homes = _join(borders.copy(), widths.copy(), sizes, strict * noise)
     if homes.max() > 1:
         homes = _join(borders, widths, sizes, MARGIN * noise)

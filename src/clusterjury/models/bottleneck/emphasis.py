@@ -102,7 +102,9 @@ class Corpus:
     def of(cls, counts: Counts) -> Self:
         """At first a word counts less only if it is very common. Rows must have some weight."""
         plain, prose = Rows.of(counts.matrix), counts.vocabulary.prose
-        holders = np.bincount(plain.columns)
+        # A canned answer may share no word with another, and is a topic all the same.
+        copies = np.log2(counts.frequencies.clip(2)).astype(int)
+        holders = np.bincount(plain.columns, copies.repeat(np.diff(plain.starts))).astype(int)
         # Words of a handful of rows cost memory and tie those rows together, right or wrong.
         columns = np.flatnonzero(holders >= min(max(counts.n_rows // 5000, 2), 5))
         if not len(columns) or not plain.only(columns).masses.all():
@@ -143,13 +145,6 @@ class Corpus:
     @cached_property
     def rows(self) -> Rows:
         return self.damped.weighed(self.masses, self.emphasis.weights)
-
-    def take(self, rows: Ints) -> Self:
-        if len(rows) == self.n_rows:
-            return self
-        damped = self.damped.take(rows)
-        holders = np.bincount(damped.columns, minlength=damped.n_columns)
-        return replace(self, damped=damped, masses=self.masses[rows], holders=holders)
 
     def relevance(self, labels: Ints) -> Floats:
         """For each word, the nats that one use of it tells about a row's cluster.
