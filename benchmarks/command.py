@@ -16,13 +16,14 @@ from benchmarks.common import arguments, print_row
 # In a process of its own, so that the report pays for its imports and for the profiles.
 STAGES = """
 import json, sys, time
-start = time.perf_counter()
+clocks = lambda: (time.perf_counter(), time.process_time())
+start = clocks()
 import clusterjury as cj
 result = cj.cluster(sys.argv[1])
 result.write_labels(sys.argv[2] + "/labels.csv")
-middle = time.perf_counter()
+middle = clocks()
 result.report(sys.argv[2] + "/report.html")
-print(json.dumps([middle - start, time.perf_counter() - middle, result.k]))
+print(json.dumps([[b - a, c - b] for a, b, c in zip(start, middle, clocks())] + [result.k]))
 """
 
 
@@ -44,16 +45,16 @@ def planted(n_rows, n_numbers, n_categories, k=6):
 
 
 def large(data, folder):
-    print_row("Table", "k", "Read, fit, labels (s)", "Report (s)", "Adds", "Report (MB)")
+    print_row("Table", "k", "Read, fit, labels (s)", "Report (s)", "Adds", "In CPU", "MB")
     for name, shape in {
         "1,000,000 x 20 mixed": (10, 10),
         "1,000,000 x 20 numbers": (20, 0),
     }.items():
         planted(1_000_000, *shape).write_csv(folder / "large.csv")
         line = [sys.executable, "-c", STAGES, folder / "large.csv", folder]
-        work, report, k = min(json.loads(run(line)) for _ in range(2))
+        (work, report), (cpu, more), k = min(json.loads(run(line)) for _ in range(2))
         size = (folder / "report.html").stat().st_size / 1e6
-        print_row(name, k, work, report, f"{report / work:.0%}", size)
+        print_row(name, k, work, report, f"{report / work:.0%}", f"{more / cpu:.0%}", size)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What a report takes from the rows themselves. None of it goes into a model file."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -131,7 +132,7 @@ class Rows:
 
 def rounded(value: float, digits: int) -> float | None:
     """Short in JSON. Whole numbers stay whole."""
-    if not np.isfinite(value):
+    if not math.isfinite(value):
         return None
     return int(value) if value % 1 == 0 and abs(value) < 1e15 else float(f"{value:.{digits}g}")
 
