@@ -11,7 +11,9 @@ import pytest
 
 import clusterjury as cj
 from clusterjury.cli.app import run
+from clusterjury.report import clustering
 from clusterjury.report.maps import neighbour_agreement
+from clusterjury.report.sampling import sample_rows
 from tests.report.samples import MARKUP, hostile, many_groups
 
 
@@ -243,3 +245,15 @@ def test_a_survey_says_how_it_chose_and_shades_its_profiles(tmp_path):
         r'a: <b>yes.*?"below".*?"above"[^>]*>0\.[89]', page.source
     )
     assert "asked for" in Page(cj.survey(answers, 3, bootstrap=0), tmp_path).text
+
+
+def test_the_sample_does_not_follow_data_that_was_drawn_with_a_common_seed():
+    labels = np.random.default_rng(0).integers(6, size=100_000)
+    assert np.bincount(labels[sample_rows(labels, 1200)]).min() > 150
+
+
+def test_a_page_that_is_too_large_gives_up_other_levels(segments, tmp_path, monkeypatch):
+    whole = Page(segments, tmp_path)
+    monkeypatch.setattr(clustering, "MOST_BYTES", len(whole.source.encode()))
+    kept = Page(segments, tmp_path).data["groupings"]
+    assert 1 <= len(kept) < len(whole.data["groupings"]) and kept[0] == whole.data["groupings"][0]

@@ -17,6 +17,7 @@ from clusterjury.records.audit import Finding
 from clusterjury.records.clustering import Clustering, View
 from clusterjury.report.clustering import ClusteringReport, Grouping, missing_shares, votes_of
 from clusterjury.report.command import command_line, commands_for, request_options, role_options
+from clusterjury.report.rows import MANY_ROWS
 from clusterjury.report.summary import summarize
 from clusterjury.report.text import plain
 from clusterjury.report.wording import counted, number
@@ -24,10 +25,8 @@ from clusterjury.runtime.tasks import unthreaded
 from clusterjury.selection.outcome import Level
 from clusterjury.selection.request import Request
 
-MANY_ROWS = 200_000
-"""Each level takes a pass over all rows, so past this a page carries only the runner-up."""
 MOST_CLUSTERS = 450
-"""Over all the groupings of a page, which keeps it under 3 MB."""
+"""Over all the groupings of a page. More would seldom fit in its 3 MB."""
 MOST_RERUN, RERUN_ROWS = 3, 30_000
 """So many of the other groupings are rerun, or fewer if their rows would add up to more."""
 
@@ -52,7 +51,8 @@ def _others(result: Any) -> list[tuple[Any, int]]:
     ks = [k for k in result.levels if k not in (1, own)]
     ks.sort(key=lambda k: (k != result.record.chosen_k, -round(votes.get(k, 0), 2), abs(k - own)))
     if len(result.record.view.labels) > MANY_ROWS:
-        return [(result.at(k), 0) for k in ks[:1]]
+        # Each level takes a pass over all rows, which is longer the more clusters it has.
+        return [(result.at(k), 0) for k in ks[:1] if k <= 10]
     whole = replace(result, record=result._complete)
     levels = [(whole.at(k), 0) for k in ks if k in whole.levels]
     return [*levels[:2], *((x, at + 1) for at, x in enumerate(result.alternatives)), *levels[2:]]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
@@ -22,6 +22,7 @@ from clusterjury.report.text import plain
 from clusterjury.report.wording import MEANINGS, UNITS, Summary, counted, set_aside_notes
 from clusterjury.runtime.arrays import Ints
 from clusterjury.runtime.errors import InputError
+from clusterjury.runtime.seeds import generator
 
 if TYPE_CHECKING:
     from clusterjury.report.charts import Chart
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 CHARTS = ("map", "evidence", "levels")
 DOUBTFUL = 0.8
 """A row with less confidence is doubtful."""
-MOST_CARDS, MOST_COMPARED = 250, 24
+MOST_BYTES, MOST_CARDS, MOST_COMPARED = 3_000_000, 250, 24
 MOST_COLUMNS, MOST_CELLS, MOST_TEXT = 60, 60_000, 250_000
 """Of the rows that a page carries. Text is in characters, shared among the documents."""
 _WEAK = 0.05
@@ -182,6 +183,14 @@ class ClusteringReport:
     survey: SurveyRecord | None = None
 
     def page(self) -> str:
+        page = self._rendered()
+        if len(page.encode()) < MOST_BYTES or len(self.groupings) == 1:
+            return page
+        fewer = replace(self, groupings=self.groupings[: len(self.groupings) // 2])
+        vars(fewer)["layout"] = self.layout  # It may have taken seconds.
+        return fewer.page()
+
+    def _rendered(self) -> str:
         first, votes = self.groupings[0], votes_of(self.record)
         sections = survey_sections(self.survey) if self.survey else {}
         # The page of a large run has few levels, and that of a saved model has only their labels.
@@ -243,7 +252,7 @@ class ClusteringReport:
             return None
         rows = np.flatnonzero(first.view.labels >= 0)
         if len(rows) > 10_000:
-            rows = np.random.default_rng(0).choice(rows, 10_000)
+            rows = generator(0, "report").choice(rows, 10_000)
         weights = first.rows.data.weights[rows] + 1e-12 if first.rows else np.ones(len(rows))
         return flow_of([levels[k].labels[rows] for k in ks], ks, ks.index(first.record.k), weights)
 

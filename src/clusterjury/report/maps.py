@@ -12,13 +12,15 @@ from clusterjury.criteria.labels import weighted_members, without_gaps
 from clusterjury.data.table import MISSING, Table
 from clusterjury.report.text import plain
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.seeds import generator
 
 MOST_FEATURES = 1000
 _MOST_LEVELS, _MOST_FACED, _MOST_NUMBERED, _AXES = 12, 100, 40, 40
 _FARTHEST = 3.0
 """Standard deviations: a few remote rows must not take up the whole map."""
-_SMEARED = 0.12
-"""A plane fails if this many more of the rows have a nearest neighbour from another cluster."""
+_SMEARED = (0.12, 0.3)
+"""A plane fails if this many more of the rows have a nearest neighbour from another cluster.
+The second holds in haste."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,7 @@ def unit_rows(matrix: Any) -> Any:
 
 def _principal_components(matrix: Any) -> Floats:
     """The leading ones of a dense or sparse matrix, by subspace iteration."""
-    basis = np.random.default_rng(0).normal(size=(matrix.shape[0], _AXES))
+    basis = generator(0, "report").normal(size=(matrix.shape[0], _AXES))
     for _ in range(5):
         basis = matrix @ (matrix.T @ (basis - basis.mean(axis=0)))
         basis, variances, _ = np.linalg.svd(basis - basis.mean(axis=0), full_matrices=False)
@@ -103,20 +105,22 @@ def neighbour_agreement(points: Floats, labels: Ints) -> float:
 
 def own_units(table: Table, noun: str) -> Map:
     """Of one or two numbers."""
-    points = np.column_stack([table.numbers, np.random.default_rng(0).random(table.n_rows)])[:, :2]
+    points = np.column_stack([table.numbers, generator(0, "report").random(table.n_rows)])[:, :2]
     first, second = [*(plain(name, 40) for name in table.schema.names), ""][:2]
     caption = f"Each mark is a {noun}." + " Their heights are random." * (not second)
     return Map(points, caption, (first, second), True)
 
 
-def projection(features: Floats, names: list[str], labels: Ints | None, noun: str) -> Map:
+def projection(
+    features: Floats, names: list[str], labels: Ints | None, noun: str, *, hasty: bool = False
+) -> Map:
     """Principal axes, turned to face the clusters; or t-SNE, where a plane smears them.
 
     Either can show gaps in noise, so `labels` are given only where clusters have been found.
     """
     if features.shape[1] > 3 * _AXES:
         features, names = _principal_components(features), []
-    rng, scatter = np.random.default_rng(0), features.T @ features
+    rng, scatter = generator(0, "report"), features.T @ features
     labels = None if labels is None else without_gaps(labels)
     if labels is not None and 0 < labels.max() < _MOST_FACED:
         scatter *= 0.3 / max(np.trace(scatter), 1e-300)
@@ -137,7 +141,7 @@ def projection(features: Floats, names: list[str], labels: Ints | None, noun: st
     if labels is None or features.shape[1] <= 2 or len(labels) < 30:
         return layout
     whole, flat = (neighbour_agreement(x, labels) for x in (features, layout.points))
-    return layout if whole - flat < _SMEARED else _neighbour_map(features, labels, noun)
+    return layout if whole - flat < _SMEARED[hasty] else _neighbour_map(features, labels, noun)
 
 
 def sparse_map(matrix: Any, labels: Ints | None, noun: str) -> Map:
@@ -154,7 +158,7 @@ def sparse_map(matrix: Any, labels: Ints | None, noun: str) -> Map:
 def _neighbour_map(features: Floats, labels: Ints, noun: str) -> Map:
     from sklearn.manifold import TSNE
 
-    rng = np.random.default_rng(0)
+    rng = generator(0, "report")
     features = features + rng.normal(0, 0.02 * features.std(), features.shape)  # Parts equal rows.
     # The shortest schedule, which is enough from a start on the principal axes.
     quick = {"max_iter": 250, "early_exaggeration": 1.0, "angle": 1.0}

@@ -47,7 +47,10 @@ def figure(feature: Feature, value: float) -> str:
     text = f"{value:z,.{max(decimals, 0)}f}" if -12 < decimals < 7 else f"{value:.3g}"
     if 1000 < feature.overall < 2200 and feature.spread < 100:  # Years, most likely.
         text = text.replace(",", "")
-    unit = feature.unit
+    return with_unit(text, feature.unit)
+
+
+def with_unit(text: str, unit: str) -> str:
     return unit + text if unit in _CURRENCIES else text + (unit if unit == "%" else f" {unit}")
 
 

@@ -17,12 +17,14 @@ from clusterjury.data.source import Source
 from clusterjury.data.table import MISSING, Table
 from clusterjury.models.mixture.encoding import column_of
 from clusterjury.report import maps
+from clusterjury.report.naming import with_unit
 from clusterjury.report.sampling import best_of_each, sample_rows
 from clusterjury.report.text import plain
 from clusterjury.report.wording import Summary, counted
 from clusterjury.runtime.arrays import Floats, Ints
 
-MAP_ROWS = 2000
+MAP_ROWS, MANY_ROWS = 2000, 200_000
+"""Past the second, a report is sparing with levels and with t-SNE, to stay a fifth of the run."""
 _MAP_LINKS, _EXCERPT = 1500, 200
 
 
@@ -57,7 +59,8 @@ class Rows:
         if len(types) <= 2 and set(types) <= {"number", "count"}:
             return maps.own_units(table, noun)
         features, names = maps.table_features(table)
-        return maps.projection(features, names if self.shown else [], labels, noun)
+        hasty = self.data.n_rows > MANY_ROWS
+        return maps.projection(features, names if self.shown else [], labels, noun, hasty=hasty)
 
     def central(self, labels: Ints, k: int) -> list[Ints]:
         """For each cluster its best connected nodes, or sampled rows that are near its middle."""
@@ -88,6 +91,7 @@ class Rows:
         table = self.columns[name]
         column, cells = table.schema[name], column_of(table, name)[rows]
         found = {"name": plain(name, 60), "type": column.type, "unit": plain(column.unit)}
+        found["written"] = with_unit("{}", found["unit"])
         if column.is_coded and (len(column.values) <= 7 or column.withheld):
             used = np.unique(cells[cells != MISSING])
             places = np.where(cells == MISSING, None, np.searchsorted(used, cells))  # type: ignore[call-overload]
@@ -152,7 +156,7 @@ def _cell(column: Summary, at: int) -> str:
         return plain(column["levels"][value], 40)
     if column["type"] == "date" and -719_000 < value < 2_932_000:
         return (datetime(1970, 1, 1) + timedelta(days=value)).date().isoformat()
-    return f"{value} {column['unit']}".strip()
+    return with_unit(str(value), column["unit"])
 
 
 def _links(graph: Graph) -> Floats:

@@ -4,6 +4,7 @@ import numpy as np
 
 from clusterjury.data.table import Table
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.seeds import generator
 
 
 def sample_rows(labels: Ints, size: int) -> Ints:
@@ -15,9 +16,7 @@ def sample_rows(labels: Ints, size: int) -> Ints:
     least = max(3, min(30, size // len(sizes)))
     chances = np.maximum(size / n_labelled, least / np.maximum(sizes, 1))
     chances = np.append(chances[1:], 0).astype(np.float32)
-    return np.flatnonzero(
-        np.random.default_rng(0).random(len(labels), np.float32) < chances[labels]
-    )
+    return np.flatnonzero(generator(0, "report").random(len(labels), np.float32) < chances[labels])
 
 
 def observations(table: Table, labels: Ints, size: int) -> tuple[Ints, Floats]:
@@ -26,7 +25,7 @@ def observations(table: Table, labels: Ints, size: int) -> tuple[Ints, Floats]:
     sizes = np.bincount(labels.clip(0), seen)
     least = size / len(sizes) / 10
     rates = np.maximum(size / sizes.sum(), least / sizes.clip(1)).clip(max=1)
-    copies = seen * rates[labels] + np.random.default_rng(0).random(len(labels))
+    copies = seen * rates[labels] + generator(0, "report").random(len(labels))
     rows = np.repeat(np.arange(len(labels)), copies.astype(np.intp))
     return rows, table.weights[rows] / seen[rows] / rates[labels[rows]]
 

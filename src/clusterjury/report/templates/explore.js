@@ -31,7 +31,7 @@ function fill(id, none, titles, value = "") {
 function written(column, value) {
   if (value === null) return "missing";
   if (column.levels) return column.levels[value];
-  if (column.type !== "date") return `${value} ${column.unit}`.trim();
+  if (column.type !== "date") return column.written.split("{}").join(value);
   return (asDate(value).toJSON() ?? "").slice(0, value % 1 ? 16 : 10).replace("T", " ");
 }
 
