@@ -49,6 +49,7 @@ def large(data, folder):
     for name, shape in {
         "1,000,000 x 20 mixed": (10, 10),
         "1,000,000 x 20 numbers": (20, 0),
+        "the same in 20 clusters": (20, 0, 20),
     }.items():
         planted(1_000_000, *shape).write_csv(folder / "large.csv")
         line = [sys.executable, "-c", STAGES, folder / "large.csv", folder]
