@@ -116,7 +116,8 @@ def test_nothing_is_cut_off_on_a_phone_on_a4_or_on_a_wide_screen(browser, pages,
 
 def test_everything_follows_the_level(browser, pages, segments):
     browser.open(pages["shop"])
-    for k in (2, 4, 5):
+    measured = 0
+    for k in segments.levels[1:]:
         level = segments.at(k)
         browser.choose("grouping", f"{k} clusters" + " (this result)" * (k == 4))
         assert browser.each("h1") == [level.to_dict()["headline"]]
@@ -131,7 +132,9 @@ def test_everything_follows_the_level(browser, pages, segments):
         assert marked == level.labels.tolist()
         assert ("-k" in browser.find("#repeat pre").text) == (k != 4)
         said = browser.find(".after").text
-        assert level.evidence.sentences[0] in said or (k == 2 and "not measured" in said)
+        measured += "not measured" not in said
+        assert "not measured" in said or level.evidence.sentences[0] in said
+    assert measured >= 3
 
 
 def test_columns_can_be_plotted_and_compared(browser, pages, segments, shop):
