@@ -17,7 +17,7 @@ from clusterjury.criteria.labels import without_gaps
 from clusterjury.criteria.partitions import cluster_jaccard
 from clusterjury.data.export import Sheet
 from clusterjury.data.table import Table
-from clusterjury.evidence.resampling import Units, resample
+from clusterjury.evidence.resampling import Refit, Units, resample
 from clusterjury.records.clustering import Clustering, View
 from clusterjury.records.profile_table import DAYS, FIGURES, profile_rows
 from clusterjury.report.formulas import day
@@ -25,12 +25,13 @@ from clusterjury.report.summary import gains
 from clusterjury.report.text import plain
 from clusterjury.runtime.arrays import Floats, Ints, squared_lengths
 from clusterjury.runtime.errors import InputError
-from clusterjury.runtime.seeds import generator
+from clusterjury.runtime.seeds import generator, scattered
 from clusterjury.selection.account import standings
 from clusterjury.selection.judging import points_of
+from clusterjury.selection.reruns import Rerun
 
 Sheets = Iterator[tuple[str, Sheet]]
-_SAMPLE_ROWS, _REFITTED_ROWS = 1500, 5000
+_SAMPLE_ROWS, _REFITTED_ROWS, _COMPARED_ROWS = 1500, 5000, 12_000
 _BY_K = ["support", "stability", "code_length", "agreement", "silhouette", "smallest_share"]
 _BY_K += ["variance_explained"]
 
@@ -99,7 +100,6 @@ def _rounded(value: float, scale: float = 1) -> float:
 def by_k_frame(record: Clustering, job: Job | None) -> pl.DataFrame:
     """The record has all its levels made."""
     seed, points = record.request.seed, None
-    units = job and Units.of(job.rows)
     if job and job.kind == "table":
         from sklearn.metrics import euclidean_distances
 
@@ -114,9 +114,9 @@ def by_k_frame(record: Clustering, job: Job | None) -> pl.DataFrame:
         row["agreement"], row["support"] = figures.get(k, (None, None))
         if view.evidence:
             row["stability"] = view.evidence.stability.mean
-        elif job and units and k > 1:
-            level = refittable(job, view, record.request)
-            row["stability"] = _stability(replace(view, level=level), job, units, seed)
+        elif job and k > 1:
+            refit = refittable(job, view, record.request).refit
+            row["stability"] = _stability(refit, job.of_rows(view.labels), job.rows, seed)
         if points is not None:
             row |= _compactness(points, distances, view.labels[drawn].astype(np.intp))
         rows.append(row)
@@ -161,21 +161,22 @@ def _compactness(points: Floats, distances: Floats, labels: Ints) -> dict[str, f
     return found
 
 
-def _stability(view: View, job: Job, units: Units, seed: int) -> float:
+def _stability(refit: Refit | None, labels: Ints, rows: Any, seed: int) -> float:
     """From one pair of halves, where the headline has several."""
-    labels, weights = job.of_rows(view.labels), job.rows.weights
-    sizes = np.bincount(labels, weights)
+    if isinstance(refit, Rerun) and refit.pairwise is None and rows.n_rows > _COMPARED_ROWS:
+        some = scattered(rows.n_rows, _COMPARED_ROWS)  # Labelling all would take most of the time.
+        refit = replace(refit, table=refit.table.take(some))
+        labels, rows = without_gaps(labels[some]), rows.take(some)
+    sizes, units = np.bincount(labels, rows.weights), Units.of(rows)
 
     def overlap(*fits: Any) -> float:
-        each = [np.nan_to_num(cluster_jaccard(labels, fit.labels, weights)) for fit in fits]
+        each = [np.nan_to_num(cluster_jaccard(labels, fit.labels, rows.weights)) for fit in fits]
         return float(np.mean(each, axis=0) @ sizes / sizes.sum())
 
-    if view.level.refit is None or units.total < 4:
+    if refit is None or units.total < 4:
         return np.nan
     try:
-        return resample(
-            view.level.refit, partial(units.halves, most=_REFITTED_ROWS), overlap, 1, seed
-        )[0]
+        return resample(refit, partial(units.halves, most=_REFITTED_ROWS), overlap, 1, seed)[0]
     except (InputError, np.linalg.LinAlgError):
         return np.nan
 
