@@ -266,7 +266,7 @@ def test_empty_columns_keep_their_places_and_need_no_hash(tmp_path):
 
 
 @pytest.mark.parametrize("decimals", [0, 2])
-def test_skewed_amounts_count_once_a_line(decimals):
+def test_a_few_large_amounts_do_not_decide_the_clusters(decimals):
     rng, kinds = np.random.default_rng(0), np.arange(120) % 3
     chances = np.where(kinds[:, None] == np.arange(45) % 3, 0.5, 0.03)
     buyer, shop = (rng.random(chances.shape) < chances).nonzero()
@@ -275,5 +275,5 @@ def test_skewed_amounts_count_once_a_line(decimals):
     )
     lines = {"buyer": buyer, "shop": shop, "paid": paid}
     result = cj.cocluster(lines, rows="buyer", columns="shop", value="paid")
-    assert cj.compare(kinds, result.labels).ari > 0.9 and result.counts.sum() == len(paid)
-    assert "each line counts 1" in result.notes[0]
+    assert cj.compare(kinds, result.labels).ari > 0.9
+    assert result.counts.sum() == pytest.approx(paid.sum())

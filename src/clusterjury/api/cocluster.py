@@ -139,6 +139,8 @@ MOST_CLUSTERS = 512
 """On one side of a grid."""
 MOST_CELLS = 512**2
 MOST_TALLIES = 1 << 29
+_AMOUNT = 10
+"""Whole numbers are amounts, such as dollars, if most cells are empty and the rest this large."""
 
 
 def _axis(
@@ -252,10 +254,11 @@ def fit_counts(relation: Relation, options: GridOptions) -> CoClusters:
     fitted, held = hold_out(matrix, generator(options.seed, "holdout"))
     allowed, repeats = _within_reach(options, entries.sizes).allowed, options.repeats(2, 1, entries)
     searched = fitted
-    if not are_counts(matrix.data) and (power := tempering_power(matrix.data)) < 1:
+    is_lumpy = np.median(matrix.data) >= _AMOUNT and 2 * matrix.nnz < math.prod(matrix.shape)
+    if (is_lumpy or not are_counts(matrix.data)) and (power := tempering_power(matrix.data)) < 1:
         # Amounts are no tallies of independent events, and a few large ones would drown the rest.
-        tempered = matrix.power(power)
-        searched = matrix = tempered / tempered.data.mean()
+        unit = np.mean(matrix.data**power)
+        searched, matrix = (each.power(power) / unit for each in (fitted, matrix))
     labels = choose_grid(searched, allowed, repeats, options.seed)
     model = Density.of(fitted, labels).certified(fitted, held, options.delta)
     used = [entries.counts(side) > 0 for side in (0, 1)]

@@ -1,6 +1,5 @@
 """Read values on pairs of ids (ratings, counts or edges) from a long table or a matrix."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -168,7 +167,6 @@ def read_long(
         raise InputError("rows, columns and value name one column twice; give each its own.")
     values = np.ones(source.n_rows) if value is None else read_values(source, value, roles)
     notes = []
-    is_guess = kind is None and value is not None and not _VALUES.fullmatch(value)
     if kind is None:
         kind = _kind_of_long(axes, value, values)
         notes += kind_note(kind, value is not None and not _RATINGS.fullmatch(value))
@@ -185,26 +183,11 @@ def read_long(
         coded = [(half, ids) for half in np.split(codes, 2)]
     else:
         coded = [code_ids(column) for column in columns]
-    is_sparse = 2 * source.n_rows < math.prod(len(ids) for _, ids in coded)
-    if is_guess and kind != "graph" and len(axes) == 2 and is_sparse and _are_amounts(values):
-        kind, values = "counts", np.sign(values)
-        notes = [
-            f"{quoted(value)} holds skewed amounts, whose few large ones would decide all, so each "
-            "line counts 1; set kind to use the amounts."
-        ]
     entries = Ratings.of(coded, values)
     if blank := source.n_rows - len(entries):
         notes.append(f"Lines with a blank id or value were left out ({blank:,} of them).")
     ids_by_axis = tuple(ids for _, ids in coded)
     return Relation(kind, entries, ids_by_axis, axes, value or "value", notes=tuple(notes))
-
-
-def _are_amounts(values: Floats) -> bool:
-    """With a long tail, and in units too fine to be separate events, as money is."""
-    seen = values[~np.isnan(values)]
-    if not len(seen) or seen.min() < 0 or np.quantile(seen, 0.99) < 5 * np.median(seen):
-        return False
-    return bool(np.median(seen) >= 10 or not are_counts(seen))
 
 
 def _kind_of_long(axes: Sequence[str], value: str | None, values: Floats) -> Kind:
