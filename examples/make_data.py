@@ -67,6 +67,23 @@ def messages(rng, n=240):
     return pl.DataFrame({"message": texts, "embedding": vectors})
 
 
+def posts(inbox):
+    """Longer documents: each joins several messages of one kind."""
+    kinds = [
+        [x for x in inbox["message"] if x.startswith((*starts.split("|"),))]
+        for starts, _ in REQUESTS
+    ]
+    bodies = [". ".join(own[at : at + 4]) for at in range(50) for own in kinds]
+    return pl.DataFrame({"subject": [body.split(".")[0] for body in bodies], "body": bodies})
+
+
+def edges(rng):
+    """Three communities of 40 nodes."""
+    homes = np.arange(120) % 3
+    linked = rng.random((120, 120)) < np.where(homes[:, None] == homes, 0.35, 0.02)
+    return pl.DataFrame(np.argwhere(np.triu(linked, 1)), ["source", "target"])
+
+
 def write(folder):
     rng, shop = np.random.default_rng(0), customers()
     movers = np.where(rng.random(shop.height) < 0.1, rng.permutation(shop.height), range(1500))
@@ -81,6 +98,8 @@ def write(folder):
         "ratings": stars,
         "pairs": stars.drop("rating").head(3),
         "messages": inbox.drop("embedding"),
+        "posts": posts(inbox),
+        "edges": edges(rng),
         "events/1": shop.head(750),
         "events/2": shop.tail(750),
     }

@@ -124,8 +124,8 @@ def printed(page, folder):
 
 
 def words(text):
-    """Without fractions and figures of several digits, whose last one may vary by processor."""
-    return re.sub(r"\d[\d.,]+", "#", text).split()
+    """Without long figures and the jury's reason, which vary with the processor and the weights."""
+    return re.sub(r"The jury puts.*|\d[\d.,]+", "#", text).split()
 
 
 @pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.stem)
