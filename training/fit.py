@@ -14,7 +14,7 @@ from sklearn.neural_network import MLPClassifier
 from clusterjury.selection import judge
 from training.cases import examples_in, level_accuracies
 
-TABLES = 12_000
+TABLES = 10_000
 HIDDEN, CONTEXT = 48, 32
 RECOVERABLE = 0.35
 """A table whose best candidate scores less holds groups that nothing could show. It teaches

@@ -17,7 +17,7 @@ from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.assessment import assess, assess_level, gather
 from clusterjury.selection.judging import points_of
-from clusterjury.selection.outcome import Candidate, Level, Selection
+from clusterjury.selection.outcome import Level, Selection
 from clusterjury.selection.request import Request
 
 
@@ -58,32 +58,15 @@ def test_tied_optima_are_shown_as_rivals(tmp_path):
     assert archive.read(tmp_path / "saved").to_dict() == evidence.to_dict()
 
 
-def arbitrary_selection(points, ks):
+def test_clusters_that_never_come_back_are_called_arbitrary():
     def dealt(weights, seed):
-        return np.random.default_rng(seed).integers(ks[-1], size=len(weights))
+        return np.random.default_rng(seed).integers(5, size=len(weights))
 
-    levels = (
-        *(level_of(points, k) for k in ks[:-1]),
-        replace(level_of(points, ks[-1]), refit=dealt),
-    )
-    candidates = tuple(Candidate("kmeans", k, chosen=k == ks[-1]) for k in ks)
-    return Selection(levels, ks[-1], "overlapping", "", candidates)
-
-
-@pytest.mark.parametrize(
-    ("offered", "allowed", "k", "verdict"),
-    [
-        ((1, 5), None, 1, "none"),
-        ((1, 2, 5), None, 2, "overlapping"),
-        ((1, 5), (5,), 5, "overlapping"),
-    ],
-)
-def test_veto_falls_back_unless_k_was_given(offered, allowed, k, verdict):
     points = blobs([(0, 0), (9, 0)])
-    selection = arbitrary_selection(points, offered)
-    selection, evidence = assess(Table.of_numbers(points), selection, Request(ks=allowed))
-    assert (selection.k, selection.verdict, evidence.vetoed) == (k, verdict, k == 5)
-    assert [candidate.k for candidate in selection.candidates if candidate.chosen] == [k]
+    selection = Selection((replace(level_of(points, 5), refit=dealt),), 5, "separated", "", ())
+    selection, evidence = assess(Table.of_numbers(points), selection, Request())
+    assert (selection.k, selection.verdict, evidence.vetoed) == (5, "overlapping", True)
+    assert "arbitrary cuts" in " ".join(evidence.sentences)
 
 
 def test_a_failing_refit_costs_only_the_stability():

@@ -122,7 +122,7 @@ def views_with_bounds(job: Job, selection: Selection, levels: Sequence[Level]) -
 
 
 def _assessed(job: Job, request: Request) -> tuple[Selection, tuple[View, ...]]:
-    """The search's outcome after the veto. The headline's view carries its evidence."""
+    """The search's outcome. The headline's view carries its evidence."""
     if job.target is not None and job.kind != "table":
         raise InputError(f"target applies to tables, not to {job.kind}; use describe instead.")
     selection = select(job, request)

@@ -1,4 +1,4 @@
-"""The evidence that every result carries, and the veto that it holds over the search."""
+"""The evidence that every result carries."""
 
 import math
 from dataclasses import replace
@@ -34,20 +34,18 @@ SAMPLE_ROWS = (5_000, 50_000)
 SMALLEST_CLUSTER_ROWS = 50
 _HELD_OUT_CELLS = 1_000_000
 _SECOND_LOOKS = 2
-_COARSER_TRIES = 2
 
 
 def assess(
     data: Dataset, selection: Selection, request: Request, labels: Ints | None = None
 ) -> tuple[Selection, Evidence]:
-    """The selection after any veto, and the evidence for its headline level.
+    """The evidence for the headline, and the selection with the verdict that this allows.
 
     `data` holds the rows that the search was given, and `labels` are the headline's, if at hand.
-    A vetoed headline gives way to a coarser level that recurs, or else to one population.
-    A k that the user gave or capped stands, and its evidence says what is wrong with it.
-    At any other k, "separated" needs every cluster to be stable.
+    Unless the user fixed k, "separated" needs every cluster to be stable.
     """
-    selection, evidence = _after_veto(data, selection, request, labels)
+    headline = next(level for level in selection.levels if level.k == selection.k)
+    evidence = assess_level(data, headline, request, labels)
     if selection.verdict != "separated" or not evidence.wavers:
         return selection, evidence
     if is_pinned(request, selection.k):
@@ -59,37 +57,6 @@ def assess(
 def is_pinned(request: Request, k: int) -> bool:
     """Whether the user ruled out a neighbouring number of clusters."""
     return not request.allows(k + 1) or (k > 2 and not request.allows(k - 1))
-
-
-def _after_veto(
-    data: Dataset, selection: Selection, request: Request, labels: Ints | None
-) -> tuple[Selection, Evidence]:
-    levels = {level.k: level for level in selection.levels}
-    evidence = assess_level(data, levels[selection.k], request, labels)
-    # At the limit of k a headline may merge real groups, and which ones can be a toss-up.
-    given = not request.allows(1) or not request.allows(selection.k + 1)
-    # Where the jury sat, stability was one of its scores.
-    if not evidence.vetoed or 1 not in levels or given or selection.offer:
-        return selection, evidence
-    failure = f"The search's {selection.k} clusters did not come back in reruns"
-    coarser = [k for k in sorted(levels, reverse=True) if 1 < k < selection.k and request.allows(k)]
-    for k in coarser[-_COARSER_TRIES:]:
-        evidence = assess_level(data, levels[k], request)
-        if evidence.stability.resamples and not evidence.vetoed:
-            return _overruled(selection, levels[k], f"{failure}; these {k} do better."), evidence
-    reason = f"{failure} any better than cuts through one population do."
-    overruled = replace(_overruled(selection, levels[1], reason), verdict="none")
-    return overruled, assess_level(data, levels[1], request)
-
-
-def _overruled(selection: Selection, level: Level, reason: str) -> Selection:
-    candidates = tuple(
-        replace(each, chosen=False, note="Vetoed: its clusters do not recur under resampling.")
-        if each.chosen
-        else replace(each, chosen=(each.method, each.k) == (level.method, level.k))
-        for each in selection.candidates
-    )
-    return replace(selection, k=level.k, reason=reason, candidates=candidates)
 
 
 def assess_level(
