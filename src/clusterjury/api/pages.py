@@ -9,6 +9,7 @@ import numpy as np
 from clusterjury.api.auditor import Subject
 from clusterjury.api.fitting import is_small
 from clusterjury.api.job import Job
+from clusterjury.api.reading import SUPPLIED
 from clusterjury.api.showing import names_of, profiled, rows_of
 from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.stability import Stability
@@ -27,8 +28,9 @@ from clusterjury.selection.request import Request
 
 MOST_CLUSTERS = 450
 """Over all the groupings of a page. More would seldom fit in its 3 MB."""
-MOST_RERUN, RERUN_ROWS = 3, 30_000
-"""So many of the other groupings are rerun, or fewer if their rows would add up to more."""
+MOST_RERUN, RERUN_ROWS, RERUN_K = 3, 30_000, 30
+"""So many of the other groupings are rerun, or fewer if their rows would add up to more.
+None with more clusters than the last is, since that is slow."""
 
 _VERDICTS = {
     "separated": "{name} marks {k}, with gaps between them",
@@ -41,6 +43,11 @@ _VERDICTS = {
 def _file_name(job: Job | None) -> str | None:
     """Without its folders, which are nobody else's business."""
     return job.path.name if job and job.path else None
+
+
+def _commands(record: Clustering, job: Job | None) -> list[str]:
+    vectors = SUPPLIED if record.reading.get("embed") == SUPPLIED else None
+    return commands_for(record, _file_name(job), vectors)
 
 
 def _others(result: Any) -> list[tuple[Any, int]]:
@@ -72,17 +79,18 @@ def _grouping(
         said = f"Their stability was not measured, to keep the report quick.{advice}"
         summary["evidence"]["sentences"] = [said]
     rows = rows_of(job, names_rows=bool(record.roles.id)) if job and with_rows else None
-    return Grouping(record, summary, rows, commands_for(record, _file_name(job)), alternative)
+    return Grouping(record, summary, rows, _commands(record, job), alternative)
 
 
 def result_report(result: Any, *, with_rows: bool = True, alone: bool = False) -> ClusteringReport:
     """Of a `Result`. It opens on the segments where there are no clusters."""
     job, first = result.job, _grouping(result.segments, with_rows, rerun=not alone)
-    groupings = [replace(first, commands=commands_for(result.record, _file_name(job)))]
+    groupings = [replace(first, commands=_commands(result.record, job))]
     with unthreaded(bool(job) and is_small(job.rows)):
         for other, place in () if alone else _others(result):
             if other.k + sum(each.record.k for each in groupings) <= MOST_CLUSTERS:
                 rerun = len(groupings) <= min(MOST_RERUN, RERUN_ROWS // job.rows.n_rows)
+                rerun &= other.k <= RERUN_K
                 groupings.append(_grouping(other, with_rows, place, rerun=rerun))
     alike = replace(result.record, candidates=())
     own = first.summary if result.k > 1 else summarize(alike, result.evidence, ("",))

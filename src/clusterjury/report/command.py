@@ -32,8 +32,11 @@ def cluster_command(record: Clustering, data: str | None, out: str = "out") -> s
     return command_line("cluster", data, options, out)
 
 
-def commands_for(record: Clustering, data: str | None) -> list[str]:
-    """They lead to the record's view: the fit, then its level or alternative, then each edit."""
+def commands_for(record: Clustering, data: str | None, vectors: str | None) -> list[str]:
+    """They lead to the record's view: the fit, then its level or alternative, then each edit.
+
+    `vectors` must be given to each again, where the model cannot make them.
+    """
     view, steps = record.view, list[list[tuple[str, Any]]]()
     level = view.level
     while isinstance(edit := level.predictor, Merged | Split):
@@ -52,7 +55,7 @@ def commands_for(record: Clustering, data: str | None) -> list[str]:
     steps = list(filter(None, steps))
     folders = [*(f"step{at + 1}" for at in range(len(steps))), "out"]
     return [cluster_command(record, data, folders[0])] + [
-        command_line("edit", data, options, folders[at + 1], folders[at])
+        command_line("edit", data, [*options, ("--embed", vectors)], folders[at + 1], folders[at])
         for at, options in enumerate(steps)
     ]
 

@@ -221,6 +221,7 @@ function showNames() {
   if (!byId("rename")) return;
   const quoted = (word) => (/^[\w%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);
   const words = ["clusterjury", "edit", "out", (file ?? "DATA").replace(/^-/, "./-"), ...(alternative ? ["--alternative", alternative] : ["-k", names.length])];
+  if (groupings[0].commands[0].includes("--embed VECTORS")) words.push("--embed", "VECTORS");
   words.push(...given.flatMap(([cluster, name]) => ["--rename", `${cluster}=${name}`]), "--out", "renamed");
   const pairs = given.map(([cluster, name]) => `${cluster}: ${JSON.stringify(name)}`).join(", ");
   const repeats = new Set(names.map((_, cluster) => nameOf(cluster))).size < names.length;
