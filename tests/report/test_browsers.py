@@ -41,7 +41,9 @@ class Browser:
         self.driver.switch_to.frame(0)
 
     def find(self, selector):
-        return self.driver.find_element("css selector", selector)
+        found = self.driver.find_element("css selector", selector)
+        self.js("arguments[0].scrollIntoView({block: 'center'})", found)  # Clear of the top bar.
+        return found
 
     def each(self, selector, value="textContent"):
         script = f"return [...document.querySelectorAll(arguments[0])].map((x) => x.{value})"
@@ -197,7 +199,6 @@ def test_a_mark_opens_its_row_and_text_stays_text(browser, pages):
     browser.open(pages["hostile"])
     browser.choose("colour", "region")
     browser.choose("column", "channel")
-    browser.js("scrollTo(0, 0)")
     ActionChains(browser.driver).click(browser.find(MARKS)).perform()
     assert browser.find("#row-name").text.startswith("C0") and MARKUP in browser.find("#row").text
     assert browser.each("[data-name]")[0] == MARKUP
