@@ -1,6 +1,6 @@
 """Represent, propose, score and decide: from a table to the support for each of its clusterings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -11,7 +11,7 @@ from clusterjury.data.table import Table
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.seeds import generator
 from clusterjury.selection import judge
-from clusterjury.selection.pool import Pool, Proposal, Series
+from clusterjury.selection.pool import MOST_K, Pool, Proposal, Series
 from clusterjury.selection.request import Request
 from clusterjury.selection.sample import Sample, draw_sample
 from clusterjury.selection.scores import Scores, score
@@ -125,6 +125,12 @@ class Jury:
         if self.ruling.chance_of_clusters < 0.5:
             return self.plain * self.scores["agreement at k"]
         return self.case.rand @ self.ruling.support
+
+    def finer(self) -> "Jury":
+        """With k up to the hundreds, if the favourite is near the most that were tried."""
+        is_cut_short = self.can_judge and self.ks[self.expected.argmax()] >= 0.8 * MOST_K
+        pool = replace(self.pool, limit=4 * MOST_K)
+        return Jury(pool, pool.propose()) if is_cut_short and pool.most > 1.3 * MOST_K else self
 
     def widened(self, ks: list[int]) -> "Jury":
         """With every series at these ks too."""

@@ -79,10 +79,11 @@ class Pool:
     views: list[View]
     request: Request
     engine: Engine | None = None
+    limit: int = MOST_K
 
     @cached_property
     def most(self) -> int:
-        return int(np.clip(len(self.views[0].sample.rows) // ROWS_PER_CLUSTER, 4, MOST_K))
+        return int(np.clip(len(self.views[0].sample.rows) // ROWS_PER_CLUSTER, 4, self.limit))
 
     @cached_property
     def proposers(self) -> list[Proposers]:

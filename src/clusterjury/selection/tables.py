@@ -271,7 +271,7 @@ def select_table(table: Table, request: Request, pairwise: Floats | None = None)
     table, request = _weighed(table, request)
     precompile(FIRST_KERNELS)
     own = replace(request, method=None)
-    search = Search(Jury.of(table, own, pairwise), own)
+    search = Search(Jury.of(table, own, pairwise).finer(), own)
     if request.method is None:
         return search.selection()
     default, views = search.selection(), search.jury.pool.views

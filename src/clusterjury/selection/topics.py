@@ -25,7 +25,7 @@ from clusterjury.selection.voting import Voters
 
 MAX_K = 1_000
 MOST_DELIBERATED = 100
-"""Past this many topics deliberation is slow, and the vote stands."""
+"""Past this many topics, or on rows as long as cells, deliberation is slow and the vote stands."""
 PANEL, SINGLE = METHODS = ("deliberation", "bottleneck")
 """Independent fits that deliberate, or the best of them alone."""
 _CALIBRATING_ROWS = 5000
@@ -123,9 +123,10 @@ class TopicSearch(EngineSearch):
         return super()._build(k)
 
     def _suits_engine(self, jury: Jury, outcome: Outcome) -> bool:
-        return outcome.labels.max() < MOST_DELIBERATED and (
-            bool(self.counts.vocabulary.prose) or self.engine_share(jury, outcome) > 0.3
-        )
+        engine: Any = jury.pool.engine
+        if outcome.labels.max() >= MOST_DELIBERATED or engine.counts is not engine.sample:
+            return False
+        return bool(self.counts.vocabulary.prose) or self.engine_share(jury, outcome) > 0.3
 
 
 def select_topics(counts: Counts, request: Request) -> Selection:
