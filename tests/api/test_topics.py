@@ -8,7 +8,10 @@ from scipy import sparse
 
 import clusterjury as cj
 from benchmarks.tickets import tickets
+from benchmarks.vectors import drawn_cells
+from clusterjury.api.kinds import prepare
 from clusterjury.criteria.partitions import adjusted_rand, normalized_information
+from clusterjury.data.roles import Roles
 from clusterjury.models.bottleneck.emphasis import Corpus
 from clusterjury.records.topics import describe_topics
 from tests.corpora import as_texts, planted
@@ -95,6 +98,35 @@ def test_confidence_is_about_the_chance_of_being_right():
     right = sum(np.bincount(topics[result.labels == label]).max() for label in range(3)) / 3000
     assert result.verdict == "overlapping"
     assert result.confidence.mean() == pytest.approx(right, abs=0.07)
+
+
+def test_a_canned_answer_is_a_topic_of_its_own():
+    counts, topics = planted()
+    labels = cj.cluster(as_texts(counts) + ["Don't know"] * 2000).labels
+    assert adjusted_rand(labels[:240], topics) > 0.9
+    assert labels[-1] not in labels[:240]
+
+
+def test_cells_get_the_same_clusters_dense_or_sparse():
+    rng, types = np.random.default_rng(0), np.repeat(np.arange(3), [150, 100, 20])
+    means = rng.lognormal(-1, 1.3, 300) * np.where(rng.random((3, 300)) < 0.1, 6, 1)[types]
+    counts = rng.poisson(means * rng.lognormal(0, 0.4, (270, 1)))
+    dense = cj.cluster(counts)
+    assert adjusted_rand(dense.labels, types) > 0.95
+    np.testing.assert_array_equal(dense.labels, cj.cluster(sparse.csr_array(counts)).labels)
+    assert cj.cluster(counts, 3, method="kmeans", effort="low").job.kind == "table"
+
+
+def test_pixels_are_no_counts_however_they_are_stored():
+    rng = np.random.default_rng(0)
+    pixels = rng.normal(200, 80, (60, 120)).clip(0, 255).round() * (rng.random((60, 120)) < 0.3)
+    for data in (pixels, sparse.csr_array(pixels)):
+        assert prepare(data, Roles(), may_count=True).kind == "table"
+
+
+@pytest.mark.parametrize("change", [0, 3], ids=["one type", "a trajectory"])
+def test_cells_of_one_population_have_no_clusters(change):
+    assert cj.cluster(drawn_cells(np.random.default_rng(1), change, 300, 400)).verdict == "none"
 
 
 def test_limits_on_k_and_size_hold():

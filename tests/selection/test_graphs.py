@@ -4,6 +4,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.neighbors import kneighbors_graph
 
 import clusterjury as cj
 from benchmarks import graphs
@@ -14,6 +15,8 @@ from clusterjury.models.blocks.merging import merged
 from clusterjury.models.blocks.network import Network
 from clusterjury.models.blocks.predictor import Odds
 from clusterjury.models.blocks.sheets import regions
+from clusterjury.selection.engines import MOST_POINTS
+from clusterjury.selection.graph_views import _overlaps
 from tests.naive import grid as naive
 
 
@@ -131,6 +134,29 @@ def test_a_continuous_sheet_is_one_cluster_that_can_still_be_cut(name):
     for k in (None, 3):
         result = cj.cluster(sheet, k, kind="graph")
         assert (result.k, result.verdict) == (k or 1, "none")
+
+
+@pytest.mark.parametrize("k", [1, 6])
+def test_a_graph_of_neighbours_in_many_dimensions_has_the_clusters_of_its_points(k):
+    rng, truth = np.random.default_rng(0), np.arange(600) % k
+    points = rng.normal(size=(k, 25))[truth] + rng.normal(size=(600, 25))
+    result = cj.cluster(kneighbors_graph(points, 12), kind="graph")
+    assert result.k == k
+    assert k == 1 or adjusted_rand(result.labels, truth) > 0.95
+
+
+def test_shared_neighbours_agree_with_sets():
+    links = planted()[0]
+    near = [set(row.nonzero()[0]) for row in links.toarray()]
+    pairs = zip(*links.nonzero(), strict=True)
+    expected = [(len(near[a] & near[b]) + 1) / (len(near[a] | near[b]) + 1) for a, b in pairs]
+    np.testing.assert_allclose(_overlaps(links.indptr, links.indices), expected)
+
+
+def test_nodes_outside_the_jurys_sample_are_placed(monkeypatch):
+    monkeypatch.setitem(MOST_POINTS, "normal", 150)
+    matrix, truth = graphs.planted([150] * 4, 16, 0.15, np.random.default_rng(0))
+    assert adjusted_rand(cj.cluster(matrix, kind="graph").labels, truth) > 0.95
 
 
 def test_a_sheet_in_vast_patches_has_no_valleys():

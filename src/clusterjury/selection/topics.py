@@ -9,26 +9,24 @@ import numpy as np
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.data.counts import Counts
 from clusterjury.ensemble.jury import BY_EFFORT, LEANING, Procedure, convene
-from clusterjury.models.bottleneck.annealing import melting_point, spaced
+from clusterjury.models.bottleneck.annealing import melting_point
 from clusterjury.models.bottleneck.emphasis import Corpus
 from clusterjury.models.bottleneck.moves import Partition
 from clusterjury.models.bottleneck.topics import Topics
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
-from clusterjury.selection.engine_search import EngineSearch, with_ceilings
+from clusterjury.selection.engine_search import EngineSearch
 from clusterjury.selection.jury import Jury, Outcome
 from clusterjury.selection.outcome import Candidate, Level, Selection
 from clusterjury.selection.request import Request
 from clusterjury.selection.topic_views import Bottleneck, topic_jury
-from clusterjury.selection.voting import Voters
 
 MAX_K = 1_000
 MOST_DELIBERATED = 100
 """Past this many topics, or on rows as long as cells, deliberation is slow and the vote stands."""
 PANEL, SINGLE = METHODS = ("deliberation", "bottleneck")
 """Independent fits that deliberate, or the best of them alone."""
-_CALIBRATING_ROWS = 5000
 
 
 def fit_topics(
@@ -89,10 +87,7 @@ class TopicSearch(EngineSearch):
         topics, _ = fit_topics(
             counts, panel.corpus, panel.labels, panel.before, min_size=least, seed=seed
         )
-        rows = spaced(counts.n_rows, _CALIBRATING_ROWS)
-        voters = Voters.of([each[rows] for each in panel.before], np.ones(len(panel.before)))
-        model = with_ceilings(topics, counts.take(rows), voters) if topics.k > 1 else topics
-        return Level(self.method or PANEL, model, np.arange(topics.k), partial(self._again, k))
+        return Level(self.method or PANEL, topics, np.arange(topics.k), partial(self._again, k))
 
     def _again(self, k: int, weights: Floats, seed: int) -> Ints:
         some = self.counts.reweighted(weights).take(np.flatnonzero(weights))

@@ -19,7 +19,7 @@ from clusterjury.runtime.stored import stored
 from clusterjury.runtime.tasks import parallel_map, row_blocks
 
 _BLOCK_CELLS = 400_000
-_SHARPNESS = np.geomspace(64, 0.25, 17)
+_SHARPNESS = np.geomspace(512, 0.5, 21)
 
 
 @stored("topics")
@@ -33,7 +33,8 @@ class Topics:
     """With `starts` and `words`, the compressed rows of [topic, word that the emphasis uses]."""
     penalty: float
     sharpness: float = 1e6
-    """A row of n words counts as at most sharpness x sqrt(n) independent ones."""
+    growth: float = 0.5
+    """A row of n words counts as at most sharpness x n ** growth independent ones."""
 
     def __post_init__(self) -> None:
         if len(self.starts) < 2:
@@ -86,7 +87,7 @@ class Topics:
 
     def _chances(self, gains: Floats, lengths: Floats, sharpness: Floats | float) -> Floats:
         """[..., topic, row]. A row with no known word goes by the topics' sizes."""
-        scales = np.minimum(lengths, sharpness * np.sqrt(lengths)).astype(np.float32)
+        scales = np.minimum(lengths, sharpness * lengths**self.growth).astype(np.float32)
         # Smaller chances would be denormal, which is very slow.
         chances = np.exp(np.maximum((gains - gains.max(axis=0)) * scales, -60))
         chances[..., lengths == 0] = self._standing.totals[0, : self.k, None] + 1e-30
@@ -120,10 +121,12 @@ class Topics:
         votes = np.array([best_matching(each[rows], labels)[each[rows]] for each in opinions])
         if (votes == labels).all():
             return self
-        chances = self._chances(gains, lengths, _SHARPNESS[:, None, None])
+        # A long document that wavers between two topics is no surer for its length.
+        flat = replace(self, growth=0.0)
+        chances = flat._chances(gains, lengths, _SHARPNESS[:, None, None])
         # A vote for a far topic is a fit gone astray, not evidence of doubt.
         fits = np.log(chances[:, votes[votes >= 0], np.nonzero(votes >= 0)[1]] + 0.02 / self.k)
-        return replace(self, sharpness=float(_SHARPNESS[fits.sum(axis=1, dtype=float).argmax()]))
+        return replace(flat, sharpness=float(_SHARPNESS[fits.sum(axis=1, dtype=float).argmax()]))
 
 
 def _compressed(sums: Floats) -> dict[str, Any]:
