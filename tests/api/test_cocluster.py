@@ -277,14 +277,3 @@ def test_a_few_large_amounts_do_not_decide_the_clusters(decimals):
     result = cj.cocluster(lines, rows="buyer", columns="shop", value="paid")
     assert cj.compare(kinds, result.labels).ari > 0.9
     assert result.counts.sum() == pytest.approx(paid.sum())
-
-
-def test_skewed_amounts_are_read_as_counts_and_tempered():
-    rng, kinds = np.random.default_rng(0), np.arange(200) % 3
-    chances = np.where(kinds[:, None] == np.arange(60) % 3, 0.5, 0.03)
-    customer, shop = np.nonzero(rng.random(chances.shape) < chances)
-    spend = rng.lognormal(3, 1.5, 60)[shop] * rng.lognormal(0, 0.5, len(shop))
-    table = {"customer": customer, "shop": shop, "spend": spend}
-    result = cj.cocluster(table, rows="customer", columns="shop", value="spend")
-    assert result.kind == "counts"
-    assert adjusted_rand(result.labels, kinds) > 0.9

@@ -223,3 +223,15 @@ def test_a_fault_in_one_part_names_it_and_leaves_no_file(result, rows, tmp_path,
     assert run(["predict", str(model), str(data), "--out", str(tmp_path / "new.csv")]) == 2
     assert "b.csv" in capsys.readouterr().err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "model.cj"]
+
+
+def test_a_huge_wide_array_is_taken_in_parts(monkeypatch):
+    for name, size in {"IN_MEMORY_CELLS": 10**5, "PIECE_CELLS": 10**5, "SAMPLE_ROWS": 400}.items():
+        monkeypatch.setattr(f"clusterjury.data.parts.{name}", size)
+    rng, truth = np.random.default_rng(0), np.arange(1500) % 3
+    points = (rng.normal(size=(3, 100))[truth] + rng.normal(size=(1500, 100))).astype(np.float32)
+    result = cj.cluster(points)
+    assert result.job.data.n_rows == 400
+    assert adjusted_rand(result.labels, truth) == 1
+    np.testing.assert_array_equal(result.predict(points), result.labels)
+    assert cj.cluster(points, weights=np.ones(1500), effort="low").job.data.n_rows == 1500

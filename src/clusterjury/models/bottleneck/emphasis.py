@@ -103,7 +103,7 @@ class Corpus:
         """At first a word counts less only if it is very common. Rows must have some weight."""
         plain, prose = Rows.of(counts.matrix), counts.vocabulary.prose
         # A canned answer may share no word with another, and is a topic all the same.
-        copies = np.log2(counts.frequencies.clip(2)).astype(int)
+        copies = np.log2((counts.weights / np.median(counts.weights)).clip(2)).astype(int)
         holders = np.bincount(plain.columns, copies.repeat(np.diff(plain.starts))).astype(int)
         # Words of a handful of rows cost memory and tie those rows together, right or wrong.
         columns = np.flatnonzero(holders >= min(max(counts.n_rows // 5000, 2), 5))
