@@ -178,9 +178,7 @@ def _smooth_model(name, features, truths, weights, width, penalty, epochs):
 def fit_accuracy(features, accuracies):
     """Each level stands twice: as right by its accuracy, and as wrong by the rest."""
     truths, weights = np.repeat([True, False], len(features)), np.r_[accuracies, 1 - accuracies]
-    return _smooth_model(
-        "accuracy", np.vstack([features, features]), truths, weights, 48, 0.02, 200
-    )
+    return _smooth_model("accuracy", np.vstack([features, features]), truths, weights, 48, 0.3, 500)
 
 
 def verdict_models(features, truths):

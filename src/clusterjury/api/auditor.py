@@ -181,9 +181,7 @@ class Auditor:
     def _agreement(self, groups: Ints) -> float | None:
         if not (self.search.offer and self.search.offer.agreement):
             return None
-        labels = np.zeros(self.subject.job.rows.n_rows, np.intp)
-        labels[self.subject.merged_place] = groups
-        return self.search.offer.agreement(labels)
+        return self.search.offer.agreement(groups, self.subject.merged_place, self.data.weights)
 
     def _labels_of(self, selection: Selection) -> dict[int, Ints]:
         applied = zip(selection.levels, assign(selection.levels, self.data), strict=True)

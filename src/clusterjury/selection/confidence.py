@@ -23,6 +23,8 @@ class Doubts(NamedTuple):
     """By cluster, the share of its surer half that stays with it in the other candidates."""
     features: Floats
     """What the judge estimates the share of correct labels from."""
+    at_best: float
+    """That share if the model were true. Only a mixture has a say in it."""
 
     @classmethod
     def of(cls, level: Level, jury: Jury, outcome: Outcome) -> Self:
@@ -46,11 +48,11 @@ class Doubts(NamedTuple):
         sizes = k, len(labels) / k, view.space.n_axes
         scores = [jury.scores[name][outcome.leader] for name in SCORES]
         features = np.r_[np.log(np.abs(rates) + 0.003), np.log(sizes), is_mixture, scores]
-        return cls(chances[:: 1 + len(labels) // ROWS], ceilings, features)
+        return cls(chances[:: 1 + len(labels) // ROWS], ceilings, features, 1 - rates[0])
 
 
 def calibrated(level: Level, jury: Jury, outcome: Outcome) -> Level:
     """`level` has one component for each cluster."""
-    chances, ceilings, features = Doubts.of(level, jury, outcome)
-    accuracy = judge.accuracy(features[None], judge.shipped())[0]
+    chances, ceilings, features, at_best = Doubts.of(level, jury, outcome)
+    accuracy = min(judge.accuracy(features[None], judge.shipped())[0], at_best)
     return replace(level, predictor=Calibrated.to(level.predictor, chances, ceilings, accuracy))

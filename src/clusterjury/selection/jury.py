@@ -163,9 +163,17 @@ class Jury:
         top = top[support[top] > 0.01 * support.max()]
         return Voters.of([self.proposals[each].labels for each in top], support[top])
 
-    def agreement(self, labels: Ints) -> float:
-        """The mean adjusted Rand index of labels of the table's rows with the supported pool."""
-        return self._voters(self.ruling.support).agreement(without_gaps(labels[self.sample.rows]))
+    def agreement(self, labels: Ints, rows: Ints, weights: Floats) -> float:
+        """The mean adjusted Rand index of someone's labels with the supported pool.
+
+        `rows` places each label in the table. Where copies of a row differ, a point draws one.
+        """
+        order, own = np.argsort(rows, kind="stable"), self.sample.rows
+        totals = np.r_[0, np.cumsum(weights[order])]
+        low, high = (totals[np.searchsorted(rows[order], own + step)] for step in (0, 1))
+        draws = generator(self.pool.request.seed, "copies").uniform(low, high)
+        drawn = order[np.searchsorted(totals[1:-1], draws, "right")]
+        return self._voters(self.ruling.support).agreement(without_gaps(labels[drawn]))
 
     def is_separated(self, candidate: int) -> bool:
         return bool(self.scores["least gap"][candidate] > np.log(VALLEY))

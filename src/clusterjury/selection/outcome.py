@@ -87,8 +87,8 @@ class Offer(NamedTuple):
     level: Callable[[int], Level]
     """At any k, or as near as the rows allow."""
     alternatives: Callable[[], tuple[Level, ...]] = tuple
-    agreement: Callable[[Ints], float] | None = None
-    """Of any labels of the rows, with the clusterings that the jury supports."""
+    agreement: Callable[[Ints, Ints, Floats], float] | None = None
+    """Of labels, given their rows and weights, with the clusterings that the jury supports."""
 
 
 @dataclass(frozen=True)

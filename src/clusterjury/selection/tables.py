@@ -31,8 +31,8 @@ MOST_LEVELS, MOST_ALTERNATIVES = 10, 3
 MOST_WIDENED = 12
 """Of a range of k, so many get candidates from every series."""
 DIFFERENT, WELL_SUPPORTED = 0.5, 0.03
-"""An alternative shares under the first of its pairs with the headline either way, and has the
-second as its support together with its like."""
+"""An alternative shares under the first of its pairs with the headline either way, and is
+separated, or has the second as its support together with its like."""
 
 
 def _weighed(table: Table, request: Request) -> tuple[Table, Request]:
@@ -169,11 +169,11 @@ class Search:
         jury, found = self.jury, list[Level]()
         support = np.sqrt(jury.ruling.support) / np.sqrt(jury.ruling.support).sum()
         is_open = self._large_enough(jury) & np.array([self.request.allows(k) for k in jury.ks])
-        labels = headline.labels
+        labels, has_gaps = headline.labels, [jury.is_separated(i) for i in range(len(jury.ks))]
         for _ in range(MOST_ALTERNATIVES):
             is_open &= [_nesting(labels, each.labels) < DIFFERENT for each in jury.proposals]
             backing = (jury.case.rand > DIFFERENT) @ (support * is_open)
-            is_open &= backing > WELL_SUPPORTED
+            is_open &= (backing > WELL_SUPPORTED) | has_gaps
             if not is_open.any():
                 break
             best = int(
