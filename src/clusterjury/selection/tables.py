@@ -1,8 +1,9 @@
 """From a table to its levels, headline and verdict: the jury's outcome within the user's limits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ from clusterjury.selection.outcome import Level, Offer, Selection, Verdict
 from clusterjury.selection.predictors import centres_for, level_for, refined
 from clusterjury.selection.request import Request
 from clusterjury.selection.reruns import Rerun
-from clusterjury.selection.views import WIDE, View
+from clusterjury.selection.views import WIDE, View, lone_columns
 
 FIRST_KERNELS = Path(__file__).with_name("first_kernels.jsonl")
 """Written by `python -m benchmarks.first_kernels`."""
@@ -186,7 +187,26 @@ class Search:
                 without_small(self._level_of(jury, outcome), self.table, self.request.min_size)
             )
             labels = outcome.labels
-        return tuple(level for level in found if level.k > 1)
+        kept = [level for level in found if level.k > 1]
+        return tuple(
+            islice(chain(kept, self._shown_by_one_column(headline, kept)), MOST_ALTERNATIVES)
+        )
+
+    def _shown_by_one_column(self, headline: Outcome, known: list[Level]) -> Iterator[Level]:
+        """The pool seldom holds these, as its views favour what several columns show."""
+        sample, request = self.jury.sample, self.request
+        if self.jury.pool.views[0].pairwise is not None or not isinstance(self.table, Table):
+            return
+        rows = self.table.take(sample.rows)
+        seen = [headline.labels, *(level.labels(rows) for level in known)]
+        own = replace(request, column_weights={}, metric=None)
+        for name in lone_columns(sample, request)[:MOST_ALTERNATIVES]:
+            search = Search(Jury.of(self.table.select([name]), own), own)
+            if search.chance >= 0.5:
+                level = without_small(search.build(search.own_k), self.table, request.min_size)
+                is_new = all(_nesting(each, level.labels(rows)) < DIFFERENT for each in seen)
+                if is_new and level.k > 1 and request.allows(level.k):
+                    yield level
 
     def recommended(self, k: int) -> tuple[int, ...]:
         """Levels: the headline's neighbours, the best-supported ks, and some well past it."""

@@ -205,6 +205,16 @@ def _related_features(view: View) -> Bools:
     return np.bincount(units, related[owners])[units] > 0
 
 
+def with_valleys(view: View, among: Bools) -> Bools:
+    """Those of the marked features that are numbers with a valley. The view is not reduced."""
+    found = among & ~view.sample.is_level
+    least = 2 + np.log(len(view.points) * len(view.used) ** 0.7)
+    for feature in np.flatnonzero(found):
+        line = np.sort(view.jittered[:, feature])
+        found[feature] = deepest_valley(line, least=least).strength > 0
+    return found
+
+
 def _scaled(sample: Sample, request: Request, name: str, pairwise: Floats | None = None) -> View:
     """All the columns, in the units that `name` says."""
     metric, spreads, is_level = metric_of(request), sample.spreads, sample.is_level
@@ -301,12 +311,7 @@ class _Reader:
 
     def _telling(self) -> Bools:
         """Related to another column, or with a valley of its own."""
-        telling, base = self.related.copy(), self.base
-        least = 2 + np.log(len(base.points) * len(base.used) ** 0.7)
-        for feature in np.flatnonzero(~telling & ~self.sample.is_level):
-            line = np.sort(base.jittered[:, feature])
-            telling[feature] = deepest_valley(line, least=least).strength > 0
-        return telling
+        return self.related | with_valleys(self.base, ~self.related)
 
     def view(self, name: str) -> View | None:
         is_number, is_wide = ~self.sample.is_level, len(self.base.used) > WIDE
@@ -339,6 +344,13 @@ class _Reader:
 def _is_fixed(request: Request, pairwise: Floats | None) -> bool:
     """Whether the user has said how to measure distance."""
     return metric_of(request) != "euclidean" or pairwise is not None
+
+
+def lone_columns(sample: Sample, request: Request) -> list[str]:
+    """Those that have a valley of their own, and are related to no other while some others are."""
+    reader = _Reader(sample, request)
+    marks = with_valleys(reader.base, ~reader.related & reader.related.any())
+    return [sample.names[owner] for owner in np.unique(sample.owners[marks])]
 
 
 def view_named(name: str, sample: Sample, request: Request, pairwise: Floats | None) -> View:
