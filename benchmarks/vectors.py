@@ -3,13 +3,15 @@
 import resource
 import time
 from functools import partial
+from itertools import product
 
 import numpy as np
 from scipy import sparse
+from sklearn.metrics import adjusted_mutual_info_score
 from sklearn.neighbors import kneighbors_graph
 
 import clusterjury as cj
-from benchmarks import text
+from benchmarks import graphs, text
 from benchmarks import vector_sets as sets
 from benchmarks.common import arguments, print_row, timed
 from clusterjury.api.fitting import select
@@ -35,6 +37,25 @@ def quality(load, names, kind, data):
         rows.append([np.mean([adjusted_rand(x, classes) for x in found]), adjusted_rand(*found)])
         print_row(name, classes.max() + 1, " ".join(str(x.max() + 1) for x in found), *rows[-1])
     print_row("mean", "", "", *np.mean(rows, axis=0), "")
+
+
+def blocks(data):
+    """The graphs of `benchmarks.graphs`, before the jury and before the block model alone."""
+    print_row("graphs", "the jury's AMI", "the block model's")
+    real = {x: lambda _, x=x: graphs.real(data, x) for x in ("football", "karate", "polblogs")}
+    suites = {"real": real, "communities": graphs.COMMUNITIES, "patterns": graphs.PATTERNS}
+    for title, suite in suites.items():
+        rows = []
+        for seed, make in product(range(2), suite.values()):
+            links, truth = make(np.random.default_rng(seed))
+            both = headline(links, "graph", seed), graphs.ours(links, seed)
+            known = both[1] >= 0
+            rows.append([adjusted_mutual_info_score(truth[known], x[known]) for x in both])
+        print_row(title, *np.mean(rows, axis=0))
+    for title, suite in {"random": graphs.RANDOM, "sheets": graphs.SHEETS}.items():
+        drawn = [make(np.random.default_rng(s)) for s, make in product(range(2), suite.values())]
+        ones = sum(select(prepare(x, Roles.of(), "graph"), Request()).k == 1 for x in drawn)
+        print_row(title, f"one cluster in {ones} of {len(drawn)}")
 
 
 def gaussian_graph(rng, n=1000):
@@ -156,7 +177,7 @@ def race(name, given, classes, peers, warm):
 def speed(data, n=5000):
     print_row("data", "method", "seconds", "CPU seconds", "ARI")
     points, classes = many_embeddings(data, n)
-    race(f"{n:,} x 384", points, classes, (umap_hdbscan, evoc), points[:20_000])
+    race(f"{n:,} x 384", points, classes, (umap_hdbscan, evoc), points[:5000])
 
 
 def cell_speed(data):
@@ -179,6 +200,7 @@ PARTS = {
     "words": partial(quality, sets.words, sets.TEXTS, "text"),
     "cells": partial(quality, sets.cells, sets.CELLS, "counts"),
     "citations": partial(quality, sets.citations, ("g_cora", "g_wiki"), "graph"),
+    "blocks": blocks,
     "nulls": nulls,
     "stability": stability,
     "confidence": confidence,
