@@ -51,6 +51,11 @@ class EngineSearch(Search):
         request, found = self.request, self.own_k if self.chance >= 0.5 else 1
         return found if request.allows(found) else self.best_k(self.allowed)
 
+    @property
+    def belief_at_given_k(self) -> float:
+        """An engine's fit makes better segments than k-means does, while clusters are likely."""
+        return min(2 * self.chance, 1)
+
     def engine_share(self, jury: Jury, outcome: Outcome) -> float:
         """Of the support at the outcome's k."""
         at_k = outcome.support * (jury.ks == jury.ks[outcome.leader])

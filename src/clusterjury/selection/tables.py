@@ -63,6 +63,11 @@ class Search:
         return self.jury.ruling.chance_of_clusters if self.jury.can_judge else 0.0
 
     @property
+    def belief_at_given_k(self) -> float:
+        """Whoever asks for a k wants segments in any case, so a doubt of clusters counts twice."""
+        return self.chance**2
+
+    @property
     def table(self) -> Table:
         return self.jury.sample.table
 
@@ -114,7 +119,8 @@ class Search:
                 if not is_own and (fitting := eligible & self._large_enough(jury)).any():
                     eligible = fitting
                 if eligible.any():
-                    self._outcomes[k] = jury, jury.vote(eligible, np.clip(2 * self.chance, 1e-6, 1))
+                    belief = 1.0 if is_own else self.belief_at_given_k
+                    self._outcomes[k] = jury, jury.vote(eligible, max(belief, 1e-6))
         return self._outcomes[k]
 
     def uncalibrated(self, jury: Jury, outcome: Outcome) -> Level:
