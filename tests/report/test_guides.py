@@ -13,15 +13,10 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-import networkx
-import polars as pl
 import pytest
-from sklearn.cluster import KMeans
 
-import clusterjury as cj
 from clusterjury.cli.app import run
 from examples import make_data
-from tests.invariants.samples import fitted, sample, table
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterjury.DriftWarning")
 
@@ -33,73 +28,6 @@ EXAMPLE = re.compile(
 )
 
 
-def save(frame, *names):
-    for name in map(Path, names):
-        name.parent.mkdir(exist_ok=True)
-        frame.write_ndjson(name) if name.suffix == ".jsonl" else frame.write_csv(name)
-
-
-def customers():
-    result = cj.cluster("customers.csv", id="customer_id")
-    result.save("out/model.cj")
-    return {"result": result}
-
-
-def points(*_):
-    frame, classes = table("numeric")
-    labels, rows = pl.DataFrame({"cluster": classes, "confidence": 1}), frame.to_numpy()
-    save(frame.with_columns(segment=classes), "customers.csv")
-    save(frame.with_row_index("name"), "rows.csv")
-    save(frame.with_row_index("event_id"), "events/1.csv", "events/2.csv", "new_events.csv")
-    save(labels, "out/labels.csv")
-    save(labels.with_row_index("name"), "other/labels.csv")
-    save(pl.DataFrame({"a": classes, "b": classes}).with_row_index("name"), "runs.csv")
-    names = dict.fromkeys(("X", "new"), rows) | dict.fromkeys(("labels", "labels_a", "a"), classes)
-    return names | {
-        "data": frame,
-        "b": classes % 2,
-        "w": 1 + classes,
-        "client": None,
-        "KMeans": KMeans,
-        "fitted_estimator": KMeans(3, random_state=0).fit(rows),
-        "earlier_result": fitted("numeric"),
-    }
-
-
-def evidence(*_):
-    names, classes = points(), table("numeric")[1]
-    frame = names["data"].with_columns(segment=classes)
-    churn = names["data"].with_columns(churned=classes == 0)
-    return names | {"data": frame, "customers": churn, "new": churn}
-
-
-def documents(*_):
-    texts = sample("text")[0]
-    save(pl.DataFrame({"subject": [text[:20] for text in texts], "body": texts}), "posts.jsonl")
-    Path("folder_of_text_files").mkdir()
-    for index, text in enumerate(texts[:40]):
-        Path(f"folder_of_text_files/{index}.txt").write_text(text)
-    return {"list_of_strings": texts}
-
-
-def graphs(*_):
-    save(edges := sample("graph")[0], "edges.csv")
-    graph = networkx.Graph(edges.rows())
-    return {
-        "networkx_graph": graph,
-        "graph": graph,
-        "edges": edges,
-        "new_edges": edges,
-        "pairs": edges,
-    }
-
-
-SETTINGS = {
-    "documents": documents,
-    "evidence": evidence,
-    "graphs": graphs,
-    "report": customers,
-}
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 GUIDES = [
     page
@@ -112,7 +40,7 @@ def printed(page, folder):
     """Each example of a page, in order, with what it prints."""
     make_data.write(folder)
     with contextlib.chdir(folder):
-        names = SETTINGS.get(page.stem, dict)() | {"cj": cj} if page.stem in SETTINGS else {}
+        names = {}
         for example in EXAMPLE.finditer(page.read_text("utf-8")):
             with contextlib.redirect_stdout(io.StringIO()) as output:
                 if example[1] == "python":
