@@ -7,7 +7,7 @@ from benchmarks.common import print_row, timed
 from benchmarks.kmeans import machine_limits
 from clusterjury.data.table import Table
 from clusterjury.models.bottleneck.moves import Partition
-from clusterjury.models.bottleneck.rows import Rows
+from clusterjury.models.bottleneck.rows import SparseRows
 from clusterjury.models.grid import layers
 from clusterjury.models.grid.kernels import tally
 from clusterjury.models.mixture.design import design_of
@@ -33,7 +33,7 @@ def e_steps(rng, d=20, k=16):
 def sweep(rng, k=32):
     """Each cell and cluster takes two multiply-adds, and three more inside the logarithm."""
     matrix = sparse.random_array((20_000, 10_000), density=0.01, format="csr", rng=rng)
-    partition = Partition(Rows.of(matrix), rng.integers(k, size=20_000).astype(np.int32), k)
+    partition = Partition(SparseRows.of(matrix), rng.integers(k, size=20_000).astype(np.int32), k)
     partition.settle(rng)
     name = f"Bottleneck sweep, {matrix.nnz:,} cells, k = {k}"
     yield name, lambda: partition.sweep(rng), matrix.nnz * k * 5, matrix.nnz * (8 + 4 * k)

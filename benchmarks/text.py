@@ -17,12 +17,12 @@ from clusterjury.data.counts import Counts
 from clusterjury.data.documents import load_counts, load_documents
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
-from clusterjury.ensemble import jury
+from clusterjury.ensemble import topics
 from clusterjury.ensemble.deliberation import deliberate
 from clusterjury.ensemble.voting import Ballots, agreement, hbgf
-from clusterjury.models.bottleneck.emphasis import Corpus
-from clusterjury.models.bottleneck.restarts import Starts
-from clusterjury.models.bottleneck.rows import Rows
+from clusterjury.models.bottleneck.rows import SparseRows
+from clusterjury.models.bottleneck.sequential import Starts
+from clusterjury.models.bottleneck.topics import Corpus
 from clusterjury.selection.request import Request
 from clusterjury.selection.topics import select_topics
 
@@ -102,14 +102,14 @@ def stage_figures(counts, truth, seed):
     def quality(*labelings):
         return np.mean([scores(labels[place], truth[kept])[::2] for labels in labelings], axis=0)
 
-    (corpus, (before, *_)), heard = spent(lambda: jury.hear(plain, k, seed, Starts(8, 8)))
-    rows = jury.leaning(corpus.rows, before[0], k)
+    (corpus, (before, *_)), heard = spent(lambda: topics.hear(plain, k, seed, Starts(8, 8)))
+    rows = topics.leaning(corpus.rows, before[0], k)
     after, talked = spent(lambda: deliberate(rows, before, seed))
     vote, voted = spent(lambda: hbgf(Ballots.of(before, rows.masses), k, seed))
     both, voted_again = spent(lambda: hbgf(Ballots.of(after, rows.masses), k, seed))
-    whole, closed = spent(lambda: jury.conclude(rows, before, after, seed, 2).labels)
-    whole_jury = jury.Procedure(Starts(8, 8))
-    reviewed, total = spent(lambda: jury.convene(distinct, k, seed, whole_jury).labels)
+    whole, closed = spent(lambda: topics.conclude(rows, before, after, seed, 2).labels)
+    whole_jury = topics.Procedure(Starts(8, 8))
+    reviewed, total = spent(lambda: topics.convene(distinct, k, seed, whole_jury).labels)
     outcomes = {
         "one run": (before, heard / 8),
         "consensus alone": ([vote], heard + voted),
@@ -119,10 +119,10 @@ def stage_figures(counts, truth, seed):
         "and the review": ([reviewed], total),
     }
     most = round(8 * total / heard)
-    restarts = before + [jury.juror(plain, k, seed, member)[0] for member in range(8, most)]
+    restarts = before + [topics.juror(plain, k, seed, member)[0] for member in range(8, most)]
     for stage, (labelings, seconds) in outcomes.items():
         affordable = restarts[: round(8 * seconds / heard)]
-        rivals = [jury.best_of(rows, affordable, k).labels] if len(affordable) > 1 else before
+        rivals = [topics.best_of(rows, affordable, k).labels] if len(affordable) > 1 else before
         figures[stage] = [*quality(*labelings), seconds, *quality(*rivals)]
     figures["agreement before, after"] = [agreement(before), agreement(after), 0, 0, 0]
     return figures
@@ -181,7 +181,9 @@ def speed(data):
     for model in (SIB(20, random_state=0), cj.InformationBottleneck(20), cj.Deliberation(20)):
         seconds, _ = timed(lambda model=model: model.fit(counts))
         peer, labels = peer or seconds, model.labels_.astype(int)
-        kept_nats = partitions.table_information(Rows.of(joint).pooled(labels, 20).astype(float))
+        kept_nats = partitions.table_information(
+            SparseRows.of(joint).pooled(labels, 20).astype(float)
+        )
         accuracy = scores(labels, truth[kept])[0]
         print_row(type(model).__name__, seconds, peer / seconds, kept_nats, accuracy)
 

@@ -14,12 +14,12 @@ from clusterjury.data.roles import Roles
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import running
 from clusterjury.selection.confidence import Doubts
-from clusterjury.selection.graph_views import graph_jury
+from clusterjury.selection.graphs import graph_jury
 from clusterjury.selection.judge import Case
 from clusterjury.selection.jury import Jury
 from clusterjury.selection.request import Request
 from clusterjury.selection.tables import Search
-from clusterjury.selection.topic_views import topic_jury
+from clusterjury.selection.topics import topic_jury
 from training.relations import draw_nested, draw_relation, draw_scarce
 from training.tables import draw_table
 

@@ -12,7 +12,7 @@ from benchmarks.vectors import drawn_cells
 from clusterjury.api.kinds import prepare
 from clusterjury.criteria.partitions import adjusted_rand, normalized_information
 from clusterjury.data.roles import Roles
-from clusterjury.models.bottleneck.emphasis import Corpus
+from clusterjury.models.bottleneck.topics import Corpus
 from clusterjury.records.topics import describe_topics
 from tests.corpora import as_texts, planted
 

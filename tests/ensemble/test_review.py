@@ -4,10 +4,10 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from clusterjury.criteria.partitions import adjusted_rand
-from clusterjury.ensemble.review import review, threads_of
+from clusterjury.ensemble.topics import review, threads_of
 from clusterjury.models.bottleneck.moves import Partition
-from clusterjury.models.bottleneck.restarts import Starts, restart
-from clusterjury.models.bottleneck.rows import Rows
+from clusterjury.models.bottleneck.rows import SparseRows
+from clusterjury.models.bottleneck.sequential import Starts, restart
 from tests.corpora import planted
 
 
@@ -19,7 +19,7 @@ def test_a_thread_joins_each_row_to_its_closest_by_rare_words():
     links = (ties == ties.max(axis=1)[:, None]) & (ties > 0.05)
     expected = connected_components(links, directed=False)[1]
     assert 5 < expected.max() < 60
-    assert adjusted_rand(threads_of(Rows.of(counts)), expected) == 1
+    assert adjusted_rand(threads_of(SparseRows.of(counts)), expected) == 1
 
 
 def test_a_misplaced_thread_moves_as_one_where_single_moves_leave_it():
@@ -27,7 +27,7 @@ def test_a_misplaced_thread_moves_as_one_where_single_moves_leave_it():
     order = np.argsort(topics, kind="stable")
     counts, topics, threads = counts[order], topics[order], np.arange(300) // 5
     quoted = sparse.csr_array(3.0 * (threads[:, None] == np.arange(360) // 6))
-    rows, rng = Rows.of(sparse.hstack([counts, quoted])), np.random.default_rng(0)
+    rows, rng = SparseRows.of(sparse.hstack([counts, quoted])), np.random.default_rng(0)
     start = np.where(threads == 2, 1, topics)
     assert (Partition(rows, start, 3).settle(rng).labels[threads == 2] == 1).all()
     assert (review(rows, start, 3, rng).labels[threads == 2] == 0).all()

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from clusterjury.models.bottleneck.coclustering import improve_both
 from clusterjury.models.bottleneck.moves import Partition, random_labels
-from clusterjury.models.bottleneck.rows import Rows
-from clusterjury.models.bottleneck.twosided import improve_both
+from clusterjury.models.bottleneck.rows import SparseRows
 from tests.naive import bottleneck as naive
 
 
@@ -20,7 +20,7 @@ def random_counts(rng, n_rows, n_columns):
 def test_gains_are_the_changes_in_the_objective(n_tables, penalty, k):
     rng = np.random.default_rng(k)
     tables = [random_counts(rng, 40, 12) for _ in range(n_tables)]
-    rows = Rows.of(*map(sparse.csr_array, tables), penalty=penalty)
+    rows = SparseRows.of(*map(sparse.csr_array, tables), penalty=penalty)
     labels = random_labels(40, k, rng)
     partition, before = Partition(rows, labels, k), naive.worth(tables, labels, penalty)
     assert partition.worth() == pytest.approx(before / rows.masses.sum(), abs=1e-5)
@@ -36,7 +36,7 @@ def test_gains_are_the_changes_in_the_objective(n_tables, penalty, k):
 @given(st.integers(0, 1000), st.integers(2, 20))
 def test_exact_sweeps_never_lose_and_keep_their_sums(seed, k):
     rng = np.random.default_rng(seed)
-    rows = Rows.of(sparse.csr_array(random_counts(rng, 30, 9)))
+    rows = SparseRows.of(sparse.csr_array(random_counts(rng, 30, 9)))
     partition = Partition(rows, random_labels(30, k, rng), k)
     for _ in range(4):
         before = partition.worth()

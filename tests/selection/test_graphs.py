@@ -11,12 +11,12 @@ from benchmarks import graphs
 from clusterjury.criteria.labels import joined
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.models.blocks.communities import descend
-from clusterjury.models.blocks.merging import merged
+from clusterjury.models.blocks.moves import merged
 from clusterjury.models.blocks.network import Network
 from clusterjury.models.blocks.predictor import Odds
 from clusterjury.models.blocks.sheets import regions
 from clusterjury.selection.engines import MOST_POINTS
-from clusterjury.selection.graph_views import _overlaps
+from clusterjury.selection.graphs import _overlaps
 from tests.naive import grid as naive
 
 

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clusterjury.selection.pooling import choose
+from clusterjury.selection.outcome import choose
 
 
 @given(seed=st.integers(0, 2**16), k=st.integers(1, 6), more=st.integers(0, 5))

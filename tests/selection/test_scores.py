@@ -11,10 +11,9 @@ from clusterjury.data.table import Table
 from clusterjury.models.hierarchies import by_affinity, by_ward, excess_masses
 from clusterjury.models.shapes.neighbours import nearest, shared_neighbours
 from clusterjury.selection import scores
-from clusterjury.selection.jury import sample_of
+from clusterjury.selection.jury import Voters, sample_of
 from clusterjury.selection.request import Request
 from clusterjury.selection.views import views_of
-from clusterjury.selection.voting import Voters
 from tests.naive import jury as naive
 
 

@@ -23,7 +23,7 @@ from clusterjury.data.relations import Relation, are_counts, from_networkx, read
 from clusterjury.data.roles import Columns, Roles
 from clusterjury.data.sources import open_source
 from clusterjury.models.blocks.edges import EdgeModel, cell_figures
-from clusterjury.models.blocks.weights import tempering_power
+from clusterjury.models.blocks.network import tempering_power
 from clusterjury.models.grid.counts import WIDEST, Density, choose_grid, hold_out, place_counts
 from clusterjury.models.grid.model import RatingModel, certify_means, fit_ratings
 from clusterjury.models.grid.options import GridOptions, Loss

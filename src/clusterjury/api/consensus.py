@@ -19,8 +19,7 @@ from clusterjury.data.labelings import in_order_of, labelings_to_combine
 from clusterjury.data.objects import index_of
 from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
-from clusterjury.ensemble.camps import find_camps
-from clusterjury.ensemble.consensus import Answer, answer
+from clusterjury.ensemble.consensus import Answer, answer, find_camps
 from clusterjury.ensemble.voting import VOTES
 from clusterjury.report.text import plain, plain_data
 from clusterjury.runtime.arrays import Floats, Ints

@@ -19,12 +19,11 @@ from clusterjury.data.roles import Roles
 from clusterjury.data.sources import open_source
 from clusterjury.evidence.resampling import Refit
 from clusterjury.evidence.stability import DISSOLVES
-from clusterjury.records.clustering import Clustering, View
+from clusterjury.records.clustering import Clustering, LevelView
 from clusterjury.report.wording import of_segments
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
-from clusterjury.selection.edits import Merged, Split
-from clusterjury.selection.outcome import Level
+from clusterjury.selection.outcome import Level, Merged, Split
 from clusterjury.selection.request import Request
 
 Cluster = int | str
@@ -42,7 +41,7 @@ def find_cluster(cluster: Any, names: Sequence[str]) -> int:
     raise InputError(f"There is no cluster {quoted(cluster)}; {remedy if names[1:] else _ALONE}.")
 
 
-def renamed(view: View, new: Any, names: Sequence[str]) -> View:
+def renamed(view: LevelView, new: Any, names: Sequence[str]) -> LevelView:
     if isinstance(new, Iterable) and not isinstance(new, Mapping | str):
         new = dict(enumerate(new))
         if len(new) != len(names):
@@ -59,7 +58,7 @@ def renamed(view: View, new: Any, names: Sequence[str]) -> View:
     return replace(view, names=tuple(own) if any(own) else ())
 
 
-def merged(view: View, clusters: Sequence[int], job: Job | None) -> View:
+def merged(view: LevelView, clusters: Sequence[int], job: Job | None) -> LevelView:
     """The union takes the lowest of the numbers, and later clusters move down to leave no gap."""
     clusters = sorted(set(clusters))
     if len(clusters) < 2:
@@ -71,7 +70,7 @@ def merged(view: View, clusters: Sequence[int], job: Job | None) -> View:
     edit = f"Clusters {', '.join(map(str, clusters))} of {view.level.k} were merged by hand."
     if job is None:
         labels = np.append(into, -1).astype(view.labels.dtype)[view.labels]
-        new = View(level, labels, view.confidence, np.bincount(into, view.sizes), np.nan)
+        new = LevelView(level, labels, view.confidence, np.bincount(into, view.sizes), np.nan)
         edit += " Without the data, each row kept the confidence it had."
     else:
         (new,) = views_of(job, [replace(level, refit=_refit_as(view, job, into))], renumber=False)
@@ -87,7 +86,7 @@ def _homes(refitted: Ints, labels: Ints, weights: Floats) -> Ints:
     return np.maximum(overlaps(refitted, labels, weights).favourites(), 0)
 
 
-def _refit_as(view: View, job: Job, into: Ints) -> Refit | None:
+def _refit_as(view: LevelView, job: Job, into: Ints) -> Refit | None:
     """Fit the old clusters afresh, and merge the ones that stand for the same rows."""
     if (refit := view.level.refit) is None:
         return None
@@ -100,7 +99,7 @@ def _refit_as(view: View, job: Job, into: Ints) -> Refit | None:
     return refit_and_merge
 
 
-def split(view: View, cluster: int, k: int, job: Job, request: Request) -> View:
+def split(view: LevelView, cluster: int, k: int, job: Job, request: Request) -> LevelView:
     (k,) = Request.of([k]).ks or ()
     if k < 2:
         raise InputError("A split needs k of 2 or more.")
@@ -122,7 +121,9 @@ def split(view: View, cluster: int, k: int, job: Job, request: Request) -> View:
     return replace(new, names=tuple(names), edits=(*view.edits, edit))
 
 
-def _refit_and_split(view: View, parts: View, job: Job, inner: Ints, model: Split) -> Refit | None:
+def _refit_and_split(
+    view: LevelView, parts: LevelView, job: Job, inner: Ints, model: Split
+) -> Refit | None:
     """Fit the old clusters afresh, and the parts afresh on the `inner` rows."""
     outer_refit, inner_refit = view.level.refit, parts.level.refit
     if inner_refit is None or (outer_refit is None and view.level.k > 1):
@@ -213,7 +214,9 @@ def refitted(
     return replace(new.with_segments(view), notes=(*new.notes, *map(of_segments, notes))), job
 
 
-def _matched(new: Clustering, old: View, job: Job, encoded: Any) -> tuple[View, list[str]]:
+def _matched(
+    new: Clustering, old: LevelView, job: Job, encoded: Any
+) -> tuple[LevelView, list[str]]:
     """The new headline under the old numbers and names, and notes on what changed."""
     ((before, _),) = assign([old.level], encoded)
     both = job.kept[before[job.kept] >= 0]
@@ -239,7 +242,7 @@ def _numbers(ancestors: Ints) -> Ints:
     return numbers
 
 
-def _renumbered(record: Clustering, numbers: Ints, job: Job) -> View:
+def _renumbered(record: Clustering, numbers: Ints, job: Job) -> LevelView:
     view = record.view
     if np.array_equal(numbers, np.arange(record.k)):
         return view

@@ -16,7 +16,7 @@ from clusterjury.evidence.certificates import ColumnBound
 from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.stability import Stability
 from clusterjury.records.archive import distrusting
-from clusterjury.records.clustering import Clustering, View
+from clusterjury.records.clustering import Clustering, LevelView
 from clusterjury.records.topics import Topic
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
@@ -145,7 +145,7 @@ class Figures:
             yield
 
     @cached_property
-    def _profiled(self) -> View:
+    def _profiled(self) -> LevelView:
         with running():
             view, job, seed = self.record.view, self.job, self.record.request.seed
             return view if job is None else with_gains(profiled(view, job), job, seed)

@@ -13,7 +13,7 @@ from clusterjury.data.dataset import Dataset, by_blocks
 from clusterjury.data.roles import Roles
 from clusterjury.data.table import Table
 from clusterjury.evidence.record import Evidence
-from clusterjury.records.clustering import Clustering, View
+from clusterjury.records.clustering import Clustering, LevelView
 from clusterjury.report.wording import unusable_notes
 from clusterjury.runtime.arrays import Floats
 from clusterjury.runtime.errors import InputError
@@ -89,13 +89,13 @@ def select(job: Job, request: Request) -> Selection:
     return replace(selection, notes=(*notes, *selection.notes))
 
 
-def anomaly_scores(view: View, job: Job) -> Floats:
+def anomaly_scores(view: LevelView, job: Job) -> Floats:
     scores = by_blocks(view.level.predictor.strangeness, job.data).astype(np.float32)
     scores[view.labels < 0] = np.nan
     return scores
 
 
-def refittable(job: Job, view: View, request: Request) -> Level:
+def refittable(job: Job, view: LevelView, request: Request) -> Level:
     """A saved level can be refitted again if the same search still finds it in the same rows."""
     level = view.level
     if level.refit or not job.is_restored or view.edits or level.k == 1:
@@ -111,17 +111,19 @@ def refittable(job: Job, view: View, request: Request) -> Level:
     return level
 
 
-def evidence_for(job: Job, view: View, request: Request) -> Evidence:
+def evidence_for(job: Job, view: LevelView, request: Request) -> Evidence:
     labels, level = job.of_rows(view.labels), refittable(job, view, request)
     return assess_level(job.rows, level, request, labels).for_rows(job.input_place)
 
 
-def views_with_bounds(job: Job, selection: Selection, levels: Sequence[Level]) -> tuple[View, ...]:
+def views_with_bounds(
+    job: Job, selection: Selection, levels: Sequence[Level]
+) -> tuple[LevelView, ...]:
     guarantees = selection.guarantees if isinstance(selection, TargetSelection) else {}
     return tuple(replace(v, guarantee=guarantees.get(v.level.k)) for v in views_of(job, levels))
 
 
-def _assessed(job: Job, request: Request) -> tuple[Selection, tuple[View, ...]]:
+def _assessed(job: Job, request: Request) -> tuple[Selection, tuple[LevelView, ...]]:
     """The search's outcome. The headline's view carries its evidence."""
     if job.target is not None and job.kind != "table":
         raise InputError(f"target applies to tables, not to {job.kind}; use describe instead.")

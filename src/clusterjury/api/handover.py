@@ -18,7 +18,7 @@ from clusterjury.criteria.partitions import cluster_jaccard
 from clusterjury.data.export import Sheet
 from clusterjury.data.table import Table
 from clusterjury.evidence.resampling import Refit, Units, resample
-from clusterjury.records.clustering import Clustering, View
+from clusterjury.records.clustering import Clustering, LevelView
 from clusterjury.records.profile_table import DAYS, FIGURES, profile_rows
 from clusterjury.report.formulas import day
 from clusterjury.report.summary import gains
@@ -44,7 +44,7 @@ def _frame(
     return pl.DataFrame(cells, types | dict.fromkeys(figures, pl.Float64))
 
 
-def profile_frame(job: Job, view: View, names: tuple[str, ...], seed: int) -> pl.DataFrame:
+def profile_frame(job: Job, view: LevelView, names: tuple[str, ...], seed: int) -> pl.DataFrame:
     roles = {"clustered": job.shown, "target": job.target}
     roles |= {"describe": job.describe, "covariate": job.covariates}
     if not (tables := {role: table for role, table in roles.items() if isinstance(table, Table)}):
@@ -54,7 +54,7 @@ def profile_frame(job: Job, view: View, names: tuple[str, ...], seed: int) -> pl
     return _frame(rows, types | {"cluster": pl.Int64, "name": pl.String}, FIGURES)
 
 
-def gains_frame(view: View, names: tuple[str, ...]) -> pl.DataFrame:
+def gains_frame(view: LevelView, names: tuple[str, ...]) -> pl.DataFrame:
     if not view.gains:
         raise InputError(
             "Gains need a target, its rows, and clusters that were not edited by hand."
@@ -133,7 +133,7 @@ def _sampled_points(job: Job, seed: int) -> tuple[Ints, Floats]:
     return rows, points_of(job.data.take(rows).reweighted(np.ones(len(rows))))
 
 
-def examples(job: Job, view: View, seed: int) -> tuple[int, ...]:
+def examples(job: Job, view: LevelView, seed: int) -> tuple[int, ...]:
     """For each cluster of a table, the sampled row nearest to its mean, or else its first row."""
     (rows, points), found = _sampled_points(job, seed), []
     for cluster in range(view.level.k):

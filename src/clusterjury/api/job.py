@@ -16,13 +16,12 @@ from clusterjury.data.roles import find_columns
 from clusterjury.data.schema import Column
 from clusterjury.data.source import Source
 from clusterjury.data.table import Table
-from clusterjury.records.clustering import View
+from clusterjury.records.clustering import LevelView
 from clusterjury.records.margins import Margins
 from clusterjury.runtime.arrays import Bools, Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.tasks import parallel_map, row_blocks
-from clusterjury.selection.outcome import Level, Selection
-from clusterjury.selection.pooling import Choices, choose
+from clusterjury.selection.outcome import Choices, Level, Selection, choose
 from clusterjury.selection.request import Request
 
 Accountant = Callable[[Ints], tuple[float, dict[str, float]]]
@@ -185,14 +184,14 @@ def _choices(levels: Sequence[Level], data: Any) -> list[Choices]:
     return found
 
 
-def views_of(job: Job, levels: Sequence[Level], *, renumber: bool = True) -> tuple[View, ...]:
+def views_of(job: Job, levels: Sequence[Level], *, renumber: bool = True) -> tuple[LevelView, ...]:
     """Label the job's rows and price the labels. `renumber` orders clusters by falling size."""
     kept = job.counted if len(job.counted) < job.data.n_rows else slice(None)
     weights, account = job.data.weights[kept], job.accountant(job.rows)
 
     order = getattr(job.rows, "order", slice(None))
 
-    def view(level: Level, labels: Ints, confidence: Floats, tied: Bools) -> View:
+    def view(level: Level, labels: Ints, confidence: Floats, tied: Bools) -> LevelView:
         if renumber:
             ranks = ranks_by_size(labels[job.first_copies[order]], job.rows.weights[order])
             ranks = np.append(ranks, np.arange(len(ranks), level.k))
@@ -203,7 +202,7 @@ def views_of(job: Job, levels: Sequence[Level], *, renumber: bool = True) -> tup
         sizes = np.bincount(labels[kept], weights, level.k)
         merged = without_gaps(job.of_rows(labels))
         bits, savings = account(merged)
-        return View(level, labels, confidence, sizes, bits, job.by_own_columns(savings))
+        return LevelView(level, labels, confidence, sizes, bits, job.by_own_columns(savings))
 
     applied = zip(levels, _choices(levels, job.data), strict=True)
     return tuple(parallel_map(lambda each: view(each[0], *each[1]), applied))

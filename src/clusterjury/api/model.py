@@ -23,7 +23,7 @@ from clusterjury.api.rules import Rules
 from clusterjury.data.dataset import by_blocks
 from clusterjury.data.export import beside_input, value_names, write_frame
 from clusterjury.data.parts import for_each_part, open_parts
-from clusterjury.records.clustering import Clustering, View
+from clusterjury.records.clustering import Clustering, LevelView
 from clusterjury.runtime.arrays import Floats, Ints
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.files import PathLike
@@ -138,7 +138,7 @@ class Model(Figures, Output):
     def _strangeness(self) -> Floats:
         return self.all_rows.strangeness(self.record) if self.all_rows else super()._strangeness()
 
-    def _showing(self, view: View) -> Self:
+    def _showing(self, view: LevelView) -> Self:
         record = self.record.showing(view)
         if self.all_rows and not view.totals:
             record = self.all_rows.counted(record)

@@ -15,7 +15,7 @@ from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.stability import Stability
 from clusterjury.models.predictor import OnePopulation
 from clusterjury.records.audit import Finding
-from clusterjury.records.clustering import Clustering, View
+from clusterjury.records.clustering import Clustering, LevelView
 from clusterjury.report.clustering import ClusteringReport, Grouping, missing_shares, votes_of
 from clusterjury.report.command import command_line, commands_for, request_options, role_options
 from clusterjury.report.rows import MANY_ROWS
@@ -121,7 +121,7 @@ def audit_report(
     )
     savings = job.by_own_columns(job.accountant(subject.data)(np.where(own < 0, best.k, own))[1])
     sure = np.ones(len(labels), np.float32)
-    view = profiled(View(level, labels, sure, best.sizes, best.code_length, savings), job)
+    view = profiled(LevelView(level, labels, sure, best.sizes, best.code_length, savings), job)
     record = Clustering(
         job.kind,
         job.reader,

@@ -7,7 +7,7 @@ import numpy as np
 from clusterjury.api.job import Job
 from clusterjury.data.counts import Counts
 from clusterjury.data.graph import Graph
-from clusterjury.records.clustering import View
+from clusterjury.records.clustering import LevelView
 from clusterjury.records.profile_table import gains_of
 from clusterjury.records.profiles import profile_of
 from clusterjury.records.topics import Topic, describe_topics
@@ -31,7 +31,7 @@ def rows_of(job: Job, *, names_rows: bool = False) -> Rows:
     return Rows(data, job.source, ids, counts, job.shown, sides)
 
 
-def profiled(view: View, job: Job) -> View:
+def profiled(view: LevelView, job: Job) -> LevelView:
     if view.topics or (view.profile and view.profile.names):
         return view
     labels, k, counts = view.labels, view.level.k, rows_of(job).counts
@@ -47,7 +47,7 @@ def profiled(view: View, job: Job) -> View:
     return replace(view, profile=replace(profile, names=names))
 
 
-def with_gains(view: View, job: Job, seed: int) -> View:
+def with_gains(view: LevelView, job: Job, seed: int) -> LevelView:
     """On the half that made no cluster. An edit by hand has seen both."""
     if job.target is None or view.gains or view.edits or view.level.k == 1:
         return view
@@ -71,7 +71,7 @@ def _topics(counts: Counts, labels: Ints, k: int) -> tuple[Topic, ...]:
     )
 
 
-def names_of(view: View, job: Job | None) -> tuple[str, ...]:
+def names_of(view: LevelView, job: Job | None) -> tuple[str, ...]:
     """The user's names, and automatic ones for the rest. Those that quote ids are never saved."""
     suggested = None
     if job is not None and job.kind in _NAMELESS and not view.topics:

@@ -12,7 +12,7 @@ import polars as pl
 
 from clusterjury.data.cells import quoted
 from clusterjury.data.forks import needs_polars
-from clusterjury.data.formats import extras, matrices, structured
+from clusterjury.data.formats import matrices, structured
 from clusterjury.data.formats.content import FileOptions, as_utf8, read_bytes, read_text, suffix_of
 from clusterjury.data.formats.delimited import (
     HEAD_BYTES,
@@ -104,10 +104,10 @@ def _read_file(data: bytes, suffix: str, path: Path | None, options: FileOptions
         return structured.read_parquet(data)
     if data.startswith(b"ARROW1\0"):
         return structured.read_arrow(data)
-    if suffix in extras.STATISTICS_READERS:
-        return extras.read_statistics(data, suffix)
+    if suffix in structured.STATISTICS_READERS:
+        return structured.read_statistics(data, suffix)
     if suffix == ".h5ad":
-        return extras.read_anndata(data)
+        return structured.read_anndata(data)
     for magic, kind in _UNREADABLE.items():
         if data.startswith(magic):
             raise InputError(f"it is {kind}. Save the table as CSV or Parquet.")

@@ -1,23 +1,173 @@
 """One answer, or a few different ones, from labelings that were made anywhere."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
+from scipy import sparse
 
-from clusterjury.criteria.labels import ranks_by_size
-from clusterjury.criteria.partitions import likeness
+from clusterjury.criteria.labels import ranks_by_size, without_gaps
+from clusterjury.criteria.partitions import entropy, likeness, mutual_information
 from clusterjury.data.counts import Counts
 from clusterjury.data.table import Table
 from clusterjury.ensemble.deliberation import deliberate
-from clusterjury.ensemble.jury import leaning
-from clusterjury.ensemble.tables import deliberate_on_table
-from clusterjury.ensemble.voting import VOTES, Ballots, agreement
-from clusterjury.models.bottleneck.emphasis import Corpus
+from clusterjury.ensemble.topics import leaning
+from clusterjury.ensemble.voting import VOTES, Ballots, agreement, mcla
 from clusterjury.models.bottleneck.moves import membership
+from clusterjury.models.bottleneck.topics import Corpus
+from clusterjury.models.mixture.design import Design, plain_design
+from clusterjury.models.mixture.em import fit_within, labels_of, posterior, transfer
+from clusterjury.models.mixture.scoring import shortest_code
+from clusterjury.models.mixture.search import default_forms
 from clusterjury.runtime.arrays import Floats, Ints
-from clusterjury.runtime.tasks import parallel_map
+from clusterjury.runtime.seeds import scattered
+from clusterjury.runtime.tasks import checkpoint, parallel_map
+
+# Deliberation for the rows of a table.
+#
+# A table has no columns worth clustering, so the members meet through the rows. Each one relabels
+# every row by what the data says under its own clusters, plus what all the members first said of
+# that row, translated into its own labels. Members that repeat each other share one voice.
+
+Witness = Callable[[Ints], Floats]
+"""From labels without gaps, of which some may be -1, to the data's [row, cluster] chances."""
+
+_ROUNDS, _EM_STEPS = 6, 40
+_ROWS_A_CLUSTER, _SETTLED = 1_000, 0.001
+_NEIGHBOURS = 10
+_MOST_SHAPE_COLUMNS = 8
+_DOUBT = 0.3
+"""No member is believed beyond this chance of a random answer."""
+_MISFIT = 0.01
+"""Nor is the data's word ever surer than this, since its model may be wrong."""
+
+
+def deliberate_on_table(table: Table, labelings: Sequence[Ints], vote: Ints) -> list[Ints]:
+    """The labelings afterwards. `vote` is their plain consensus, which picks the data's witness."""
+    witness, weights = _witness(table, vote), table.weights
+    rows = scattered(table.n_rows, 5000)
+    alike = np.array([[likeness(a[rows], b[rows]) for a in labelings] for b in labelings])
+    voices = 1 / np.maximum((np.maximum(alike, 0) ** 4).sum(axis=1), 1)
+    marks = membership(*labelings)
+    voices = np.repeat(voices, [labels.max() + 1 for labels in labelings])[:, None]
+
+    def improve(labels: Ints) -> Ints:
+        for _ in range(_ROUNDS):
+            checkpoint()
+            shared = (marks.T @ (membership(labels) * weights[:, None])).toarray()
+            usual = np.bincount(labels + 1, weights)[1:]
+            expected = np.outer(shared.sum(axis=1), usual / usual.sum())
+            lifts = np.log(_DOUBT + (1 - _DOUBT) * (shared + 1e-9) / (expected + 1e-9))
+            scores = np.log(witness(labels) + _MISFIT) + marks @ (voices * lifts)
+            labels, before = without_gaps(scores.argmax(axis=1)), labels
+            if np.mean(labels != before) <= _SETTLED:
+                break
+        return labels
+
+    return parallel_map(improve, labelings, "deliberating")
+
+
+def _witness(table: Table, vote: Ints) -> Witness:
+    """A mixture, unless a row's neighbours explain the vote clearly better, as in curved shapes."""
+    design = plain_design(table)
+    sample, voted = _sample(design, vote)
+    fits = {form: fit_within(sample, form, voted) for form in default_forms(design)}
+    form = min(fits, key=lambda form: shortest_code(design.layout, fits[form])[0])
+
+    def mixture(labels: Ints) -> Floats:
+        part, known = _sample(design, labels)
+        given = fit_within(part, form, known)
+        fit = transfer(sample, given, 1e-4 * design.size, _EM_STEPS)
+        # A mixture that has wandered off to another answer is no witness to this one.
+        is_faithful = likeness(labels_of(sample, fit), voted) > 0.3
+        return posterior(design, fit if is_faithful else given)[0]
+
+    def hits(chances: Floats) -> float:
+        return float(np.average(chances.argmax(axis=1) == vote, weights=table.weights))
+
+    to_beat = hits(posterior(design, fits[form])[0]) + 0.025
+    if to_beat > 1 or not 0 < design.layout.d <= _MOST_SHAPE_COLUMNS:
+        return mixture
+    neighbours = _neighbours(design)
+    return neighbours if hits(neighbours(vote)) > to_beat else mixture
+
+
+def _sample(design: Design, labels: Ints) -> tuple[Design, Ints]:
+    """Enough labelled rows to fit each cluster, weighted to stand for all; and their labels."""
+    shares = np.minimum(_ROWS_A_CLUSTER / np.maximum(np.bincount(labels + 1), 1), 1)
+    shares[0] = 0
+    chances = shares[labels + 1]
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(labels)) < chances)
+    return design.take(rows).reweighted(design.weights[rows] / chances[rows]), labels[rows]
+
+
+def _neighbours(design: Design) -> Witness:
+    from scipy.spatial import KDTree
+
+    points, n_rows = np.nan_to_num(design.numbers), design.n_rows
+    count = min(_NEIGHBOURS, n_rows - 1)
+    near = KDTree(points).query(points, list(range(2, count + 2)))[1].ravel()
+    starts = np.arange(n_rows + 1) * count
+    graph = sparse.csr_array(
+        (design.weights[near] / design.weights.mean(), near, starts), (n_rows,) * 2
+    )
+
+    def witness(labels: Ints) -> Floats:
+        votes = (graph @ membership(labels)).toarray() + 0.1
+        return votes / votes.sum(axis=1, keepdims=True)
+
+    return witness
+
+
+# Find different good answers among labelings, such as one by colour and one by shape.
+
+_SAME_CAMP = 0.35
+"""The likeness, relative to what each labeling has with its closest, that joins two groups."""
+_NESTED = 0.4
+"""The share of the coarser answer's information that makes two answers one."""
+
+
+def find_camps(
+    labelings: Sequence[Ints], weights: Floats, stands_alone: Callable[[Ints], bool]
+) -> list[list[int]]:
+    """Groups that agree within and say little of each other, largest first; or all as one group.
+
+    A labeling that no other supports is a camp only if it `stands_alone`.
+    """
+    from scipy.cluster.hierarchy import fcluster, linkage
+
+    count, everyone = len(labelings), [list(range(len(labelings)))]
+    if count < 2:
+        return everyone
+    first, second = np.triu_indices(count, 1)
+    alike = np.zeros((count, count))
+    alike[first, second] = [likeness(a, b, weights) for a, b in combinations(labelings, 2)]
+    alike += alike.T
+    above_chance = max(0.08, min(0.5, 12 / weights.sum()))
+    # Noise lowers a labeling's likeness to all others by one factor, which this divides out.
+    closest = np.where(alike.max(axis=1) > above_chance, alike.max(axis=1), 1.0)
+    relative = alike[first, second] / np.sqrt(closest[first] * closest[second])
+    groups = fcluster(linkage(np.maximum(1 - relative, 0), "average"), 1 - _SAME_CAMP, "distance")
+
+    camps: list[list[int]] = []
+    answers: list[Ints] = []
+    found = [np.flatnonzero(groups == group).tolist() for group in np.unique(groups)]
+    for members in sorted(found, key=lambda members: (-len(members), members[0])):
+        own = [labelings[member] for member in members]
+        if 8 * len(members) < count or (len(members) == 1 and not stands_alone(own[0])):
+            continue
+        answer = mcla(Ballots.of(own, weights), int(np.median([each.max() + 1 for each in own])))
+        if answer.max() > 0 and not any(_are_nested(answer, each, weights) for each in answers):
+            camps.append(members)
+            answers.append(answer)
+    return camps if len(camps) > 1 else everyone
+
+
+def _are_nested(first: Ints, second: Ints, weights: Floats) -> bool:
+    coarser = min(entropy(np.bincount(labels, weights)) for labels in (first, second))
+    return mutual_information(first, second, weights) > _NESTED * coarser
 
 
 @dataclass(frozen=True, eq=False)

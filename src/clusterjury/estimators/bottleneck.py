@@ -11,8 +11,8 @@ from clusterjury.estimators.common import seed_from
 from clusterjury.estimators.counts import CountsClusterer, joint, penalty_of, starts_of, told_apart
 from clusterjury.models.bottleneck import sequential as methods
 from clusterjury.models.bottleneck.moves import Standing
-from clusterjury.models.bottleneck.restarts import Starts
-from clusterjury.models.bottleneck.rows import Rows
+from clusterjury.models.bottleneck.rows import SparseRows
+from clusterjury.models.bottleneck.sequential import Starts
 from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.errors import one_of, whole_number
 from clusterjury.runtime.tasks import running, unthreaded
@@ -127,7 +127,7 @@ class InformationBottleneck(CountsClusterer):
         self._sums = sums[:, kept]
         return labels
 
-    def _joint(self, counts: Counts) -> Rows:
+    def _joint(self, counts: Counts) -> SparseRows:
         return joint(counts.matrix, counts.weights / self._scale, uniform_prior=self.uniform_prior)
 
     def _nearest(self, counts: Counts) -> Ints:

@@ -13,11 +13,10 @@ from clusterjury.data.counts import Counts
 from clusterjury.ensemble.deliberation import default_column_clusters
 from clusterjury.estimators.common import seed_from
 from clusterjury.estimators.counts import CountsClusterer, joint, starts_of, told_apart
+from clusterjury.models.bottleneck.coclustering import cocluster, multiway
 from clusterjury.models.bottleneck.moves import Standing, membership
-from clusterjury.models.bottleneck.multiway import multiway
-from clusterjury.models.bottleneck.restarts import Starts, restart
-from clusterjury.models.bottleneck.rows import Rows
-from clusterjury.models.bottleneck.twosided import cocluster
+from clusterjury.models.bottleneck.rows import SparseRows
+from clusterjury.models.bottleneck.sequential import Starts, restart
 from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.errors import InputError, one_of, whole_number
 from clusterjury.runtime.seeds import derive, generator
@@ -85,7 +84,7 @@ class CoClustering(CountsClusterer):
         together = Counts.of_matrix(sparse.hstack(parts, "csr")) if len(sides) else counts
         rows, place = self._distinct(together.reweighted(counts.weights))
         self._scale = float(rows.weights.mean())
-        whole, ends = Rows.of(rows.matrix), np.cumsum([0, *(part.shape[1] for part in parts)])
+        whole, ends = SparseRows.of(rows.matrix), np.cumsum([0, *(part.shape[1] for part in parts)])
         is_used = np.bincount(whole.columns, minlength=ends[-1]) > 0
         used = [np.flatnonzero(is_used[start:end]) for start, end in pairwise(ends)]
         if not all(map(len, used)):
@@ -138,19 +137,19 @@ class CoClustering(CountsClusterer):
             for each, width in zip(wanted, widths, strict=True)
         ]
 
-    def _joint(self, matrix: Matrix, weights: Floats) -> Rows:
+    def _joint(self, matrix: Matrix, weights: Floats) -> SparseRows:
         return joint(matrix, weights / self._scale, uniform_prior=self.uniform_prior)
 
     def _nearest(self, counts: Counts) -> Ints:
         matrix = self._joint(counts.matrix, np.ones(counts.n_rows)).matrix
-        rows = Rows.of(matrix @ membership(self._columns))
+        rows = SparseRows.of(matrix @ membership(self._columns))
         return Standing.of(self._sums).gains(rows, exact=True).argmax(axis=1)
 
 
 def _blocks(table: Matrix, labels: Ints, columns: Ints) -> Floats:
     """[column cluster, row cluster]"""
-    sums = Rows.of(table).pooled(labels, int(labels.max()) + 1)
-    return Rows.of(sums).pooled(columns, int(columns.max()) + 1).T.astype(float)
+    sums = SparseRows.of(table).pooled(labels, int(labels.max()) + 1)
+    return SparseRows.of(sums).pooled(columns, int(columns.max()) + 1).T.astype(float)
 
 
 def _side(table: Any, n_rows: int) -> Matrix:

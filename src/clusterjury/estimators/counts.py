@@ -12,8 +12,8 @@ from clusterjury.criteria.labels import without_gaps
 from clusterjury.data.counts import Counts, Vocabulary
 from clusterjury.data.documents import counts_in_units, counts_in_use
 from clusterjury.estimators.common import cluster_count, in_fitted_order, row_weights, warn_if_fewer
-from clusterjury.models.bottleneck.restarts import Starts
-from clusterjury.models.bottleneck.rows import Rows
+from clusterjury.models.bottleneck.rows import SparseRows
+from clusterjury.models.bottleneck.sequential import Starts
 from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.errors import InputError, whole_number
 from clusterjury.runtime.tasks import running
@@ -91,9 +91,9 @@ class CountsClusterer(ClusterMixin, BaseEstimator):
         return tags
 
 
-def joint(matrix: Matrix, weights: Floats, *, uniform_prior: bool) -> Rows:
+def joint(matrix: Matrix, weights: Floats, *, uniform_prior: bool) -> SparseRows:
     """The rows with their weights, each first scaled to one under a uniform prior."""
-    rows = Rows.of(matrix)
+    rows = SparseRows.of(matrix)
     return rows.weighed(weights if uniform_prior else weights * rows.masses)
 
 

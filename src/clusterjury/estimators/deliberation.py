@@ -6,7 +6,7 @@ import numpy as np
 
 from clusterjury.data.counts import Counts
 from clusterjury.ensemble.deliberation import default_column_clusters, group_columns
-from clusterjury.ensemble.jury import Procedure, convene
+from clusterjury.ensemble.topics import Procedure, convene
 from clusterjury.estimators.common import seed_from
 from clusterjury.estimators.counts import CountsClusterer, starts_of
 from clusterjury.runtime.arrays import Floats, Ints

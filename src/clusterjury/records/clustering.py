@@ -37,7 +37,7 @@ class Totals:
 
 
 @stored("view")
-class View:
+class LevelView:
     """One level applied to the training rows, in input order."""
 
     level: Level
@@ -93,7 +93,7 @@ class View:
 class Clustering:
     kind: str
     reader: Reader
-    views: tuple[View, ...]
+    views: tuple[LevelView, ...]
     """By ascending k."""
     k: int
     verdict: Verdict
@@ -119,7 +119,7 @@ class Clustering:
     chance_of_clusters: float | None = None
     segments_k: int = 0
     """Under "none", the level that is the best plain segmentation."""
-    alternatives: tuple[View, ...] = ()
+    alternatives: tuple[LevelView, ...] = ()
     offer: Offer | None = transient()
     """The levels and alternatives that have not been made yet."""
 
@@ -133,12 +133,12 @@ class Clustering:
             object.__setattr__(self, "chosen_k", self.k)
             object.__setattr__(self, "yardstick", self.view.level.predictor)
 
-    def showing(self, view: View) -> "Clustering":
+    def showing(self, view: LevelView) -> "Clustering":
         """With `view` as the headline, in place of any other of as many clusters."""
         views = {each.level.k: each for each in (*self.views, view)}
         return replace(self, views=tuple(views[k] for k in sorted(views)), k=view.level.k)
 
-    def with_segments(self, view: View) -> "Clustering":
+    def with_segments(self, view: LevelView) -> "Clustering":
         return replace(self.showing(view), k=self.k, segments_k=view.level.k)
 
     @property
@@ -158,6 +158,6 @@ class Clustering:
         )
 
     @property
-    def view(self) -> View:
+    def view(self) -> LevelView:
         """The headline."""
         return next(view for view in self.views if view.level.k == self.k)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from clusterjury.data.table import MISSING
-from clusterjury.records.clustering import Clustering, View
+from clusterjury.records.clustering import Clustering, LevelView
 from clusterjury.records.survey import SurveyRecord
 from clusterjury.report import html, palette
 from clusterjury.report.maps import Flow, Map, flow_of, label_places
@@ -61,7 +61,7 @@ class Grouping:
     """Its place among the alternatives, from 1."""
 
     @property
-    def view(self) -> View:
+    def view(self) -> LevelView:
         return self.record.view
 
     @property
@@ -242,10 +242,10 @@ class ClusteringReport:
         raise InputError(f"This result has too few rows or levels for the {name} chart.")
 
     @property
-    def _levels(self) -> dict[int, View]:
+    def _levels(self) -> dict[int, LevelView]:
         return {view.level.k: view for view in self.record.views}
 
-    def _flow(self, levels: dict[int, View]) -> Flow | None:
+    def _flow(self, levels: dict[int, LevelView]) -> Flow | None:
         first = self.groupings[0]
         ks = sorted(k for k in levels if k > 1 or len(levels) == 2)
         if len(ks) < 2 or first.record.k == 1:

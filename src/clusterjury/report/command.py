@@ -9,7 +9,7 @@ import numpy as np
 
 from clusterjury.data.roles import Roles
 from clusterjury.records.clustering import Clustering
-from clusterjury.selection.edits import Merged, Split
+from clusterjury.selection.outcome import Merged, Split
 from clusterjury.selection.request import Request
 
 

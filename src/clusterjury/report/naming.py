@@ -13,7 +13,7 @@ from clusterjury.data.identifiers import FEWEST_ROWS
 from clusterjury.data.schema import Column
 from clusterjury.data.table import Table
 from clusterjury.models.mixture.encoding import column_of
-from clusterjury.records.clustering import View
+from clusterjury.records.clustering import LevelView
 from clusterjury.records.profiles import Feature, Profile, values_of
 from clusterjury.records.topics import Topic
 from clusterjury.report.sampling import observations
@@ -231,7 +231,7 @@ def _topic_names(topics: tuple[Topic, ...]) -> list[str]:
     return [", ".join(each[:length]) for each, length in zip(words, lengths, strict=True)]
 
 
-def automatic_names(view: View, suggested: list[str] | None = None) -> tuple[str, ...]:
+def automatic_names(view: LevelView, suggested: list[str] | None = None) -> tuple[str, ...]:
     """One for each cluster, all different."""
     k, profile = view.level.k, view.profile
     if k == 1:

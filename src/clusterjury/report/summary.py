@@ -10,7 +10,7 @@ import clusterjury
 from clusterjury.data.schema import Schema
 from clusterjury.evidence.record import Evidence
 from clusterjury.evidence.stability import Grade
-from clusterjury.records.clustering import Clustering, Totals, View
+from clusterjury.records.clustering import Clustering, LevelView, Totals
 from clusterjury.records.profiles import Profile
 from clusterjury.report.naming import figure, word_order
 from clusterjury.report.text import plain_data
@@ -82,7 +82,7 @@ def _headline(record: Clustering, evidence: Evidence) -> str:
     return headline(record.verdict, k, origin, record.chosen_k)
 
 
-def _totals(view: View) -> Totals:
+def _totals(view: LevelView) -> Totals:
     k, shifted = view.level.k, view.labels.astype(np.intp) + 1
     rows = np.bincount(shifted, minlength=k + 1)
     return Totals(
@@ -90,7 +90,7 @@ def _totals(view: View) -> Totals:
     )
 
 
-def describe_clusters(view: View, evidence: Evidence, names: Sequence[str]) -> list[Summary]:
+def describe_clusters(view: LevelView, evidence: Evidence, names: Sequence[str]) -> list[Summary]:
     k, totals = view.level.k, view.totals or _totals(view)
     rows, confidence = totals.rows, totals.confidence / np.maximum(totals.rows, 1)
     stability = np.append(evidence.stability.jaccard, np.full(k, np.nan))  # An empty one has none.
@@ -131,7 +131,7 @@ def traits(profile: Profile | None, cluster: int) -> list[Summary]:
     return found
 
 
-def _words(view: View, cluster: int) -> list[Summary]:
+def _words(view: LevelView, cluster: int) -> list[Summary]:
     if not view.topics:
         return []
     topic = view.topics[cluster]
@@ -160,7 +160,7 @@ def comparison(profile: Profile | None) -> list[Summary]:
     ]
 
 
-def gains(view: View, names: Sequence[str]) -> list[Summary]:
+def gains(view: LevelView, names: Sequence[str]) -> list[Summary]:
     """For the target's mean, or each of its answers, the clusters from high to low."""
     return [
         {

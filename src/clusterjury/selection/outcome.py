@@ -9,10 +9,45 @@ import numpy as np
 from clusterjury.data.dataset import BLOCK, Dataset
 from clusterjury.evidence.resampling import Refit
 from clusterjury.models.predictor import OnePopulation, Predictor
-from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.arrays import Bools, Floats, Ints, for_kernel
+from clusterjury.runtime.jit import kernel
 from clusterjury.runtime.stored import stored, transient
 from clusterjury.runtime.tasks import row_blocks
-from clusterjury.selection.pooling import choose
+
+# From the chances of components to each row's cluster, in one pass.
+
+
+class Choices(NamedTuple):
+    labels: Ints
+    confidence: Floats
+    tied: Bools
+    """Where another cluster is as likely, so that the one with the lower number won."""
+
+
+def choose(chances: Floats, groups: Ints) -> Choices:
+    """`groups` holds the cluster of each column of the [row, component] `chances`."""
+    if chances.shape[1:] != groups.shape or groups.min() < 0:
+        raise ValueError("the groups do not match the components")
+    found = Choices(*(np.empty(len(chances), kind) for kind in (np.int64, np.float32, bool)))
+    _choose(for_kernel(chances), groups.astype(np.int64), np.zeros(groups.max() + 1), *found)
+    return found
+
+
+@kernel
+def _choose(
+    chances: Floats, groups: Ints, pooled: Floats, labels: Ints, confidence: Floats, tied: Bools
+) -> None:
+    for row in range(len(chances)):
+        for component in range(len(groups)):
+            pooled[groups[component]] += chances[row, component]
+        best, most, second, total = 0, -1.0, -1.0, 0.0
+        for cluster in range(len(pooled)):
+            chance, pooled[cluster] = pooled[cluster], 0.0
+            best = cluster if chance > most else best
+            second = max(second, min(chance, most))
+            most, total = max(most, chance), total + chance
+        labels[row], confidence[row], tied[row] = best, most / total, second == most
+
 
 Verdict = Literal["separated", "overlapping", "none", "too_little_data"]
 
@@ -118,3 +153,61 @@ class Selection:
             if self.offer and k not in levels:
                 levels.setdefault((level := self.offer.level(k)).k, level)
         return replace(self, levels=tuple(levels[k] for k in sorted(levels)))
+
+
+# Levels that the user makes by merging or splitting clusters. No other row changes cluster.
+
+
+def _won_by(chances: Floats, winners: Ints) -> Floats:
+    """Hold each rival just below the winner, so that a label stays the most probable cluster."""
+    own = np.arange(len(winners)), winners
+    held = np.minimum(chances, chances[own][:, None] * (1 - 1e-6))
+    held[own] = chances[own]
+    return held / held.sum(axis=1, keepdims=True)
+
+
+@stored("merged")
+class Merged:
+    level: Level
+    into: Ints
+    """The new number of each of the level's clusters."""
+
+    def __post_init__(self) -> None:
+        if self.into.shape != (self.level.k,):
+            raise ValueError("a merge does not match its level")
+
+    def proba(self, data: Dataset) -> Floats:
+        chances = self.level.proba(data)
+        pooled = Level("merged", self, self.into).pool(chances)
+        return _won_by(pooled, self.into[chances.argmax(axis=1)])
+
+    def strangeness(self, data: Dataset) -> Floats:
+        return self.level.predictor.strangeness(data)
+
+
+@stored("split")
+class Split:
+    """The first part keeps the cluster's number, and the others come after all the clusters."""
+
+    level: Level
+    cluster: int
+    parts: Level
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.cluster < self.level.k:
+            raise ValueError("a split names a cluster that its level lacks")
+
+    @property
+    def numbers(self) -> Ints:
+        return np.r_[self.cluster, self.level.k + np.arange(self.parts.k - 1)]
+
+    def proba(self, data: Dataset) -> Floats:
+        whole, parts = self.level.proba(data), self.parts.proba(data)
+        chances = np.pad(whole, ((0, 0), (0, self.parts.k - 1)))
+        chances[:, self.numbers] = whole[:, [self.cluster]] * parts
+        before = whole.argmax(axis=1)
+        after = np.where(before == self.cluster, self.numbers[parts.argmax(axis=1)], before)
+        return _won_by(chances, after)
+
+    def strangeness(self, data: Dataset) -> Floats:
+        return self.level.predictor.strangeness(data)

@@ -15,8 +15,7 @@ from clusterjury.criteria.bounds import Guarantee, graph_bound, partition_cost
 from clusterjury.criteria.partitions import entropy
 from clusterjury.data.graph import Graph, unpacked, with_values
 from clusterjury.data.ids import ABSENT
-from clusterjury.models.blocks.network import pair_sums
-from clusterjury.models.blocks.weights import totals
+from clusterjury.models.blocks.network import pair_sums, totals
 from clusterjury.models.cells import cell_totals
 from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.jit import kernel

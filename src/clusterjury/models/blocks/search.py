@@ -1,16 +1,18 @@
 """Propose partitions of a network: communities, any pattern of blocks, and faint clusters."""
 
+import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from clusterjury.criteria.partitions import adjusted_rand
 from clusterjury.criteria.plateau import most_lasting
 from clusterjury.data.graph import Graph
-from clusterjury.models.blocks import spectral
-from clusterjury.models.blocks.beliefs import believe
+from clusterjury.models.blocks import moves
 from clusterjury.models.blocks.communities import (
     RESOLUTIONS,
     SLIGHT,
@@ -19,15 +21,130 @@ from clusterjury.models.blocks.communities import (
     polish,
     resolution_of,
 )
-from clusterjury.models.blocks.merging import merged
-from clusterjury.models.blocks.moves import settle, splits, without_strays
-from clusterjury.models.blocks.network import MOST_CLUSTERS, Blocks, Network, best_of
+from clusterjury.models.blocks.moves import merged, settle, splits, without_strays
+from clusterjury.models.blocks.network import (
+    MOST_CLUSTERS,
+    Blocks,
+    Network,
+    best_of,
+    can_stand_alone,
+    compacted,
+    tempering_power,
+)
 from clusterjury.models.blocks.sheets import Ruler, regions
-from clusterjury.models.blocks.weights import can_stand_alone, tempering_power
-from clusterjury.runtime.arrays import Floats
-from clusterjury.runtime.lanes import WIDTH
+from clusterjury.runtime import lanes
+from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.jit import kernel
+from clusterjury.runtime.lanes import WIDTH, fma, load, padded, splat, store
 from clusterjury.runtime.seeds import generator
-from clusterjury.runtime.tasks import parallel_map, spread_map, unthreaded
+from clusterjury.runtime.tasks import checkpoint, parallel_map, spread_map, unthreaded
+
+# Belief propagation, for clusters too faint to pay for their labels (Decelle and others, 2011).
+#
+# It sums over all labelings where the other searches pick one. It looks at which edges are present,
+# with one rate inside clusters and one between.
+
+SWEEPS = 60
+SETTLED = 1e-3
+"""The mean change in a node's beliefs at which sweeps stop."""
+
+
+@kernel
+def propagate(
+    starts: Ints,
+    reverse: Ints,
+    messages: Floats,
+    beliefs: Floats,
+    state: Floats,
+    inside: float,
+    between: float,
+    sends: bool,
+) -> tuple[float, float, float]:
+    """Update each node's beliefs and, if it `sends`, the messages that it passes on.
+
+    `state` holds the clusters' log shares of the nodes, their shares of the edges' ends, and two
+    rows of scratch.
+    Returns the nodes' and edges' terms of the Bethe log likelihood, the share of edges inside
+    clusters, and the mean change in beliefs.
+    """
+    base, excess, n_ends = splat(between), splat(inside - between), len(messages)
+    likelihood, within, change = 0.0, 0.0, 0.0
+    width = beliefs.shape[1]
+    for node in range(len(beliefs)):
+        degree, top, whole = starts[node + 1] - starts[node], splat(-np.inf), splat(0)
+        for lane in range(0, width, WIDTH):
+            pressure = splat(degree) * fma(excess, load(state, (1, lane)), base)
+            field = load(state, (0, lane)) - pressure
+            for edge in range(starts[node], starts[node + 1]):
+                field += lanes.log(fma(excess, load(messages, (edge, lane)), base))
+            store(state, (2, lane), field)
+            top = lanes.maximum(top, field)
+        peak = lanes.largest(top)
+        for lane in range(0, width, WIDTH):
+            store(state, (2, lane), lanes.exp(load(state, (2, lane)) - splat(peak)))
+            whole += load(state, (2, lane))
+        likelihood += peak + math.log(lanes.total(whole))
+        for edge in range(starts[node], starts[node + 1]):
+            total, shared = splat(0), splat(0)
+            for lane in range(0, width, WIDTH):
+                heard = load(messages, (edge, lane))
+                told = load(state, (2, lane)) / fma(excess, heard, base)
+                store(state, (3, lane), told)
+                total, shared = total + told, fma(told, heard, shared)
+            share = 1 / lanes.total(total)
+            agreement = lanes.total(shared) * share
+            pair = between + (inside - between) * agreement
+            within += inside * agreement / pair
+            for lane in range(0, width if sends else 0, WIDTH):
+                store(messages, (reverse[edge], lane), load(state, (3, lane)) * splat(share))
+            if not sends:
+                likelihood -= math.log(pair) / 2
+        longest, share = splat(0), 1 / lanes.total(whole)
+        for lane in range(0, width, WIDTH):
+            step = load(state, (2, lane)) * splat(share) - load(beliefs, (node, lane))
+            longest = lanes.maximum(longest, step)
+            if sends:
+                lanes.add_to(state, (1, lane), step * splat(degree / n_ends))
+                lanes.add_to(beliefs, (node, lane), step)
+        change += lanes.largest(longest)
+    return likelihood, within / n_ends, change / len(beliefs)
+
+
+def believe(network: Network, start: Blocks) -> Blocks | None:
+    """Learn the rates from 2 or more clusters. None if the beliefs fade or never settle."""
+    links, k = network.undirected.sorted_indices(), start.k
+    places = sparse.csr_array((np.arange(links.nnz), links.indices, links.indptr), links.shape)
+    reverse, starts = places.T.tocsr().data, links.indptr.astype(np.int64)
+    degrees, n_edges = np.diff(starts), links.nnz / 2
+    beliefs, state = (
+        lanes.aligned_zeros(network.n_nodes, padded(k)),
+        lanes.aligned_zeros(4, padded(k)),
+    )
+    beliefs[:, :k] = 0.2 / k + 0.8 * np.eye(k)[start.labels]
+    messages = beliefs[links.indices]
+    state[0], state[1] = -1e30, degrees @ beliefs / links.nnz
+    inside, between = start.inside, start.between
+    for _ in range(SWEEPS):
+        checkpoint()
+        shares = beliefs[:, :k].mean(axis=0, dtype=float)
+        state[0, :k] = np.log(shares + 1e-9)
+        _, within, change = propagate(
+            starts, reverse, messages, beliefs, state, inside, between, True
+        )
+        by_chance = float(np.clip(state[1] @ state[1], 1e-6, 1 - 1e-6))
+        inside = (within * n_edges + 1) / (by_chance * n_edges + 1)
+        between = ((1 - within) * n_edges + 1) / ((1 - by_chance) * n_edges + 1)
+        if change < SETTLED:
+            break
+    gain, _, change = propagate(starts, reverse, messages, beliefs, state, inside, between, False)
+    gain += n_edges * (1 + between + (inside - between) * by_chance)
+    labels = compacted(beliefs.argmax(axis=1))
+    if change > 10 * SETTLED or labels.max() + 1 < k:
+        return None
+    parameters = (math.log(n_edges) + (k - 1) * math.log(network.n_nodes)) / 2 + math.log(k)
+    hard = network.fit(labels, "belief propagation")
+    return replace(hard, cost=hard.gain - (gain - parameters), beliefs=beliefs.max(axis=1))
+
 
 FEW_VECTORS = 8
 FAINT = 1.5
@@ -62,7 +179,7 @@ class Reach(NamedTuple):
 REACH = {"low": Reach(0, 8, 0), "normal": Reach(1, 24, 16), "high": Reach(4, 48, 64)}
 
 
-class Search(NamedTuple):
+class BlockSearch(NamedTuple):
     network: Network
     found: list[Blocks]
     """Partitions of many sizes. The first is a single cluster."""
@@ -101,7 +218,7 @@ def _coarser(network: Network, blocks: Blocks) -> list[Blocks]:
     return merged(network, blocks, [k for k in COARSE_LEVELS if k < blocks.k])
 
 
-def first_look(network: Network, reach: Reach, seed: int) -> Search:
+def first_look(network: Network, reach: Reach, seed: int) -> BlockSearch:
     """Communities: one start if they are clear, or else until two starts agree."""
     rng = generator(seed, "first look")
 
@@ -113,7 +230,7 @@ def first_look(network: Network, reach: Reach, seed: int) -> Search:
     found = [network.whole()]
     best = start(1.0)
     if best.gain <= HOPELESS * best.cost:
-        return Search(network, found)
+        return BlockSearch(network, found)
     ruler = Ruler(network, rng)
     is_local = ruler.has_short_edges(best)
     is_sure = best.gain > CLEAR * best.cost and not is_local
@@ -130,14 +247,14 @@ def first_look(network: Network, reach: Reach, seed: int) -> Search:
         patches = best_of([x for x in found if 1 < x.k < MOST_CLUSTERS] or found[1:])
         if joined := regions(network, patches, rng):
             found += [*_coarser(network, patches), joined]
-            return Search(network, found, is_final=True, is_local=True, regions=joined)
-    search = Search(network, found, is_local=is_local)
+            return BlockSearch(network, found, is_final=True, is_local=True, regions=joined)
+    search = BlockSearch(network, found, is_local=is_local)
     return _completed(search, best, ruler, reach, rng) if is_sure else search
 
 
 def _completed(
-    first: Search, best: Blocks, ruler: Ruler, reach: Reach, rng: np.random.Generator
-) -> Search:
+    first: BlockSearch, best: Blocks, ruler: Ruler, reach: Reach, rng: np.random.Generator
+) -> BlockSearch:
     """With the finer and coarser levels of communities that pay well."""
     network, found, is_local = first.network, first.found, first.is_local
     if best.family != "uniform":  # Polishing has moved the nodes under that family already.
@@ -152,7 +269,7 @@ def _completed(
             break
         found.append(again)
     best = found[-1]
-    search = Search(network, found + _coarser(network, best), is_final=True, is_local=is_local)
+    search = BlockSearch(network, found + _coarser(network, best), is_final=True, is_local=is_local)
     if (lasting := search.most_lasting).k < best.k:
         search.found.append(settle(network, lasting, rng))
     elif _is_faint(network, best, reach) and (believed := believe(network, best)):
@@ -180,7 +297,7 @@ def _climb(
     return found
 
 
-def widen(first: Search, reach: Reach, seed: int) -> Search:
+def widen(first: BlockSearch, reach: Reach, seed: int) -> BlockSearch:
     """Add communities at many resolutions, any pattern of blocks, and faint clusters."""
     network = first.network
 
@@ -195,12 +312,12 @@ def widen(first: Search, reach: Reach, seed: int) -> Search:
 
     @cache
     def embedding(n_vectors: int) -> Floats:
-        return spectral.embed(network, n_vectors, generator(seed, "embedding"))
+        return moves.embed(network, n_vectors, generator(seed, "embedding"))
 
     @cache
     def start(k: int) -> Blocks:
         n_vectors = min(most, FEW_VECTORS) if k <= FEW_VECTORS else most
-        return spectral.split(network, embedding(n_vectors), k, seed)
+        return moves.split(network, embedding(n_vectors), k, seed)
 
     def at_k(k: int) -> list[Blocks]:
         return [settle(network, start(k), generator(seed, "settle", k))]
@@ -239,7 +356,7 @@ def _networks(graph: Graph) -> list[Network]:
     return networks
 
 
-def search_graph(graph: Graph, effort: str, seed: int) -> Search:
+def search_graph(graph: Graph, effort: str, seed: int) -> BlockSearch:
     """Under the reading of the weights that saves most. Every row must have an edge."""
     reach = REACH[effort]
     with unthreaded(graph.outgoing.nnz < THREADED_EDGES):

@@ -10,9 +10,8 @@ import numpy as np
 
 from clusterjury.criteria.labels import without_gaps
 from clusterjury.data.graph import unpacked, with_values
-from clusterjury.models.blocks.halves import halve
+from clusterjury.models.blocks.halves import halve, slow_patterns
 from clusterjury.models.blocks.network import Blocks, Network, compacted
-from clusterjury.models.blocks.smoothing import slow_patterns
 from clusterjury.models.cells import cell_totals
 from clusterjury.runtime import lanes
 from clusterjury.runtime.arrays import Floats, Ints

@@ -69,7 +69,7 @@ def _compressed(table: Floats) -> tuple[Ints, Ints, Floats]:
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class SparseRows:
     """What is to be clustered: rows of one or more tables, laid out for the kernel.
 
     A labeling T is worth the sum over tables of mass x I(T; column), less `penalty` x mass x H(T).

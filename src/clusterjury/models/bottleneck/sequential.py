@@ -1,25 +1,80 @@
 """The information bottleneck in its one-sided forms."""
 
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
+
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
 from clusterjury.criteria.labels import cut
-from clusterjury.models.bottleneck.merging import cold_start, merge_by_loss
-from clusterjury.models.bottleneck.moves import Partition, membership
-from clusterjury.models.bottleneck.restarts import Starts, restart
-from clusterjury.models.bottleneck.rows import Rows
+from clusterjury.criteria.partitions import adjusted_rand
+from clusterjury.models.bottleneck.moves import Partition, cold_start, membership, merge_by_loss
+from clusterjury.models.bottleneck.rows import SparseRows
 from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.errors import InputError
 from clusterjury.runtime.seeds import generator
-from clusterjury.runtime.tasks import checkpoint
+from clusterjury.runtime.tasks import checkpoint, spread_map
+
+# Independent starts, which end early where they keep finding one answer.
+
+_NEAR = 0.7
+
+
+class Starts(NamedTuple):
+    least: int
+    most: int
+    same: float = 0.98
+    """The adjusted Rand index at which two starts count as one answer."""
+
+
+class Outcomes(NamedTuple):
+    labelings: list[Ints]
+    findings: list[Any]
+    """Whatever else each start returned."""
+    agreement: float
+    """The mean adjusted Rand index of two starts."""
+    is_settled: bool
+    """Whether most of them found the same answer."""
+
+
+def restart(start: Callable[[int], tuple[Ints, Any]], starts: Starts, label: str) -> Outcomes:
+    """The least number; then as many again if those came near each other; then all the rest."""
+    fits: list[tuple[Ints, Any]] = []
+    alike = np.ones((0, 0))
+    for count in (starts.least, 2 * starts.least, starts.most):
+        if fits and count < starts.most and not _has_majority(alike > _NEAR):
+            continue
+        fits += spread_map(start, range(len(fits), min(count, starts.most)), label)
+        alike = _likenesses([labels for labels, _ in fits], alike)
+        if is_settled := _has_majority(alike >= starts.same):
+            break
+    pairs = len(fits) * (len(fits) - 1)
+    agreement = float(alike.sum() - len(fits)) / pairs if pairs else 1.0
+    return Outcomes([fit[0] for fit in fits], [fit[1] for fit in fits], agreement, is_settled)
+
+
+def _likenesses(labelings: Sequence[Ints], known: Floats) -> Floats:
+    alike = np.eye(len(labelings))
+    alike[: len(known), : len(known)] = known
+    for first, second in combinations(range(len(labelings)), 2):
+        if second >= len(known):
+            pair = adjusted_rand(labelings[first], labelings[second])
+            alike[first, second] = alike[second, first] = pair
+    return alike
+
+
+def _has_majority(agrees: Floats) -> bool:
+    return bool(2 * agrees.sum(axis=1).max() > len(agrees))
+
 
 MAX_AGGLOMERATED_ROWS = 5_000
 MAX_AGGLOMERATED_CELLS = 150_000_000
 _MOST_STEPS = 200
 
 
-def sequential(rows: Rows, k: int, seed: int, starts: Starts) -> Partition:
+def sequential(rows: SparseRows, k: int, seed: int, starts: Starts) -> Partition:
     """The best of some starts, finished by exact moves."""
 
     def start(index: int) -> tuple[Ints, float]:
@@ -33,7 +88,7 @@ def sequential(rows: Rows, k: int, seed: int, starts: Starts) -> Partition:
     return Partition(rows, labels, k).settle(generator(seed, "exact"), 30, tolerance, exact=True)
 
 
-def agglomerative(rows: Rows, k: int) -> tuple[Ints, Floats]:
+def agglomerative(rows: SparseRows, k: int) -> tuple[Ints, Floats]:
     """The labels at k, and the loss of every merge down to one cluster."""
     n_rows, n_columns = rows.n_rows, rows.n_columns
     if n_rows > MAX_AGGLOMERATED_ROWS or n_rows * n_columns > MAX_AGGLOMERATED_CELLS:
@@ -73,7 +128,7 @@ def parallel(
     Each factor is fitted to what the others leave unsaid, I(T; Y | the others). That is the
     usual objective over one table for each combination of the others.
     """
-    factors = [sequential(Rows.of(matrix, penalty=penalty), k, seed, starts).labels]
+    factors = [sequential(SparseRows.of(matrix, penalty=penalty), k, seed, starts).labels]
     for index in range(1, n_factors):
         others = combined(factors)
         found = sequential(_given(matrix, others, penalty), k, seed + index, starts).labels
@@ -90,9 +145,9 @@ def combined(factors: list[Ints]) -> Ints:
     return np.unique(np.column_stack(factors), axis=0, return_inverse=True)[1]
 
 
-def _given(matrix: Matrix, others: Ints, penalty: float) -> Rows:
+def _given(matrix: Matrix, others: Ints, penalty: float) -> SparseRows:
     tables = (sparse.csr_array(matrix * (others == each)[:, None]) for each in np.unique(others))
-    return Rows.of(*tables, penalty=penalty)
+    return SparseRows.of(*tables, penalty=penalty)
 
 
 def _aligned(matrix: Matrix, labels: Ints, others: Ints, k: int) -> Ints:
@@ -102,7 +157,7 @@ def _aligned(matrix: Matrix, labels: Ints, others: Ints, k: int) -> Ints:
     labels, meanings = labels.copy(), np.zeros((matrix.shape[1], k))
     for group in np.argsort(-np.bincount(others), kind="stable"):
         own = np.flatnonzero(others == group)
-        sums = Rows.of(matrix[own]).pooled(labels[own], k).astype(float)
+        sums = SparseRows.of(matrix[own]).pooled(labels[own], k).astype(float)
         expected = np.outer(sums.sum(axis=1), sums.sum(axis=0)) / max(sums.sum(), 1e-30)
         surplus = np.sqrt(sums) - np.sqrt(expected)
         names = linear_sum_assignment(-surplus.T @ meanings)[1]

@@ -14,8 +14,8 @@ from clusterjury.criteria.bounds import Guarantee, betting_bound, density_radii,
 from clusterjury.criteria.labels import joined
 from clusterjury.criteria.partitions import entropy, table_information
 from clusterjury.criteria.plateau import most_lasting
+from clusterjury.models.bottleneck.coclustering import cocluster, improve_both
 from clusterjury.models.bottleneck.moves import membership
-from clusterjury.models.bottleneck.twosided import cocluster, improve_both
 from clusterjury.models.cells import cell_totals
 from clusterjury.runtime.arrays import Floats, Ints, Matrix
 from clusterjury.runtime.seeds import generator

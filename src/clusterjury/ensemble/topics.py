@@ -1,27 +1,96 @@
-"""Topics by jury: independent fits, then deliberation, a vote and appeals."""
+"""Topics from an ensemble: independent fits, deliberation and a vote, at one k or at many."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import cycle
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from clusterjury.criteria.labels import cut
+from clusterjury.criteria.partitions import overlaps
+from clusterjury.criteria.words import WordCoder
 from clusterjury.data.counts import Counts
 from clusterjury.ensemble.deliberation import deliberate
-from clusterjury.ensemble.review import review
 from clusterjury.ensemble.voting import Ballots, agreement, hbgf
-from clusterjury.models.bottleneck.annealing import anneal, melting_point, reheat
-from clusterjury.models.bottleneck.emphasis import Corpus
-from clusterjury.models.bottleneck.merging import merge_by_loss, merge_by_overlap
-from clusterjury.models.bottleneck.moves import Partition, filled, membership
-from clusterjury.models.bottleneck.restarts import Outcomes, Starts, restart
-from clusterjury.models.bottleneck.rows import Rows
+from clusterjury.models.bottleneck.moves import (
+    Partition,
+    anneal,
+    filled,
+    melting_point,
+    membership,
+    merge_by_loss,
+    merge_by_overlap,
+    merged_by_loss,
+    reheat,
+)
+from clusterjury.models.bottleneck.rows import SparseRows
+from clusterjury.models.bottleneck.sequential import Outcomes, Starts, restart
+from clusterjury.models.bottleneck.topics import Corpus
+from clusterjury.models.hierarchies import components_of
 from clusterjury.runtime.arrays import Floats, Ints
+from clusterjury.runtime.jit import kernel
 from clusterjury.runtime.lanes import padded
 from clusterjury.runtime.seeds import derive, generator
 from clusterjury.runtime.tasks import parallel_map
+
+# A last look at a verdict, in which documents that belong together move as one.
+#
+# Replies, quotations and reports of one event share rare words. Under single moves each holds the
+# others where they are, however badly their subject fits there.
+
+_LEVELS = 2
+_RARE = 20
+"""The most rows that may hold a word that ties them."""
+_WEAKEST_TIE = 0.05
+"""As a Bhattacharyya coefficient."""
+
+
+def review(rows: SparseRows, labels: Ints, k: int, rng: np.random.Generator) -> Partition:
+    """Pool the rows into threads, and those again; then improve each level from the top down."""
+    return _improved(rows, labels, k, rng, _LEVELS).settle(rng, 4)
+
+
+def _improved(
+    rows: SparseRows, labels: Ints, k: int, rng: np.random.Generator, depth: int
+) -> Partition:
+    threads = threads_of(rows) if depth else labels
+    if depth and 4 * k < threads.max() < 0.95 * rows.n_rows:
+        pooled = SparseRows.of(membership(threads).T.tocsr() @ rows.matrix, penalty=rows.penalty)
+        start = filled(overlaps(threads, labels).favourites(), k, rng)
+        labels = reheat(_improved(pooled, start, k, rng, depth - 1), rng, 8, 0.6).labels[threads]
+    return Partition(rows, labels, k)
+
+
+def threads_of(rows: SparseRows) -> Ints:
+    """Join each row to the one that it shares most rare words with."""
+    holders = np.bincount(rows.columns, minlength=rows.n_columns)
+    rare = rows.weighed(np.ones(rows.n_rows)).only(np.flatnonzero(holders <= _RARE))
+    rare = rare.with_values(np.sqrt(rare.values))
+    closest = _closest(rare.cells, SparseRows.of(rare.matrix.T).cells)
+    return components_of(rows.n_rows, np.arange(rows.n_rows), closest)
+
+
+@kernel
+def _closest(by_row: tuple[Ints, Ints, Floats], by_word: tuple[Ints, Ints, Floats]) -> Ints:
+    """For each row, the other with the largest inner product; or itself if that is too small."""
+    (starts, words, values), (firsts, holders, held) = by_row, by_word
+    closest, ties = np.arange(len(starts) - 1), np.zeros(len(starts) - 1, np.float32)
+    for row in range(len(closest)):
+        for entry in range(starts[row], starts[row + 1]):
+            for cell in range(firsts[words[entry]], firsts[words[entry] + 1]):
+                ties[holders[cell]] += values[entry] * held[cell]
+        ties[row], strongest = 0, _WEAKEST_TIE
+        for entry in range(starts[row], starts[row + 1]):
+            for cell in range(firsts[words[entry]], firsts[words[entry] + 1]):
+                if ties[holders[cell]] > strongest:
+                    closest[row], strongest = holders[cell], ties[holders[cell]]
+                ties[holders[cell]] = 0
+    return closest
+
+
+# Topics by jury: independent fits, then deliberation, a vote and appeals.
 
 _WAYS = ("overlap", "loss", "afresh", "afresh", "overlap", "overlap", "afresh", "afresh")
 """Of the jurors, in turn. The first two seldom fail on plain topics, and err in opposite ways:
@@ -50,7 +119,7 @@ BY_EFFORT = {
 
 
 @dataclass(frozen=True, eq=False)
-class Jury:
+class TopicJury:
     corpus: Corpus
     """With the words weighed as the jurors, on average, found them to matter."""
     before: list[Ints]
@@ -61,7 +130,7 @@ class Jury:
     """The decision."""
 
 
-def convene(counts: Counts, k: int, seed: int, procedure: Procedure) -> Jury:
+def convene(counts: Counts, k: int, seed: int, procedure: Procedure) -> TopicJury:
     """Only the agreement before deliberation says anything about the data.
 
     Where most jurors already agree, the best one decides alone.
@@ -71,7 +140,7 @@ def convene(counts: Counts, k: int, seed: int, procedure: Procedure) -> Jury:
         labels = before[0]
         if agreed < 1:
             labels = best_of(leaning(corpus.rows, labels, k), before, k).labels
-        return Jury(corpus, before, before, agreed, agreed, labels)
+        return TopicJury(corpus, before, before, agreed, agreed, labels)
     heard, after = before, before
     for hearing in range(procedure.hearings):
         if hearing:
@@ -85,7 +154,7 @@ def convene(counts: Counts, k: int, seed: int, procedure: Procedure) -> Jury:
     # Writers reuse their telling words, so in prose the last look can trust rare ones more.
     corpus = _informed(corpus, after, power=1 if corpus.emphasis.is_prose else 0.5)
     labels = review(leaning(corpus.rows, labels, k), labels, k, generator(seed, "review")).labels
-    return Jury(corpus, before, after, agreed, agreement(after), labels)
+    return TopicJury(corpus, before, after, agreed, agreement(after), labels)
 
 
 def _informed(corpus: Corpus, labelings: list[Ints], power: float = 0.5) -> Corpus:
@@ -93,7 +162,7 @@ def _informed(corpus: Corpus, labelings: list[Ints], power: float = 0.5) -> Corp
 
 
 def conclude(
-    rows: Rows, before: list[Ints], after: list[Ints], seed: int, appeals: int
+    rows: SparseRows, before: list[Ints], after: list[Ints], seed: int, appeals: int
 ) -> Partition:
     """Let a few panels of the jurors vote, and hear appeals against their verdicts."""
     afresh = [labels for labels, way in zip(after, cycle(_WAYS)) if way == "afresh"]
@@ -137,16 +206,18 @@ def pilot(corpus: Corpus, k: int, rng: np.random.Generator) -> tuple[Partition, 
     return Partition(corpus.stressing(relevance).rows, labels, k), relevance
 
 
-def leaning(rows: Rows, labels: Ints, k: int) -> Rows:
+def leaning(rows: SparseRows, labels: Ints, k: int) -> SparseRows:
     """With a pull towards larger clusters, against the bottleneck's liking for equal ones."""
     return rows.penalized(LEANING * melting_point(Partition(rows, labels, k)))
 
 
-def best_of(rows: Rows, labelings: list[Ints], k: int) -> Partition:
+def best_of(rows: SparseRows, labelings: list[Ints], k: int) -> Partition:
     return max((Partition(rows, labels, k) for labels in labelings), key=Partition.worth)
 
 
-def decide(rows: Rows, labelings: list[Ints], k: int, seed: int, sweeps: int = 8) -> Partition:
+def decide(
+    rows: SparseRows, labelings: list[Ints], k: int, seed: int, sweeps: int = 8
+) -> Partition:
     """Vote, then let single rows correct the outcome."""
     rng = generator(seed, "vote")
     labels = filled(hbgf(Ballots.of(labelings, rows.masses), k, seed), k, rng)
@@ -160,7 +231,7 @@ def appeal(verdicts: list[Partition], dissent: list[Ints], seed: int) -> list[Pa
     """
     rows, k = verdicts[0].rows, verdicts[0].k
     blocs = Ballots.of([verdict.labels for verdict in verdicts] + dissent).place
-    pooled = Rows.of(membership(blocs).T @ rows.matrix, penalty=rows.penalty)
+    pooled = SparseRows.of(membership(blocs).T @ rows.matrix, penalty=rows.penalty)
 
     def retry(attempt: int) -> Partition:
         rng = generator(seed, attempt)
@@ -169,3 +240,49 @@ def appeal(verdicts: list[Partition], dissent: list[Ints], seed: int) -> list[Pa
 
     fresh = parallel_map(retry, range(len(verdicts))) if pooled.n_rows > k else []
     return sorted(verdicts + fresh, key=Partition.worth, reverse=True)[: len(verdicts)]
+
+
+# Topics at many values of k, from a few independent descents.
+
+
+def finest(corpus: Corpus, coder: WordCoder, most: int, seed: int) -> Ints:
+    """Form `most` topics, and merge them while the code gets shorter."""
+    rng = generator(seed, "finest")
+    partition, _ = pilot(corpus, most, rng)
+    rows = reheat(partition, rng, 2).rows
+    # The second pass merges the remains of clusters that the first has drained.
+    for _ in range(2):
+        pairs = merge_by_overlap(partition)
+        k = coder.shortest_cut(partition.labels, pairs)
+        if k == partition.k:
+            break
+        labels = cut(pairs[: partition.k - k], partition.k)[partition.labels]
+        partition = Partition(leaning(rows, labels, k), labels, k).settle(rng, 4)
+    return partition.labels
+
+
+@dataclass(frozen=True, eq=False)
+class Descent:
+    """From many topics to two, by merging and then moving rows."""
+
+    rows: SparseRows
+    relevance: Floats
+    found: dict[int, Ints]
+    rng: np.random.Generator
+
+    @classmethod
+    def of(cls, corpus: Corpus, ks: Sequence[int], rng: np.random.Generator) -> Self:
+        """At each of the ascending `ks`."""
+        partition, relevance = pilot(corpus, ks[-1], rng)
+        found = {ks[-1]: reheat(partition, rng, 2).labels.astype(np.int64)}
+        descent = cls(partition.rows, relevance, found, rng)
+        for k in ks[-2::-1]:
+            found[k] = descent.labels(k)
+        return descent
+
+    def labels(self, k: int) -> Ints:
+        finer = min(each for each in self.found if each >= k)
+        if finer == k:
+            return self.found[k]
+        labels = merged_by_loss(Partition(self.rows, self.found[finer], finer), k)
+        return reheat(Partition(self.rows, labels, k), self.rng, 2, 0.45).labels.astype(np.int64)
