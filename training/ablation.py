@@ -59,7 +59,7 @@ def scores(fitted, tests, whole):
 def invented(examples, weights):
     """In single populations of a family, none of whose tables taught the verdict."""
     features, truths, families = verdict_examples(examples, weights)
-    said = {}
+    families, said = np.char.replace(families, "close ", ""), {}
     for family in np.unique(families[~truths]):
         own = families == family
         verdict = judge.shipped() | verdict_models(features[~own], truths[~own])

@@ -21,12 +21,18 @@ from clusterjury.selection.request import Request
 from clusterjury.selection.tables import Search
 from clusterjury.selection.topics import topic_jury
 from training.relations import draw_nested, draw_relation, draw_scarce
-from training.tables import draw_table
+from training.tables import draw_close_call, draw_table
 
 BATCH = 250
-DRAWS = {"": draw_table, "r": draw_relation, "n": draw_nested, "s": draw_scarce}
+DRAWS = {
+    "": draw_table,
+    "o": draw_close_call,
+    "r": draw_relation,
+    "n": draw_nested,
+    "s": draw_scarce,
+}
 """By the letter that starts a batch's name."""
-MOST_CASES = {"r": 1000, "n": 250, "s": 250}
+MOST_CASES = {"o": 750, "r": 1000, "n": 250, "s": 250}
 JURIES = {"table": Jury.of, "text": topic_jury, "counts": topic_jury, "graph": graph_jury}
 
 

@@ -201,7 +201,7 @@ def fit_verdict(features, truths, folds=3):
 
 def fit(examples, settings=None):
     """The arrays that `judge.rule` takes."""
-    weights = fit_support(examples, settings)
+    weights = fit_support([each for each in examples if "close" not in each.family], settings)
     return weights | fit_verdict(*verdict_examples(examples, weights)[:2])
 
 

@@ -255,6 +255,30 @@ def sheets(rng, n, k):
     return points + log_uniform(rng, 0.01, 0.3) * rng.normal(size=(n, d)), labels
 
 
+def one_sheet(rng, n, k):
+    """Groups that shade into each other in a few sizes, from which all columns are worked out."""
+    q, labels = rng.integers(2, 5), draw_labels(rng, n, k)
+    centres, d = _spread_out(rng, k, rng.integers(1, q + 1)), q + whole(rng, 2, 26)
+    spreads = np.exp(rng.uniform(0, 0.3) * rng.normal(size=(k, q)))
+    sizes = unimodal(rng, n, q, 0.7) * spreads[labels]
+    sizes[:, : centres.shape[1]] += (centres * rng.uniform(2.7, 4.5) / _nearest_gap(centres))[
+        labels
+    ]
+    sizes = (sizes - sizes.mean(axis=0)) * np.exp(0.4 * rng.normal(size=q))
+    columns = _bent(rng, sizes / sizes.std(), d, rng.uniform(0, 1))
+    noise = log_uniform(rng, 0.005, 0.3) * np.exp(rng.normal(size=d))
+    return columns + noise * rng.normal(size=(n, d)), labels
+
+
+def textbook(rng, n, k):
+    """Plain Gaussians: a small one beside a large one, or equal ones with a shallow dip."""
+    d, is_uneven = whole(rng, 1, 20), rng.random() < 0.55
+    shares = np.r_[1, np.full(k - 1, max(log_uniform(rng, 0.03, 0.2), 15 / n) if is_uneven else 1)]
+    labels, centres = rng.choice(k, n, p=shares / shares.sum()), _spread_out(rng, k, d)
+    gap = rng.uniform(3.7, 6) if is_uneven else rng.uniform(2.8, 3.8)
+    return rng.normal(size=(n, d)) + (centres * gap / _nearest_gap(centres))[labels], labels
+
+
 def _figure(rng, n, kind):
     """One figure within about a unit of the origin, and its area."""
     along, width = rng.random(n), log_uniform(rng, 0.004, 0.13)

@@ -235,3 +235,21 @@ def draw_table(index, seed=0):
         return Drawn(family, pl.DataFrame(points), labels)
     columns = _with_more_columns(rng, columns + incidental, labels, is_drawing)
     return Drawn(family, *_with_flaws(rng, columns, labels))
+
+
+def draw_close_call(index):
+    """Tables near the line between clusters and one population. They teach only the verdict."""
+    rng = np.random.default_rng([3, index])
+    n, k = whole(rng, 250, 5000), rng.choice([2, 2, 2, 3, 4])
+    if index < 250:
+        points, labels = populations.one_sheet(rng, n, k)
+        return Drawn("close one_sheet", pl.DataFrame(_recorded(rng, points, False)), labels)
+    family = str(rng.choice(["textbook", "sheets", "traits"], p=[0.36, 0.34, 0.3]))
+    points, labels = getattr(populations, family)(
+        rng, n // 2 + 75, k if family == "textbook" else 1
+    )
+    columns, share = list(points.T[:24]), rng.choice([0.5, 1]) * (family == "traits")
+    for at in np.flatnonzero(rng.random(len(columns)) < share):
+        columns[at] = _as_answer(rng, columns[at], points, rng.choice(["band", "band", "scale"]))
+    frame = pl.DataFrame({f"v{at}": column for at, column in enumerate(columns)})
+    return Drawn(f"close {family}", frame, labels)
