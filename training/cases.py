@@ -20,19 +20,20 @@ from clusterjury.selection.jury import Jury
 from clusterjury.selection.request import Request
 from clusterjury.selection.tables import Search
 from clusterjury.selection.topics import topic_jury
-from training.relations import draw_nested, draw_relation, draw_scarce
+from training.relations import draw_nested, draw_one_population, draw_relation, draw_scarce
 from training.tables import draw_close_call, draw_table
 
 BATCH = 250
 DRAWS = {
     "": draw_table,
     "o": draw_close_call,
+    "p": draw_one_population,
     "r": draw_relation,
     "n": draw_nested,
     "s": draw_scarce,
 }
 """By the letter that starts a batch's name."""
-MOST_CASES = {"o": 750, "r": 1000, "n": 250, "s": 250}
+MOST_CASES = {"o": 750, "p": 250, "r": 1000, "n": 250, "s": 250}
 JURIES = {"table": Jury.of, "text": topic_jury, "counts": topic_jury, "graph": graph_jury}
 
 

@@ -164,13 +164,24 @@ def _tree_arrays(forest):
 
 
 def _smooth_model(name, features, truths, weights, width, penalty, epochs):
-    scale, network = (
-        _scale(features),
-        MLPClassifier((width,), alpha=penalty, max_iter=epochs, random_state=0),
+    """The mean of three networks, whose hidden layers stand side by side."""
+    scale = _scale(features)
+    networks = [
+        MLPClassifier((width,), alpha=penalty, max_iter=epochs, random_state=seed)
+        for seed in range(3)
+    ]
+    with warnings.catch_warnings(action="ignore"):  # They are stopped early on purpose.
+        fits = [each.fit(judge.standardized(features, scale), truths, weights) for each in networks]
+    inner, outer, inner_bias, outer_bias = zip(
+        *(e.coefs_ + e.intercepts_ for e in fits), strict=True
     )
-    with warnings.catch_warnings(action="ignore"):  # It is stopped early on purpose.
-        network.fit(judge.standardized(features, scale), truths, weights)
-    arrays = (*network.coefs_, *network.intercepts_, scale)
+    arrays = (
+        np.hstack(inner),
+        np.vstack(outer) / 3,
+        np.hstack(inner_bias),
+        np.mean(outer_bias, 0),
+        scale,
+    )
     parts = ("inner", "outer", "inner bias", "outer bias", "scale")
     return {f"{name} {part}": array for part, array in zip(parts, arrays, strict=True)}
 

@@ -297,6 +297,21 @@ def draw_scarce(index, seed=0):
     return "cells", *cells(rng, min(k * whole(rng, 35, 150), 2000), k), "counts"
 
 
+def draw_one_population(index, seed=0):
+    """Small ones, in which chance makes the clearest lumps. They teach only the verdict."""
+    rng = np.random.default_rng([seed, index, 4])
+    family = str(rng.choice(["sheet", "neighbour_graph", "cells"], p=[0.35, 0.4, 0.25]))
+    n = whole(rng, 150, 1100)
+    if family == "sheet":
+        return (
+            "close neighbour_graph",
+            (links := _sheet(rng, n)),
+            np.zeros(links.shape[0], int),
+            "graph",
+        )
+    return f"close {family}", *globals()[family](rng, n, 1), FAMILIES[family][0]
+
+
 def draw_relation(index, seed=0):
     """(family, data, labels, kind of data)"""
     rng = np.random.default_rng([seed, index, 1])
