@@ -136,11 +136,15 @@ def reruns(data):
     )
     found = defaultdict(list)
     for table in real_tables(data):
+        if table.half == "studied" or table.suite.startswith("older"):
+            continue
         frame, (truth, *_) = table.read()
-        result = cj.cluster(frame)
-        for how, k in {"found": result.k, "given": len(np.unique(truth[truth >= 0]))}.items():
-            if k > 1 and not table.suite.startswith("older"):
-                found[how].append(against_reruns(result.at(k), real_reruns(frame, k)))
+        result, given = cj.cluster(frame), len(np.unique(truth[truth >= 0]))
+        seen = {
+            k: against_reruns(result.at(k), real_reruns(frame, k)) for k in {result.k, given} - {1}
+        }
+        found["found"] += [seen[result.k]] if result.k > 1 else []
+        found["given"].append(seen[given])
     for how, each in found.items():
         print_reruns(how, each)
 
@@ -258,7 +262,7 @@ def _cost(frame):
 
 def cost(data):
     ratios = defaultdict(list)
-    for table in real_tables(data):
+    for table in (each for each in real_tables(data) if each.half == "held out"):
         search, whole = _cost(table.read()[0])
         for name in (table.suite, "all"):
             ratios[name].append(whole / search)

@@ -76,7 +76,8 @@ def invented(_):
 
 
 def _labels(data):
-    return {each.name: cj.cluster(each.read()[0]).labels + 1 for each in real_tables(data)}
+    tables = (each for each in real_tables(data) if each.suite.endswith("measurements"))
+    return {each.name: cj.cluster(each.read()[0]).labels + 1 for each in tables}
 
 
 def processor(data):
@@ -122,11 +123,11 @@ def speed(data):
     for table in (each for each in real_tables(data) if each.suite == "measurements"):
         points = table.read()[0].to_numpy().astype(float)
         ours, theirs = (
-            timed(partial(cj.cluster, points), 3)[0],
-            timed(partial(_sweeps, points), 2)[0],
+            timed(partial(cj.cluster, points), 2)[0],
+            timed(partial(_sweeps, points), 1)[0],
         )
         with threadpool_limits(1):
-            theirs = min(theirs, timed(partial(_sweeps, points), 2)[0])
+            theirs = min(theirs, timed(partial(_sweeps, points), 1)[0])
         ratios.append(theirs / ours)
         print_row(table.name, *points.shape, ours, theirs, ratios[-1])
     print_row(

@@ -11,11 +11,10 @@ import polars as pl
 
 import clusterjury as cj
 from benchmarks import drawn_shapes, structureless
-from benchmarks.common import arguments, print_row, suite, timed
+from benchmarks.common import arguments, print_row, timed
 from benchmarks.planted import number
 from clusterjury.criteria.partitions import adjusted_rand
 
-SEEDS = (0, 1, 2)
 FRESH = 1000
 """The seed of the generated tables. No constant was chosen by looking at these."""
 
@@ -38,21 +37,6 @@ def score(references, labels):
     return max(adjusted_rand(each[each >= 0], labels[each >= 0]) for each in references)
 
 
-def quality(name, data):
-    """Mean ARI over three seeds; under "none", also that of the best segmentation on offer."""
-    print_row(name, "k", "verdict", "ARI", "best level")
-    means = []
-    for dataset in suite(data, name):
-        points, references = read(data, dataset)
-        results = [cj.cluster(points, seed=seed) for seed in SEEDS]
-        means.append([score(references, result.labels) for result in results])
-        first = results[0]
-        best = max(score(references, first.at(k).labels) for k in first.levels)
-        ks = "/".join(str(result.k) for result in results)
-        print_row(dataset, ks, first.verdict, float(np.mean(means[-1])), best)
-    print_row("mean", "", "", float(np.mean(means)), f"by seed {np.mean(means, axis=0).round(3)}")
-
-
 def drawn(_):
     scores = defaultdict(list)
     for name, points, labels in drawn_shapes.draws(each=9, seed=FRESH + 1):
@@ -70,17 +54,6 @@ def bic_sweep(points):
         return model.fit(points).bic(points)
 
     return _sweep(cost, 1, len(points), patience=5, reach=2)
-
-
-def _silhouette_sweep(points):
-    from sklearn.cluster import KMeans
-    from sklearn.metrics import silhouette_score
-
-    def cost(k):
-        labels = KMeans(k, n_init=3, random_state=0).fit_predict(points)
-        return -silhouette_score(points, labels, sample_size=1500, random_state=0)
-
-    return _sweep(cost, 2, len(points), patience=100, reach=3)
 
 
 def _sweep(cost, least, rows, patience, reach):
@@ -177,23 +150,6 @@ def large(_):
     print_row("1,000,000 x 20", result.k, adjusted_rand(labels, result.labels), seconds, memory)
 
 
-def speed(data):
-    """Processor seconds for the whole shapes suite, on one thread each."""
-    from threadpoolctl import threadpool_limits
-
-    tables = [read(data, name)[0] for name in suite(data, "shapes")]
-    sweeps = (partial(cj.cluster, n_jobs=1), _silhouette_sweep, bic_sweep)
-    with threadpool_limits(1):
-        for sweep in sweeps:
-            sweep(tables[1])
-        seconds = [
-            sum(timed(partial(sweep, each), clock=time.process_time)[0] for each in tables)
-            for sweep in sweeps
-        ]
-    print_row("clusterjury", "silhouette sweep", "BIC sweep", "ratio")
-    print_row(*seconds, (seconds[1] + seconds[2]) / seconds[0])
-
-
 def _faint(rng, rows):
     """3 to 8 Gaussians whose centres are typically 2.2 to 3.4 deviations apart."""
     columns, k = rng.choice([6, 10, 20, 40]), rng.integers(3, 9)
@@ -225,8 +181,6 @@ def effort(_, draws=12, rows=20_000):
 
 
 PARTS = {
-    "shapes": partial(quality, "shapes"),
-    "measurements": partial(quality, "measurements"),
     "drawn": drawn,
     "planted": planted,
     "none-numeric": partial(nothing, kinds=structureless.NUMERIC),
@@ -234,7 +188,6 @@ PARTS = {
     "power": power,
     "birch": birch,
     "large": large,
-    "speed": speed,
     "effort": effort,
 }
 

@@ -10,7 +10,7 @@ import polars as pl
 
 import clusterjury as cj
 from benchmarks import stepmix_peer
-from benchmarks.common import arguments, print_row, suite, timed
+from benchmarks.common import arguments, print_row, timed
 from benchmarks.planted import MIXES, planted
 from clusterjury.criteria.partitions import adjusted_rand
 
@@ -18,26 +18,6 @@ from clusterjury.criteria.partitions import adjusted_rand
 def classes_of(path):
     labels = pl.read_csv(path, infer_schema=False)["label"].to_numpy().astype(str)
     return np.unique(labels, return_inverse=True)[1]
-
-
-def _scores(path, seed):
-    """The result, the headline's ARI, and the best of any level."""
-    result, classes = cj.cluster(path, seed=seed, ignore="label"), classes_of(path)
-    by_k = {k: adjusted_rand(result.at(k).labels + 1, classes) for k in result.levels}
-    return result, by_k[result.k], max(by_k.values())
-
-
-def suites(options):
-    for name in ("categorical", "mixed"):
-        print_row(name, "verdict", "k", "ARI", "best level", "ARI, seed 1", "ARI, seed 2")
-        scores = {}
-        for table in suite(options.data, name):
-            runs = [_scores(options.data / name / f"{table}.csv", seed) for seed in range(3)]
-            result, *scores[table] = *runs[0], runs[1][1], runs[2][1]
-            print_row(table, result.verdict, result.k, *scores[table])
-        print_row("mean", "", "", *np.mean(list(scores.values()), axis=0))
-        if scores.pop("penguins", None):
-            print_row("without penguins", "", "", *np.mean(list(scores.values()), axis=0))
 
 
 def _misses(choose_k):
@@ -96,7 +76,7 @@ def effort(options, draws=4):
             print_row(f"{k} classes in {mix}", level, *np.mean(figures, axis=0).tolist())
 
 
-PARTS = {part.__name__: part for part in (suites, planted_ours, planted_stepmix, power, effort)}
+PARTS = {part.__name__: part for part in (planted_ours, planted_stepmix, power, effort)}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

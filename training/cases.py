@@ -94,13 +94,13 @@ def examples_in(folder, count, workers=None):
 
 
 def _level_accuracy(index):
-    """At the true k, of a table in which the jury sees clusters."""
+    """At the true k, whether or not the jury sees clusters."""
     _, frame, labels = draw_table(index, seed=2)
     k = len(np.unique(labels[labels >= 0]))
     with running(1), suppress(InputError):
         job = prepare(frame, Roles.of(), "table") if k > 1 else None
         search = job and Search(Jury.of(job.rows, Request()), Request())
-        if search and search.chance >= 0.5 and (found := search.outcome(k)):
+        if search and (found := search.outcome(k)):
             level, sample = search.uncalibrated(*found), search.jury.sample
             truth, own = labels[rows_behind(job, sample)], level.labels(job.rows.take(sample.rows))
             wrong = mismatch(own[truth >= 0], truth[truth >= 0])

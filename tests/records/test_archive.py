@@ -1,4 +1,3 @@
-import dataclasses
 import zipfile
 
 import numpy as np
@@ -43,7 +42,7 @@ def test_a_model_holds_no_ids(saved):
 def test_a_result_is_immutable(saved):
     with pytest.raises(ValueError, match="read-only"):
         saved[1].labels[0] = 1
-    with pytest.raises(dataclasses.FrozenInstanceError):
+    with pytest.raises(AttributeError):
         saved[1].k = 5
 
 

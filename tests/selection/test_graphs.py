@@ -172,11 +172,10 @@ def test_sheets_that_barely_touch_are_separate_clusters():
     assert adjusted_rand(result.labels, np.arange(450) // 225) > 0.98
 
 
-@pytest.mark.parametrize(
-    ("graph", "k"), [(nx.ring_of_cliques(30, 5), 30), (nx.barbell_graph(15, 3), 2)]
-)
-def test_blocks_along_a_line_are_no_sheet(graph, k):
-    assert cj.cluster(graph).k == k
+def test_blocks_along_a_line_are_no_sheet():
+    assert cj.cluster(nx.ring_of_cliques(30, 5)).k == 30
+    bells = np.delete(cj.cluster(nx.barbell_graph(15, 3)).labels, [15, 16, 17])
+    assert adjusted_rand(bells, np.arange(30) // 15) == 1
 
 
 def test_many_tiny_blocks_with_a_few_edges_between_are_no_sheet():

@@ -47,6 +47,7 @@ class Doubts(NamedTuple):
         )
         sizes = k, len(labels) / k, view.space.n_axes
         scores = [jury.scores[name][outcome.leader] for name in SCORES]
+        scores.append(jury.ruling.chance_of_clusters)
         features = np.r_[np.log(np.abs(rates) + 0.003), np.log(sizes), is_mixture, scores]
         return cls(chances[:: 1 + len(labels) // ROWS], ceilings, features, 1 - rates[0])
 
