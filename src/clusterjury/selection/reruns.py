@@ -15,8 +15,6 @@ from clusterjury.selection.predictors import quick_level
 from clusterjury.selection.request import Request
 from clusterjury.selection.views import view_named
 
-MOST_ROWS = 2500
-
 
 @dataclass(frozen=True, eq=False)
 class Rerun:
